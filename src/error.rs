@@ -2,8 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::sim;
-
 /// A result whose error is gemmlab's.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -69,7 +67,7 @@ impl Error {
 }
 
 impl ErrorKind {
-    pub(crate) fn blames_kernel(self) -> bool {
+    pub(crate) fn is_caused_by_kernel(self) -> bool {
         matches!(self, Self::WrongResult | Self::Fault | Self::Timeout)
     }
 }
@@ -77,15 +75,5 @@ impl ErrorKind {
 impl std::fmt::Display for ErrorKind {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.serialize(f)
-    }
-}
-
-impl From<sim::Error> for Error {
-    fn from(error: sim::Error) -> Self {
-        let lacking = matches!(error, sim::Error::Unsupported { .. } | sim::Error::Lacks(_));
-        Self::new(
-            if lacking { ErrorKind::Unavailable } else { ErrorKind::Usage },
-            error.to_string(),
-        )
     }
 }

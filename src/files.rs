@@ -1,5 +1,5 @@
-//! Users' files: reading one that has a version, writing one so that it is never half written, and
-//! telling whether inputs have changed.
+//! Users' files: reading text and versioned TOML, writing atomically, and telling whether inputs
+//! have changed.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -9,6 +9,33 @@ use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
 use crate::{Error, ErrorKind, Result, npy};
+
+const MAX_TEXT_BYTES: u64 = 16 << 20;
+
+pub fn read_text(path: &Path) -> Result<String> {
+    let read = || {
+        let metadata = path.metadata()?;
+        if !metadata.is_file() {
+            return Err(io::Error::other("it is not an ordinary file"));
+        }
+        if metadata.len() > MAX_TEXT_BYTES {
+            return Err(io::Error::other(format!(
+                "it has {} bytes, and the limit is {}",
+                metadata.len(),
+                MAX_TEXT_BYTES
+            )));
+        }
+        let mut bytes = Vec::new();
+        File::open(path)?.read_to_end(&mut bytes)?;
+        if bytes.contains(&0) {
+            return Err(io::Error::other("it is not text, or is UTF-16; save it as UTF-8"));
+        }
+        Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
+    };
+    read().map_err(|error| {
+        Error::new(ErrorKind::Usage, format!("cannot read {}: {error}", path.display()))
+    })
+}
 
 /// Differs whenever `data` does.
 pub fn fingerprint(data: &impl serde::Serialize) -> String {

@@ -23,28 +23,37 @@
 
 mod activation;
 mod auto;
+mod card;
 #[doc(hidden)]
 pub mod cli;
 mod cluster;
 mod course;
 mod cpu;
 mod device;
+mod doctor;
 mod error;
+mod explain;
 mod files;
 mod kernel;
 mod lab;
+mod launch;
 pub mod linalg;
 mod matrix;
 mod npy;
+mod precision;
 mod report;
 mod sim;
+mod tensor_map;
+mod user_kernel;
 mod verify;
+mod worker;
 
 use activation::Activation;
 pub use cpu::CpuRung;
 #[cfg(feature = "cuda")]
 pub use device::Gpu;
 pub use error::{Error, ErrorKind, Result};
-pub use kernel::{Kernel, Precision, Tiling, ladder};
+pub use kernel::{Kernel, Tiling, ladder};
 pub use lab::{Contender, Operation, Workload};
 pub use matrix::Shape;
+pub use precision::Precision;

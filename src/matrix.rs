@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::kernel::MARKER;
+use crate::precision::MARKER;
 use crate::{Error, ErrorKind, Precision, Result};
 
 /// The sizes of a product: A is m×k, B is k×n and C is m×n.
@@ -55,7 +55,7 @@ impl Shape {
         [
             bytes(self.m, self.k, input),
             bytes(self.k, self.n, input),
-            bytes(self.m, self.n, input.of_sums()),
+            bytes(self.m, self.n, input.accumulator()),
         ]
     }
 

@@ -1,7 +1,7 @@
-//! Which tile, and how many slices of k, would finish a product soonest. It is a rough count of
+//! Which tile, and how many splits of k, would finish a product soonest. It is a rough count of
 //! clocks on the busiest multiprocessor, good only for comparing plans with each other.
 
-use crate::sim::Card;
+use crate::card::Card;
 use crate::{Precision, Shape, Tiling};
 
 /// What one multiprocessor moves to or from L2 in a clock.
@@ -13,7 +13,7 @@ const STEP_CLOCKS: f64 = 30.0;
 /// With fewer threads a scheduler has one warp, and nothing to run while that one waits.
 const BUSY_THREADS: u64 = 256;
 const LONE_WARP_SLOWDOWN: f64 = 1.1;
-/// A second launch, to add up the slices.
+/// A second launch, to add up the splits.
 const LAUNCH_CLOCKS: f64 = 5000.0;
 
 pub struct Costs {
@@ -36,21 +36,21 @@ impl Costs {
         Self { precision, multiprocessors: multiprocessors.max(1).into(), multiply_adds_per_clock }
     }
 
-    /// The best number of slices for this tiling, and its cost.
+    /// The best number of splits for this tiling, and its cost.
     pub fn best_split(&self, tiling: Tiling, shape: Shape) -> (u32, f64) {
         let tiles: u64 = tiling.tiles(shape).iter().product();
         // Only a grid that leaves part of the card idle is split, which also keeps the workspace small.
         let room =
             if tiles < self.multiprocessors { 2 * self.multiprocessors / tiles.max(1) } else { 1 };
-        let splits = 1..=tiling.most_slices(shape.k).min(room as u32);
-        let costs = splits.map(|slices| (slices, self.clocks(tiling, shape, tiles, slices.into())));
+        let splits = 1..=tiling.max_splits(shape.k).min(room as u32);
+        let costs = splits.map(|splits| (splits, self.clocks(tiling, shape, tiles, splits.into())));
         costs.min_by(|a, b| a.1.total_cmp(&b.1)).expect("one slice is always possible")
     }
 
-    fn clocks(&self, tiling: Tiling, shape: Shape, tiles: u64, slices: u64) -> f64 {
+    fn clocks(&self, tiling: Tiling, shape: Shape, tiles: u64, splits: u64) -> f64 {
         let (rows, cols) = (f64::from(tiling.tile_rows), f64::from(tiling.tile_cols));
         let unit = u64::from(tiling.slice_unit.max(1));
-        let steps = (shape.k as u64).div_ceil(unit).div_ceil(slices);
+        let steps = (shape.k as u64).div_ceil(unit).div_ceil(splits);
         let depth = (steps * unit) as f64;
         let fetched = rows + cols / tiling.cluster() as f64;
         // Copying and multiplying overlap, but never fully: adding them favours the larger tile.
@@ -59,13 +59,13 @@ impl Costs {
             + steps as f64 * STEP_CLOCKS
             + depth * rows * cols / self.multiply_adds_per_clock
             + copied / BYTES_PER_CLOCK;
-        let blocks = (tiles * slices).div_ceil(self.multiprocessors);
+        let blocks = (tiles * splits).div_ceil(self.multiprocessors);
         let is_busy = blocks * u64::from(tiling.threads_x * tiling.threads_y) >= BUSY_THREADS;
         let product = blocks as f64 * block * if is_busy { 1.0 } else { LONE_WARP_SLOWDOWN };
-        if slices == 1 {
+        if splits == 1 {
             return product;
         }
-        let summed = 4.0 * (slices + 1) as f64 * shape.m as f64 * shape.n as f64;
+        let summed = 4.0 * (splits + 1) as f64 * shape.m as f64 * shape.n as f64;
         product + LAUNCH_CLOCKS + summed / self.multiprocessors as f64 / BYTES_PER_CLOCK
     }
 }

@@ -8,7 +8,7 @@ mod tests;
 use std::cell::RefCell;
 
 use self::cost::Costs;
-use crate::device::{Call, Device, Gemm, Launcher};
+use crate::device::{Call, Choice, Device, Gemm, Launcher};
 use crate::kernel::products;
 use crate::verify::{Case, Trial};
 use crate::{Error, ErrorKind, Kernel, Precision, Result, Shape};
@@ -84,18 +84,18 @@ impl<D: Device> Auto<D> {
             .map_or("", |candidate| candidate.launcher.kernel.nvcc)
     }
 
-    /// The index of the best candidate, and its number of slices.
+    /// The index of the best candidate, and its number of splits.
     fn plan(&self, candidates: &[Candidate<D>], shape: Shape) -> Option<(usize, u32)> {
         let plans = candidates
             .iter()
             .map(|candidate| self.costs.best_split(candidate.launcher.kernel.tiling, shape));
-        let (index, (slices, _)) =
+        let (index, (splits, _)) =
             plans.enumerate().min_by(|(_, a), (_, b)| a.1.total_cmp(&b.1))?;
-        Some((index, slices))
+        Some((index, splits))
     }
 
     /// A product of small integers, ragged in every size and long enough to go round any pipeline.
-    fn check(&self, device: &D, launcher: &Launcher<D>, slices: u32) -> Result<()> {
+    fn check(&self, device: &D, launcher: &Launcher<D>, splits: u32) -> Result<()> {
         let tiling = launcher.kernel.tiling;
         // For a cluster, an odd number of tiles.
         let rows = tiling.tile_rows * tiling.cluster() as u32;
@@ -105,7 +105,7 @@ impl<D: Device> Auto<D> {
         let betas = [-1.0].into_iter().chain(tiling.c_box_rows.map(|_| 0.0));
         betas.map(|beta| Case { shape, alpha: 2.0, beta, padded: true }).try_for_each(|case| {
             Trial::Integers.run(case, self.precision, |problem| {
-                (launcher, slices.min(2)).multiply(device, problem)
+                (launcher, splits.min(2)).multiply(device, problem)
             })
         })
     }
@@ -137,16 +137,16 @@ impl<D: Device> Gemm<D> for Auto<D> {
     fn enqueue(&self, device: &D, call: Call) -> Result<()> {
         let state = &mut *self.state.borrow_mut();
         loop {
-            let Some((index, slices)) = self.plan(&state.candidates, call.shape) else {
+            let Some((index, splits)) = self.plan(&state.candidates, call.shape) else {
                 state.load_next_file(device)?;
                 continue;
             };
             let Candidate { kernel, launcher, checked } = &mut state.candidates[index];
-            let checked = &mut checked[usize::from(slices > 1)];
-            match if *checked { Ok(()) } else { self.check(device, launcher, slices) } {
+            let checked = &mut checked[usize::from(splits > 1)];
+            match if *checked { Ok(()) } else { self.check(device, launcher, splits) } {
                 Ok(()) => {
                     *checked = true;
-                    return launcher.enqueue_sliced(device, call, slices);
+                    return launcher.enqueue_split_k(device, call, splits);
                 }
                 Err(error)
                     if matches!(error.kind(), ErrorKind::WrongResult | ErrorKind::Unavailable) =>
@@ -167,15 +167,10 @@ impl<D: Device> Gemm<D> for Auto<D> {
         }
     }
 
-    fn choice(&self, shape: Shape) -> Option<String> {
+    fn choice(&self, shape: Shape) -> Option<Choice> {
         let candidates = &self.state.borrow().candidates;
-        let (index, slices) = self.plan(candidates, shape)?;
-        let name = candidates[index].kernel.name();
-        Some(if slices == 1 {
-            name.to_owned()
-        } else {
-            format!("{name}, with k in {slices} slices")
-        })
+        let (index, splits) = self.plan(candidates, shape)?;
+        Some(Choice { kernel: candidates[index].kernel.name().to_owned(), splits: splits })
     }
 
     fn take_warnings(&self) -> Vec<String> {

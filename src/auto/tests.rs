@@ -1,13 +1,13 @@
 use rayon::prelude::*;
 
 use super::*;
+use crate::card::Card;
 use crate::device::Simulator;
-use crate::sim::Card;
 use crate::verify::{awkward_cases, verify};
 
 fn choice(card: Card, precision: Precision, shape: &str) -> String {
     let auto = Auto::among(&Simulator::new(card), precision, products()).unwrap();
-    auto.choice(shape.parse().unwrap()).unwrap()
+    auto.choice(shape.parse().unwrap()).unwrap().to_string()
 }
 
 #[test]
@@ -31,7 +31,7 @@ fn it_is_right_on_the_awkward_shapes_on_every_kind_of_card() {
         }
         assert_eq!(auto.take_warnings(), [""; 0]);
         assert_eq!(
-            auto.choice(long.shape).unwrap().contains("slices"),
+            auto.choice(long.shape).unwrap().splits > 1,
             card != Card::V100 && precision != F64
         );
     });
@@ -64,12 +64,12 @@ fn small_skinny_and_deep_products_still_fill_the_card() {
             let candidates = &auto.state.borrow().candidates;
             for text in ["1000", "8192x128x8192", "128x8192x8192", "64x64x1000000"] {
                 let shape = text.parse().unwrap();
-                let (index, slices) = auto.plan(candidates, shape).unwrap();
+                let (index, splits) = auto.plan(candidates, shape).unwrap();
                 let blocks = candidates[index]
                     .launcher
                     .kernel
                     .tiling
-                    .launch(shape, slices, card.multiprocessors)
+                    .launch(shape, splits, card.multiprocessors)
                     .grid
                     .volume();
                 let busy =
@@ -101,7 +101,7 @@ fn a_rung_that_gives_a_wrong_answer_is_dropped_with_a_warning() {
     let auto =
         Auto::among(&simulator, Precision::F32, [named("naive"), wrong].into_iter()).unwrap();
     product(&auto).unwrap();
-    assert_eq!(auto.choice(Shape::cube(40).unwrap()).unwrap(), "naive");
+    assert_eq!(auto.choice(Shape::cube(40).unwrap()).unwrap().to_string(), "naive");
     let [warning] = &auto.take_warnings()[..] else { panic!("expected one warning") };
     assert!(warning.contains("`coalesced` failed its check"), "{warning}");
 
@@ -118,8 +118,8 @@ fn a_wrong_answer_from_a_cluster_leaves_the_builds_that_have_none() {
     let (simulator, case) = (Simulator::default(), Case::plain(Shape::cube(40).unwrap()));
     let kernels = [named("tuned_mma"), wrong, named("tuned_hopper_unclustered")];
     let auto = Auto::among(&simulator, Precision::F16, kernels.into_iter()).unwrap();
-    assert_eq!(auto.choice(case.shape).unwrap(), "tuned_hopper");
+    assert_eq!(auto.choice(case.shape).unwrap().to_string(), "tuned_hopper");
     verify(case, Precision::F16, |problem| auto.multiply(&simulator, problem)).unwrap();
-    assert_eq!(auto.choice(case.shape).unwrap(), "tuned_hopper_unclustered");
+    assert_eq!(auto.choice(case.shape).unwrap().to_string(), "tuned_hopper_unclustered");
     assert_eq!(auto.take_warnings().len(), 1);
 }

@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use super::Verdict;
-use super::options::{DeviceArgs, Iterations, SaveArgs, shape_to_time};
+use super::options::{DeviceArgs, DeviceChoice, Iterations, SaveArgs, shape_to_time};
 use super::output;
 use crate::files::Destination;
 use crate::kernel::Setting;
-use crate::lab::{DeviceChoice, Place, SIMULATED_SIZE, Session, Task};
+use crate::lab::{Place, SIMULATED_SIZE, Session, Task};
 use crate::{Contender, Error, ErrorKind, Result, Shape, report};
 
 const SIZES: [usize; 4] = [512, 1024, 2048, 4096];
@@ -21,7 +21,7 @@ pub struct Args {
     #[arg(long, num_args = 1.., value_delimiter = ',')]
     kernels: Vec<String>,
     /// Also compile the chosen kernels with these values of a constant, as in BLOCK_K=8,16. Needs nvcc
-    #[arg(long = "set", value_name = "NAME=VALUES", requires = "kernels")]
+    #[arg(long = "set", value_name = "NAME=VALUES", requires = "kernels", value_parser = setting)]
     settings: Vec<Setting>,
     /// Also compile the kernels with the settings that their files suggest. Needs nvcc
     #[arg(long)]
@@ -38,6 +38,15 @@ pub struct Args {
     /// Also draw speed against size
     #[arg(long, value_name = "FILE.svg", num_args = 0..=1, default_missing_value = "bench.svg")]
     plot: Option<PathBuf>,
+}
+
+fn setting(text: &str) -> Result<Setting, &'static str> {
+    let parse = || {
+        let (name, values) = text.split_once('=')?;
+        let values = values.split(',').map(|value| value.trim().parse().ok());
+        Some(Setting { name: name.trim().to_owned(), values: values.collect::<Option<_>>()? })
+    };
+    parse().ok_or("expected a name and whole numbers up to 65535, as in BLOCK_K=8,16")
 }
 
 pub fn run(args: &Args, json: bool) -> Result<Verdict> {
@@ -99,7 +108,7 @@ pub fn run(args: &Args, json: bool) -> Result<Verdict> {
                 .with_help("the simulator gives counts, not times")
         };
         picture.write(report::speed_plot(&results).ok_or_else(nothing)?.as_bytes())?;
-        output::note(&format!("The plot is in {}.\n", picture.path().display()));
+        output::note(&report::notes::saved("The plot is", picture.path()));
     }
     Ok(verdict)
 }
@@ -126,7 +135,7 @@ fn with_rebuilt(
                 "name a rung in --kernels; for --sweep, one whose file has `// Sweep:` lines",
             ));
     }
-    output::note(&format!("Compiling {} more builds\n", wanted.len()));
+    output::note(&report::notes::compiling(wanted.len()));
     let mut rebuilt = session.tune(&wanted)?.into_iter().map(Contender::Kernel);
     let mut all = Vec::new();
     for (contender, count) in contenders.into_iter().zip(counts) {

@@ -2,11 +2,10 @@
 
 use std::path::PathBuf;
 
-use super::options::DeviceArgs;
+use super::options::{DeviceArgs, DeviceChoice};
 use super::{Verdict, exercises, output, watch};
+use crate::card::Card;
 use crate::course::{CheckFlags, Folder, check};
-use crate::lab::DeviceChoice;
-use crate::sim::Card;
 use crate::{Error, ErrorKind, Result, report};
 
 #[derive(clap::Args)]
@@ -60,6 +59,6 @@ fn once(args: &Args, json: bool) -> Result<Verdict> {
     })?;
     let on_gpu = timings
         .and_then(|timings| timings.rows[0].1.as_ref().err().map(Error::kind))
-        .filter(|kind| kind.blames_kernel());
+        .filter(|kind| kind.is_caused_by_kernel());
     Ok(checked.failures.first().map(|_| ErrorKind::Fault).or(on_gpu))
 }

@@ -1,9 +1,7 @@
 //! `gemmlab doctor`
 
-use serde_json::json;
-
 use super::{Verdict, output};
-use crate::cluster::Examination;
+use crate::doctor::Examination;
 use crate::{Result, report};
 
 /// A machine with no GPU is fine to learn on, so problems do not change the exit status.
@@ -11,9 +9,7 @@ pub fn run(json: bool) -> Result<Verdict> {
     let found = Examination::of_this_machine();
     let problems = found.problems();
     output::print(&if json {
-        let mut all = json!(found);
-        all["problems"] = json!(problems);
-        report::to_json(&all)
+        report::to_json(&report::doctor_json(&found, &problems))
     } else {
         report::doctor(&found, &problems)
     })?;

@@ -2,8 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use serde_json::json;
-
 use super::{Verdict, output, watch};
 use crate::course::{Course, Exercise, Folder, Standing, prove};
 use crate::{ErrorKind, Result, report};
@@ -74,9 +72,7 @@ pub fn run(args: &Args, json: bool) -> Result<Verdict> {
             let (hints, total) =
                 (folder.hints(&exercise)?, exercise.hints.as_ref().map_or(0, Vec::len));
             output::print(&if json {
-                report::to_json(
-                    &json!({ "exercise": exercise.name, "hints": hints, "total": total }),
-                )
+                report::to_json(&report::hints_json(&exercise.name, &hints, total))
             } else {
                 report::hints(&exercise.name, &hints, total)
             })?;
@@ -85,11 +81,7 @@ pub fn run(args: &Args, json: bool) -> Result<Verdict> {
         Some(Action::Prove { course }) => {
             let proofs = prove(&Course::read(course)?)?;
             output::print(&if json {
-                let exercises: Vec<_> = proofs
-                    .iter()
-                    .map(|(name, objections)| json!({ "name": name, "objections": objections }))
-                    .collect();
-                report::to_json(&json!({ "exercises": exercises }))
+                report::to_json(&report::proofs_json(&proofs))
             } else {
                 report::proofs(&proofs)
             })?;
@@ -109,11 +101,7 @@ fn init(path: &Path, course: Option<&Path>, json: bool) -> Result<Verdict> {
         None => Course::built_in(),
     };
     let added = Folder::write(path, &course)?;
-    output::note(&format!(
-        "Added {} to {}. No file of yours was changed.\n\n",
-        report::plural(added as u64, "exercise"),
-        path.display()
-    ));
+    output::note(&report::notes::exercises_added(added, path));
     list(&Folder::open(path)?, json)
 }
 
@@ -132,16 +120,7 @@ pub fn check_one(folder: &mut Folder, exercise: &Exercise, json: bool) -> Result
     output::print(&if json {
         report::to_json(&report::check_json(&checked, None, None))
     } else {
-        let next = match folder.find(None)? {
-            _ if !passed => {
-                format!("Not yet. `gemmlab exercises hint {}` gives a hint.", exercise.name)
-            }
-            Some(next) => {
-                format!("{} passed. Next is {}.", exercise.name, folder.file_of(&next).display())
-            }
-            None => "Every exercise has passed.".to_owned(),
-        };
-        format!("{}\n{next}\n", report::check(&checked, None, None))
+        report::exercise(folder, exercise, &checked, folder.find(None)?.as_ref())
     })?;
     Ok((!passed).then_some(ErrorKind::Fault))
 }
@@ -150,7 +129,7 @@ fn check_all(mut folder: Folder, json: bool) -> Result<Verdict> {
     let exercises = folder.course.exercises.clone();
     for exercise in &exercises {
         if folder.standing(exercise) == Standing::Unchecked {
-            output::note(&format!("Checking {}\n", exercise.name));
+            output::note(&report::notes::checking(&exercise.name));
             match folder.check(exercise) {
                 Err(error) if error.kind() == ErrorKind::System => return Err(error),
                 Err(error) => output::note(&report::problem(&exercise.name, &error)),

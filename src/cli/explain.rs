@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use super::options::{SimulatorArgs, shape_to_time};
 use super::{Verdict, output};
-use crate::course::{CheckFlags, Folder};
-use crate::kernel::{Opened, Subject};
-use crate::lab::{Argument, Call, Convention, explain};
-use crate::sim::{Dim3, Launch};
+use crate::course::{CheckFlags, ConventionFlags, Folder};
+use crate::explain::{Call, explain};
+use crate::launch::{Dim3, Launch};
+use crate::user_kernel::{Argument, Convention, Opened, Subject};
 use crate::{Contender, Error, ErrorKind, Result, Shape, ladder, report};
 
 #[derive(clap::Args)]
@@ -24,7 +24,7 @@ pub struct Args {
     #[command(flatten)]
     simulator: SimulatorArgs,
     #[command(flatten, next_help_heading = "For a file that does not declare its launch")]
-    convention: Convention,
+    convention: ConventionFlags,
     /// Blocks in the grid
     #[arg(
         long,
@@ -36,6 +36,7 @@ pub struct Args {
     #[arg(
         long = "arg",
         value_name = "ARG",
+        value_parser = super::kernel_argument::parse,
         requires = "grid",
         help_heading = "For a kernel that is no matrix product, as for `sim`"
     )]
@@ -85,9 +86,9 @@ fn convention_for(subject: &Path, args: &Args) -> Result<Convention> {
     if !subject.is_file() {
         return Ok(Convention::default());
     }
-    match Folder::holding(subject)?.filter(|_| args.convention == Convention::default()) {
-        Some((_, exercise)) => Ok(CheckFlags::from_text(exercise.flags_text())?.convention),
-        None => Ok(args.convention.clone()),
+    match Folder::holding(subject)?.filter(|_| args.convention == ConventionFlags::default()) {
+        Some((_, exercise)) => Ok(CheckFlags::from_text(exercise.flags_text())?.convention()),
+        None => Ok(args.convention.clone().into()),
     }
 }
 

@@ -5,12 +5,12 @@ use std::{fs, io};
 
 use super::options::Part;
 use super::{Verdict, output};
+use crate::card::Card;
 use crate::course::{
     CheckFlags, Course, Grader, Grades, Job, Mark, Status, WORKER_COMMAND, check,
     limit_this_process,
 };
 use crate::files::Destination;
-use crate::sim::Card;
 use crate::{Error, ErrorKind, Result, report};
 
 const MAX_FEEDBACK_CHARS: usize = 20_000;
@@ -57,7 +57,7 @@ pub fn run(args: &Args, json: bool) -> Result<Verdict> {
     let as_json = report::to_json(&report::grades_json(&grades));
     if args.part.is_none() {
         save(&grades, &as_json, &args.out)?;
-        output::note(&format!("The grades are in {}.\n", args.out.display()));
+        output::note(&report::notes::saved("The grades are", &args.out));
     }
     output::print(&if json { as_json } else { report::grades(&grades) })?;
     Ok(None)
@@ -102,13 +102,13 @@ pub fn serve() -> Result<Verdict> {
         },
         // No kernel, other parameters than the exercise's, or past one of the simulator's limits.
         Err(error) if error.kind() == ErrorKind::Usage => {
-            Mark::new(Status::Failed, format!("error: {error}\n"))
+            Mark::new(Status::Failed, report::error_line(&error))
         }
         // The tools have been tried, so it is the file that drove nvcc into a limit.
         Err(error) if EXHAUSTED.iter().any(|words| error.to_string().contains(words)) => {
-            Mark::new(Status::OverLimit, format!("error: {error}\n"))
+            Mark::new(Status::OverLimit, report::error_line(&error))
         }
-        Err(error) => Mark::new(Status::NeedsReview, format!("error: {error}\n")),
+        Err(error) => Mark::new(Status::NeedsReview, report::error_line(&error)),
     };
     mark.feedback = report::printable(&mark.feedback).chars().take(MAX_FEEDBACK_CHARS).collect();
     output::print(&serde_json::to_string(&mark).expect("a mark is plain data"))?;

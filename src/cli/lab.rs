@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use super::options::{DeviceArgs, Iterations, SaveArgs, shape_to_time};
 use super::{Verdict, output};
+use crate::explain::profile_ladder;
 use crate::files::Destination;
-use crate::lab::{Place, SIMULATED_SIZE, Task, profile_ladder};
+use crate::lab::{Place, SIMULATED_SIZE, Task};
 use crate::{Contender, Error, ErrorKind, Operation, Precision, Result, Shape, report};
 
 /// A solve takes many launches, so its simulated size is smaller than a product's.
@@ -120,7 +121,7 @@ pub fn run(args: &Args, json: bool) -> Result<Verdict> {
     if let Some(page) = page {
         let card = results.machine.card();
         page.write(report::lab_page(&results, &profile_ladder(size, card), card).as_bytes())?;
-        output::note(&format!("The report is in {}.\n", page.path().display()));
+        output::note(&report::notes::saved("The report is", page.path()));
     }
     Ok(verdict)
 }

@@ -2,11 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use serde_json::json;
-
+use super::options::DeviceChoice;
 use super::{Verdict, output};
 use crate::files::Destination;
-use crate::lab::{DeviceChoice, check_free_memory};
+use crate::lab::check_free_memory;
 use crate::linalg::files::{Operation, Plan};
 use crate::linalg::{Activation, Engine};
 use crate::{Error, ErrorKind, Precision, Result, report};
@@ -104,20 +103,11 @@ fn run(operation: Operation, inputs: &[&Path], common: &Common, json: bool) -> R
 
     let outcome = plan.run(&engine)?;
     destination.write(&plan.result.encode(&outcome.data))?;
-    outcome.warnings.iter().for_each(|warning| output::note(&format!("warning: {warning}\n")));
-    let (file, element) = (common.output.to_string_lossy(), plan.result.element.to_string());
+    outcome.warnings.iter().for_each(|warning| output::note(&report::notes::warning(warning)));
     output::print(&if json {
-        report::to_json(&json!({
-            "file": file, "shape": plan.result.shape, "type": element, "device": engine.name(),
-            "precision": plan.precision, "condition": outcome.condition, "warnings": outcome.warnings,
-        }))
+        report::to_json(&report::array_json(&common.output, &plan, &engine, &outcome))
     } else {
-        format!(
-            "Saved {file}: {element} of shape {:?}, computed in {} on the {}.\n",
-            plan.result.shape,
-            plan.precision,
-            engine.name()
-        )
+        report::array(&common.output, &plan, &engine)
     })?;
     Ok(None)
 }

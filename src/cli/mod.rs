@@ -6,6 +6,7 @@ mod doctor;
 mod exercises;
 mod explain;
 mod grade;
+mod kernel_argument;
 mod lab;
 mod linalg;
 mod options;
@@ -70,7 +71,7 @@ enum Command {
     Slurm(slurm::Args),
     /// Print the completions for a shell
     Completions { shell: clap_complete::Shell },
-    #[command(name = crate::lab::WORKER_COMMAND, hide = true)]
+    #[command(name = crate::worker::COMMAND, hide = true)]
     Worker {
         #[arg(long)]
         survey: bool,
@@ -101,7 +102,7 @@ pub unsafe fn main() -> ExitCode {
         output::fail(&error, json);
         Some(error.kind())
     });
-    ExitCode::from(verdict.map_or(0, |kind| if kind.blames_kernel() { 1 } else { 2 }))
+    ExitCode::from(verdict.map_or(0, |kind| if kind.is_caused_by_kernel() { 1 } else { 2 }))
 }
 
 fn run(command: Command, json: bool) -> Result<Verdict> {
@@ -126,7 +127,11 @@ fn run(command: Command, json: bool) -> Result<Verdict> {
             output::print(&String::from_utf8_lossy(&script)).map(|()| None)
         }
         Command::Worker { survey } => {
-            crate::lab::serve(survey);
+            if survey {
+                crate::doctor::serve()
+            } else {
+                crate::lab::serve()
+            }
             Ok(None)
         }
     }

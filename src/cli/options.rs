@@ -3,10 +3,23 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use crate::card::Card;
 use crate::files::Destination;
-use crate::lab::{DeviceChoice, Session};
-use crate::sim::{Card, Options};
+use crate::lab::{Place, Session};
+use crate::sim::Options;
 use crate::{Error, ErrorKind, Result, Shape};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum DeviceChoice {
+    /// The GPU if there is one, else the simulator
+    Auto,
+    /// The GPU, or an error
+    Gpu,
+    /// The simulator: counts, not times
+    Sim,
+    /// The CPU baseline alone
+    Cpu,
+}
 
 #[derive(clap::Args)]
 pub struct DeviceArgs {
@@ -20,7 +33,13 @@ pub struct DeviceArgs {
 
 impl DeviceArgs {
     pub fn open(&self) -> Result<Session> {
-        Session::open(self.device, self.timeout.map(Duration::from_secs))
+        let place = match self.device {
+            DeviceChoice::Auto => None,
+            DeviceChoice::Gpu => Some(Place::Gpu),
+            DeviceChoice::Sim => Some(Place::Sim),
+            DeviceChoice::Cpu => Some(Place::Cpu),
+        };
+        Session::open(place, self.timeout.map(Duration::from_secs))
     }
 }
 

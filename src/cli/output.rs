@@ -28,7 +28,7 @@ pub fn note(text: &str) {
 pub fn fail(error: &Error, json: bool) {
     note(&report::problem("error", error));
     if json {
-        print(&report::to_json(&serde_json::json!({ "error": error }))).ok();
+        print(&report::to_json(&report::error_json(error))).ok();
     }
 }
 
@@ -47,7 +47,7 @@ pub fn run_with_progress(session: Session, jobs: &[(Contender, Task)]) -> Result
         bar.set_position(done as u64);
         bar.set_message(next.to_owned());
         if bar.is_hidden() {
-            note(&format!("[{}/{}] {next}\n", done + 1, jobs.len()));
+            note(&report::notes::step(done, jobs.len(), next));
         }
     });
     bar.finish_and_clear();

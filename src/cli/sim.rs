@@ -6,9 +6,8 @@ use super::Verdict;
 use super::options::SimulatorArgs;
 use super::output;
 use crate::files::Destination;
-use crate::kernel::Subject;
-use crate::lab::{Argument, simulate};
-use crate::sim::{Dim3, Launch};
+use crate::launch::{Dim3, Launch};
+use crate::user_kernel::{Argument, Subject, simulate};
 use crate::{ErrorKind, Result, report};
 
 #[derive(clap::Args)]
@@ -38,7 +37,7 @@ pub struct Args {
     #[arg(long, value_name = "BYTES", default_value_t = 0)]
     shared: u32,
     /// One for each of the kernel's parameters, in order
-    #[arg(long = "arg", value_name = "ARG")]
+    #[arg(long = "arg", value_name = "ARG", value_parser = super::kernel_argument::parse)]
     arguments: Vec<Argument>,
     #[command(flatten)]
     simulator: SimulatorArgs,

@@ -4,9 +4,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::{Verdict, output};
-use crate::Result;
 use crate::course::Files;
 use crate::files::fingerprint;
+use crate::{Result, report};
 
 /// Looking again and again works on a cluster's network disks too, where notifications do not.
 const INTERVAL: Duration = Duration::from_millis(250);
@@ -33,11 +33,11 @@ pub fn run(
         if let Err(error) = check() {
             output::fail(&error, json);
         }
-        output::note(&format!("\nWatching {}. Press Ctrl-C to stop.\n", file.display()));
+        output::note(&report::notes::watching(file));
         // Editors save by removing the file and making it again.
         while contents().is_none_or(|now| Some(now) == checked) {
             std::thread::sleep(INTERVAL);
         }
-        output::note(&format!("\n{}\n", "-".repeat(72)));
+        output::note(&report::notes::separator());
     }
 }

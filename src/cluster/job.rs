@@ -11,8 +11,7 @@ use super::merge::Part;
 use super::script::{GATHER, quoted};
 use super::slurm::{self, Queued};
 use super::{Plan, Work};
-use crate::files::Destination;
-use crate::kernel::read_text;
+use crate::files::{Destination, read_text};
 use crate::{Error, ErrorKind, Result};
 
 const SCRIPT: &str = "job.sh";

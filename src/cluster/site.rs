@@ -1,11 +1,10 @@
-//! What a job asks of one cluster: from flags, and under those from a site file.
+//! What a job asks of one cluster, and the site files that say so.
 
 use std::path::Path;
 
 use serde::Deserialize;
 
-use crate::files::parse_toml;
-use crate::kernel::read_text;
+use crate::files::{parse_toml, read_text};
 use crate::{Error, ErrorKind, Result};
 
 const FORMAT: u32 = 1;
@@ -17,39 +16,22 @@ const ANY_GPU: &str = "any";
 pub const ANY_GRES: &str = "gpu:1";
 const NO_GPU: &str = "none";
 
-#[derive(Clone, Default, Deserialize, clap::Args)]
+#[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Site {
-    #[arg(skip)]
     #[serde(rename = "format")]
     _format: u32,
-    /// The partition; `sinfo -o '%P %G'` lists them with their GPUs
-    #[arg(long, short)]
-    partition: Option<String>,
+    pub partition: Option<String>,
     /// For jobs that need no GPU.
-    #[arg(skip)]
-    cpu_partition: Option<String>,
-    /// The account to charge
-    #[arg(long, short = 'A')]
-    account: Option<String>,
-    /// GPU types as Slurm names them, such as a100,h100; or any; or none, to pass no --gres [default: any]
-    #[arg(long = "gpu-type", value_name = "TYPES", value_delimiter = ',')]
-    gpu_types: Vec<String>,
-    /// The time limit of each task, such as 00:30:00
-    #[arg(long, short)]
-    time: Option<String>,
-    /// The memory of each task, such as 16G
-    #[arg(long)]
-    mem: Option<String>,
-    /// The CPUs of each task
-    #[arg(long, short, alias = "cpus-per-task")]
-    cpus: Option<u16>,
-    /// Modules to load first, such as cuda/12.2
-    #[arg(long = "module", value_name = "MODULES", value_delimiter = ',')]
+    pub cpu_partition: Option<String>,
+    pub account: Option<String>,
+    pub gpu_types: Vec<String>,
+    pub time: Option<String>,
+    pub mem: Option<String>,
+    pub cpus: Option<u16>,
     pub modules: Vec<String>,
-    /// Any other option for sbatch, as in --sbatch=--qos=debug
-    #[arg(long, value_name = "OPTION", allow_hyphen_values = true)]
-    sbatch: Vec<String>,
+    /// Any other options for sbatch.
+    pub sbatch: Vec<String>,
 }
 
 fn usage(message: String) -> Error {
@@ -66,23 +48,6 @@ impl Site {
             })?,
         };
         parse_toml(&text, FORMAT).map_err(|why| usage(format!("{}: {why}", name.display())))
-    }
-
-    /// These settings, with `file`'s wherever they are silent.
-    pub fn over(self, file: Self) -> Self {
-        let or = |own: Vec<String>, other| if own.is_empty() { other } else { own };
-        Self {
-            _format: FORMAT,
-            cpu_partition: file.cpu_partition.filter(|_| self.partition.is_none()),
-            partition: self.partition.or(file.partition),
-            account: self.account.or(file.account),
-            gpu_types: or(self.gpu_types, file.gpu_types),
-            time: self.time.or(file.time),
-            mem: self.mem.or(file.mem),
-            cpus: self.cpus.or(file.cpus),
-            modules: or(self.modules, file.modules),
-            sbatch: [file.sbatch, self.sbatch].concat(),
-        }
     }
 
     pub fn without_gpu(self) -> Self {

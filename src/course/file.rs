@@ -3,12 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use clap::Parser;
 use serde::{Deserialize, Serialize};
 
 use super::{CheckFlags, Demands};
-use crate::files::parse_toml;
-use crate::kernel::read_text;
+use crate::files::{parse_toml, read_text};
 use crate::sim::{Counters, FindingKind};
 use crate::{Error, ErrorKind, Result, Shape};
 
@@ -141,21 +139,6 @@ impl Exercise {
             ));
         }
         CheckFlags::from_text(self.flags_text()).map(drop).map_err(|error| error.to_string())
-    }
-}
-
-impl CheckFlags {
-    pub fn from_text(text: &str) -> Result<Self> {
-        Self::try_parse_from(["flags"].into_iter().chain(text.split_whitespace())).map_err(
-            |error| {
-                let why = error.to_string();
-                let why = why.lines().next().unwrap_or("").trim_start_matches("error: ");
-                Error::new(
-                    ErrorKind::Usage,
-                    format!("its flags are not those of `gemmlab check`: {why}"),
-                )
-            },
-        )
     }
 }
 

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::submissions::Files;
 use super::{Check, CheckFlags, Course, Exercise, check};
+use crate::card::Card;
 use crate::files::{Destination, fingerprint};
-use crate::sim::Card;
 use crate::{Error, ErrorKind, Result};
 
 const MANIFEST: &str = "exercises.toml";

@@ -3,14 +3,16 @@
 mod check;
 mod confine;
 mod file;
+mod flags;
 mod folder;
 mod grade;
 mod prove;
 mod submissions;
 
-pub use check::{Check, CheckFlags, Comparison, Demands, Failure, Spent, Timings, check};
+pub use check::{Check, Comparison, Demands, Failure, Spent, Timings, check};
 pub use confine::{Job, WORKER_COMMAND, limit_this_process};
 pub use file::{Course, Exercise};
+pub use flags::{CheckFlags, ConventionFlags};
 pub use folder::{Folder, Standing};
 pub use grade::{Grader, Grades, Mark, Status, Student};
 pub use prove::prove;

@@ -3,7 +3,8 @@
 use rayon::prelude::*;
 
 use super::{Check, CheckFlags, Course, Exercise, Spent, check};
-use crate::sim::{Card, FindingKind};
+use crate::card::Card;
+use crate::sim::FindingKind;
 use crate::{Error, ErrorKind, Result};
 
 /// Another nvcc, or another right answer, moves the counts a little. Budgets must not be that close.

@@ -20,10 +20,10 @@ pub use self::baseline::{
     baseline_threads, granted_cpus, keep_baseline_to_granted_cpus, usable_threads,
 };
 use self::product::even_pieces;
-pub use self::product::{Finish, Product, pieces};
+pub use self::product::{Epilogue, Product, pieces};
 pub use self::simd::{Real, best_unit};
-use crate::kernel::{MARKER, is_marker};
 use crate::matrix::{Matrix, Problem};
+use crate::precision::{MARKER, is_marker};
 use crate::{Precision, Shape};
 
 /// A way to multiply on the CPU.

@@ -29,7 +29,7 @@ pub fn multiply<T: Real>(product: Product<'_, T>) {
 pub fn multiply_on<T: Real>(unit: Arch, mut product: Product<'_, T>) {
     if product.a.is_empty() || product.b.is_empty() {
         product.scale_c();
-        return product.finish_c();
+        return product.apply_epilogue();
     }
     unit.dispatch(product);
 }
@@ -50,7 +50,7 @@ impl<T: Real> WithSimd for Product<'_, T> {
 
 #[inline(always)]
 fn in_blocks<T: Real, S: Simd, const VECTORS: usize>(simd: S, product: Product<'_, T>) {
-    let Product { alpha, a, b, beta, mut c, finish } = product;
+    let Product { alpha, a, b, beta, mut c, epilogue } = product;
     let ((m, n), k) = (c.dim(), a.ncols());
     let block_k = A_PANEL_BYTES / size_of::<T>() / ROWS;
     let tile_cols = VECTORS * lanes::<T, S>();
@@ -86,10 +86,10 @@ fn in_blocks<T: Real, S: Simd, const VECTORS: usize>(simd: S, product: Product<'
                             micro_kernel::strip::<T, S, VECTORS>(
                                 simd, alpha, a_panel, b_panels, beta, &mut strip,
                             );
-                            if let Some(finish) = finish.filter(|_| depth.end == k) {
+                            if let Some(epilogue) = epilogue.filter(|_| depth.end == k) {
                                 (first_row..rows.end)
                                     .zip(strip)
-                                    .for_each(|(row, values)| finish.apply(row, values));
+                                    .for_each(|(row, values)| epilogue.apply(row, values));
                             }
                         }
                     }

@@ -15,18 +15,18 @@ pub struct Product<'a, T> {
     pub beta: T,
     pub c: ArrayViewMut2<'a, T>,
     /// Only the packed rungs take one.
-    pub finish: Option<Finish<'a, T>>,
+    pub epilogue: Option<Epilogue<'a, T>>,
 }
 
 /// What a layer does to each element, while it is still in L1.
 #[derive(Clone, Copy)]
-pub struct Finish<'a, T> {
+pub struct Epilogue<'a, T> {
     /// One for each row.
     pub bias: &'a [T],
     pub activation: Activation,
 }
 
-impl<T: Real> Finish<'_, T> {
+impl<T: Real> Epilogue<'_, T> {
     #[inline(always)]
     pub fn apply(self, row: usize, values: &mut [T]) {
         let bias = self.bias[row];
@@ -48,7 +48,7 @@ impl<'a, T: Real> Product<'a, T> {
             (a.nrows(), a.ncols(), b.ncols()) == (c.nrows(), b.nrows(), c.ncols()),
             "the shapes do not match"
         );
-        Self { alpha, a: a.reborrow(), b: b.reborrow(), beta, c: c.reborrow(), finish: None }
+        Self { alpha, a: a.reborrow(), b: b.reborrow(), beta, c: c.reborrow(), epilogue: None }
     }
 
     /// With beta == 0, C may hold NaN and must not be read.
@@ -56,28 +56,28 @@ impl<'a, T: Real> Product<'a, T> {
         if self.beta == T::zero() { self.c.fill(T::zero()) } else { self.c *= self.beta }
     }
 
-    pub fn finish_c(&mut self) {
-        let Some(finish) = self.finish else { return };
+    pub fn apply_epilogue(&mut self) {
+        let Some(epilogue) = self.epilogue else { return };
         for (row, values) in self.c.rows_mut().into_iter().enumerate() {
-            finish.apply(row, values.into_slice().expect("the rows of C are contiguous"));
+            epilogue.apply(row, values.into_slice().expect("the rows of C are contiguous"));
         }
     }
 
     /// Two products, for the parts of C before and from `at`.
     pub fn split_at(self, axis: Axis, at: usize) -> (Self, Self) {
-        let Self { alpha, a, b, beta, c, finish } = self;
+        let Self { alpha, a, b, beta, c, epilogue } = self;
         let (first, second) = c.split_at(axis, at);
         let (a, b, later) = match axis {
             Axis(0) => (
                 a.split_at(axis, at),
                 (b, b),
-                finish.map(|finish| Finish { bias: &finish.bias[at..], ..finish }),
+                epilogue.map(|epilogue| Epilogue { bias: &epilogue.bias[at..], ..epilogue }),
             ),
-            _ => ((a, a), b.split_at(axis, at), finish),
+            _ => ((a, a), b.split_at(axis, at), epilogue),
         };
         (
-            Self { alpha, a: a.0, b: b.0, beta, c: first, finish },
-            Self { alpha, a: a.1, b: b.1, beta, c: second, finish: later },
+            Self { alpha, a: a.0, b: b.0, beta, c: first, epilogue },
+            Self { alpha, a: a.1, b: b.1, beta, c: second, epilogue: later },
         )
     }
 }

@@ -1,11 +1,11 @@
 //! The one launcher. It handles what no kernel should: empty matrices, k of zero, grids past the
-//! hardware's limit, and adding up the slices of a split k.
+//! hardware's limit, and adding up the splits of a split k.
 
 use std::cell::{OnceCell, RefCell};
 
 use super::{Call, Device, Gemm, LoadedKernel};
 use crate::kernel::{self, Kernel, Tiling};
-use crate::sim::Launch;
+use crate::launch::Launch;
 use crate::{Error, Precision, Result, Shape};
 
 /// How many parameters the kernel contract has.
@@ -14,14 +14,14 @@ const CONTRACT: usize = 11;
 pub struct Launcher<D: Device> {
     pub kernel: LoadedKernel<D>,
     /// Loaded when first needed.
-    sum_slices: OnceCell<Result<Box<Self>>>,
-    /// Holds the slices' results. Its size in bytes, and the buffer.
+    reduction: OnceCell<Result<Box<Self>>>,
+    /// Holds the splits' results. Its size in bytes, and the buffer.
     workspace: RefCell<Option<(usize, D::Buffer)>>,
 }
 
 impl<D: Device> From<LoadedKernel<D>> for Launcher<D> {
     fn from(kernel: LoadedKernel<D>) -> Self {
-        Self { kernel, sum_slices: OnceCell::new(), workspace: RefCell::new(None) }
+        Self { kernel, reduction: OnceCell::new(), workspace: RefCell::new(None) }
     }
 }
 
@@ -31,53 +31,53 @@ impl<D: Device> Launcher<D> {
     }
 
     /// Whether it has further parameters for a layer. Such a kernel also takes k of zero.
-    fn finishes(&self) -> bool {
+    fn has_epilogue(&self) -> bool {
         let c_maps = usize::from(self.kernel.tiling.c_box_rows.is_some());
         self.kernel.parameter_bytes.len() > CONTRACT + c_maps
     }
 
-    /// Cuts k into `slices`, or into as many as the kernel and the shape allow.
-    pub fn enqueue_sliced(&self, device: &D, call: Call, slices: u32) -> Result<()> {
+    /// Cuts k into `splits`, or into as many as the kernel and the shape allow.
+    pub fn enqueue_split_k(&self, device: &D, call: Call, splits: u32) -> Result<()> {
         let shape @ Shape { m, n, k } = call.shape;
         // Slices lie a whole C apart, which a launch for only some of its rows could not know.
-        let slices = if m > Launch::MAX_GRID.0[1] as usize {
+        let splits = if m > Launch::MAX_GRID.0[1] as usize {
             1
         } else {
-            slices.min(self.kernel.tiling.most_slices(k))
+            splits.min(self.kernel.tiling.max_splits(k))
         };
         if m == 0 || n == 0 {
             Ok(())
-        } else if k == 0 && !self.finishes() {
-            self.sum_slices(device)?.launch_in_bands(device, call, 1)
-        } else if slices <= 1 {
+        } else if k == 0 && !self.has_epilogue() {
+            self.reduction(device)?.launch_in_bands(device, call, 1)
+        } else if splits <= 1 {
             self.launch_in_bands(device, call, 1)
         } else {
             let ld = Precision::F32.aligned(n);
-            let partial = (self.workspace(device, slices as usize * m * ld * 4)?, ld);
+            let partial = (self.workspace(device, splits as usize * m * ld * 4)?, ld);
             self.launch_in_bands(
                 device,
                 Call { alpha: 1.0, beta: 0.0, c: partial, ..call },
-                slices,
+                splits,
             )?;
-            let shape = Shape { k: slices as usize, ..shape };
-            self.sum_slices(device)?.launch_in_bands(device, Call { shape, a: partial, ..call }, 1)
+            let shape = Shape { k: splits as usize, ..shape };
+            self.reduction(device)?.launch_in_bands(device, Call { shape, a: partial, ..call }, 1)
         }
     }
 
-    fn sum_slices(&self, device: &D) -> Result<&Self> {
+    fn reduction(&self, device: &D) -> Result<&Self> {
         let load =
             || Self::load(device, kernel::helper("sum_slices", Precision::F32)).map(Box::new);
-        self.sum_slices.get_or_init(load).as_deref().map_err(Error::clone)
+        self.reduction.get_or_init(load).as_deref().map_err(Error::clone)
     }
 
     fn workspace(&self, device: &D, bytes: usize) -> Result<u64> {
         let mut workspace = self.workspace.borrow_mut();
         let kept = workspace.take().filter(|(size, _)| *size >= bytes);
-        let allocate = || device.allocate("the slices", bytes).map(|buffer| (bytes, buffer));
+        let allocate = || device.allocate("the splits", bytes).map(|buffer| (bytes, buffer));
         Ok(D::address(&workspace.insert(kept.map_or_else(allocate, Ok)?).1))
     }
 
-    fn launch_in_bands(&self, device: &D, call: Call, slices: u32) -> Result<()> {
+    fn launch_in_bands(&self, device: &D, call: Call, splits: u32) -> Result<()> {
         let band_rows = Launch::MAX_GRID.0[1] as usize * self.kernel.tiling.tile_rows as usize;
         for first_row in (0..call.shape.m).step_by(band_rows) {
             let skip_rows = |(address, ld): (u64, usize), precision: Precision| {
@@ -86,17 +86,18 @@ impl<D: Device> Launcher<D> {
             let band = Call {
                 shape: Shape { m: band_rows.min(call.shape.m - first_row), ..call.shape },
                 a: skip_rows(call.a, call.precision),
-                c: skip_rows(call.c, call.precision.of_sums()),
-                finish: call
-                    .finish
+                c: skip_rows(call.c, call.precision.accumulator()),
+                epilogue: call
+                    .epilogue
                     .map(|(bias, activation)| (skip_rows(bias, call.precision), activation)),
                 ..call
             };
-            let launch = self.kernel.tiling.launch(band.shape, slices, device.multiprocessors());
-            let mut arguments = band.arguments(device, self.kernel.tiling, slices)?;
-            if self.finishes() {
-                let ((bias, stride), activation) =
-                    band.finish.map_or(((0, 0), 0), |(bias, activation)| (bias, activation as i32));
+            let launch = self.kernel.tiling.launch(band.shape, splits, device.multiprocessors());
+            let mut arguments = band.arguments(device, self.kernel.tiling, splits)?;
+            if self.has_epilogue() {
+                let ((bias, stride), activation) = band
+                    .epilogue
+                    .map_or(((0, 0), 0), |(bias, activation)| (bias, activation as i32));
                 arguments.push(bias.to_le_bytes().to_vec());
                 arguments
                     .extend([stride as i32, activation].map(|value| value.to_le_bytes().to_vec()));
@@ -113,11 +114,11 @@ impl Call {
         self,
         device: &impl Device,
         tiling: Tiling,
-        slices: u32,
+        splits: u32,
     ) -> Result<Vec<Vec<u8>>> {
         let Self { shape: shape @ Shape { m, n, k }, precision, alpha, beta, a, b, c, .. } = self;
         let int = |value: usize| (value as i32).to_le_bytes().to_vec();
-        let float = |value: f64| precision.of_sums().encode(&[value]);
+        let float = |value: f64| precision.accumulator().encode(&[value]);
         let pointer = |address: u64| address.to_le_bytes().to_vec();
         let [left, right] = match tiling.tensor_maps(shape, precision, [a, b]) {
             Some([a, b]) => [device.encode(&a)?.to_vec(), device.encode(&b)?.to_vec()],
@@ -136,20 +137,20 @@ impl Call {
             pointer(c.0),
             int(c.1),
         ];
-        let c_map = tiling.c_map(shape, slices, c).map(|map| device.encode(&map)).transpose()?;
+        let c_map = tiling.c_map(shape, splits, c).map(|map| device.encode(&map)).transpose()?;
         Ok(contract.into_iter().chain(c_map.map(Vec::from)).collect())
     }
 }
 
 impl<D: Device> Gemm<D> for Launcher<D> {
     fn enqueue(&self, device: &D, call: Call) -> Result<()> {
-        self.enqueue_sliced(device, call, 1)
+        self.enqueue_split_k(device, call, 1)
     }
 }
 
-/// A launcher that splits k into this many slices.
+/// A launcher that splits k into this many splits.
 impl<D: Device> Gemm<D> for (&Launcher<D>, u32) {
     fn enqueue(&self, device: &D, call: Call) -> Result<()> {
-        self.0.enqueue_sliced(device, call, self.1)
+        self.0.enqueue_split_k(device, call, self.1)
     }
 }

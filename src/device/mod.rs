@@ -1,6 +1,6 @@
 //! Places where PTX runs: a GPU or the simulator, behind one small trait.
 
-mod any;
+mod choice;
 #[cfg(feature = "cuda")]
 mod gpu;
 mod launcher;
@@ -14,7 +14,7 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
-pub use any::AnyDevice;
+pub use choice::Choice;
 #[cfg(feature = "cuda")]
 pub use gpu::{Gpu, find_cublas};
 pub use launcher::Launcher;
@@ -23,7 +23,8 @@ pub use operands::{Call, Gemm, Operands};
 pub use simulator::Simulator;
 
 use crate::Result;
-use crate::sim::{Launch, TensorMap};
+use crate::launch::Launch;
+use crate::tensor_map::TensorMap;
 
 /// The variable that chooses among several GPUs.
 pub const GPU_INDEX: &str = "GEMMLAB_GPU_INDEX";

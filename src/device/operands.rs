@@ -1,6 +1,6 @@
 //! A problem's matrices on a device, and the things that multiply them.
 
-use super::Device;
+use super::{Choice, Device};
 use crate::matrix::{Matrix, Problem};
 use crate::{Activation, Precision, Result, Shape};
 
@@ -15,7 +15,7 @@ pub struct Call {
     pub b: (u64, usize),
     pub c: (u64, usize),
     /// A layer's bias and activation. Only `kernels/linalg/gemm.cu` takes them.
-    pub finish: Option<((u64, usize), Activation)>,
+    pub epilogue: Option<((u64, usize), Activation)>,
 }
 
 /// A problem's call, and the memory that it points into.
@@ -42,7 +42,7 @@ impl<D: Device> Operands<D> {
             a: a.0,
             b: b.0,
             c: c.0,
-            finish: None,
+            epilogue: None,
         };
         Ok(Self { call, buffers: [a.1, b.1, c.1] })
     }
@@ -58,7 +58,7 @@ pub trait Gemm<D: Device> {
     fn enqueue(&self, device: &D, call: Call) -> Result<()>;
 
     /// How it computes a product of this shape, if that is its own choice.
-    fn choice(&self, _: Shape) -> Option<String> {
+    fn choice(&self, _: Shape) -> Option<Choice> {
         None
     }
 

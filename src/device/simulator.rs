@@ -4,9 +4,10 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use super::{Code, Device};
-use crate::sim::{
-    self, Card, Counters, FindingKind, Launch, Memory, Module, Options, Program, TensorMap,
-};
+use crate::card::Card;
+use crate::launch::Launch;
+use crate::sim::{self, Counters, FindingKind, Memory, Module, Options, Program};
+use crate::tensor_map::TensorMap;
 use crate::{Error, ErrorKind, Result};
 
 pub struct Simulator {

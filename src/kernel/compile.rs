@@ -9,12 +9,14 @@ use std::time::Duration;
 use tempfile::TempDir;
 use wait_timeout::ChildExt;
 
-use super::names::PROBE;
 use super::nvcc::{self, Nvcc};
-use super::{HEADERS, Precision, recipe};
-use crate::sim::{Card, Finding, FindingKind, Line, Target};
-use crate::{Error, ErrorKind, Result};
+use super::{HEADERS, recipe};
+use crate::card::Card;
+use crate::sim::{Finding, FindingKind, Line, Target};
+use crate::{Error, ErrorKind, Precision, Result};
 
+/// A template whose instance for a kernel's type has that type in its name.
+pub const PROBE: &str = "gemmlab_probe";
 /// A file that uses CuTe can take a minute or two.
 const TIME_LIMIT: Duration = Duration::from_secs(600);
 const MAX_MESSAGE_BYTES: u64 = 16 << 10;
@@ -105,7 +107,7 @@ impl Compilation {
     }
 
     pub fn ptx(&self) -> Result<String> {
-        super::subject::read_text(&self.ptx_path())
+        crate::files::read_text(&self.ptx_path())
     }
 
     pub fn release(&self) -> String {

@@ -2,24 +2,19 @@
 //! new rung needs no Rust at all.
 
 mod compile;
-mod names;
 pub(crate) mod nvcc;
-mod precision;
-mod recipe;
-mod subject;
+pub(crate) mod recipe;
 mod tiling;
 mod tuning;
 
 use std::sync::LazyLock;
 
-pub use precision::Precision;
-pub(crate) use precision::{MARKER, is_marker};
-pub(crate) use subject::{Opened, Source, Subject, read_text};
+pub(crate) use compile::{Compilation, PROBE};
 pub use tiling::Tiling;
 pub(crate) use tuning::{Rebuilt, Setting};
 
 use crate::sim::{Module, Target};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Precision, Result};
 
 static KERNELS: &[Kernel] = &include!(concat!(env!("OUT_DIR"), "/kernels.rs"));
 static HEADERS: &[(&str, &str)] = &include!(concat!(env!("OUT_DIR"), "/headers.rs"));

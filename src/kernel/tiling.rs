@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::sim::{Dim3, Launch, Module, TensorMap};
+use crate::launch::{Dim3, Launch};
+use crate::sim::Module;
+use crate::tensor_map::TensorMap;
 use crate::{Error, ErrorKind, Precision, Result, Shape};
 
 /// A row of every box that a rung copies, and so also the width of its swizzle.
@@ -22,7 +24,7 @@ pub struct Tiling {
     pub tile_cols: u32,
     /// The size of `extern __shared__` memory.
     pub dynamic_shared_bytes: u32,
-    /// If not zero, the grid's z may cut k into slices that are multiples of this.
+    /// If not zero, the grid's z may cut k into splits that are multiples of this.
     pub slice_unit: u32,
     /// Set if the kernel takes tensor maps in place of A and B: the rows of each one's box. A box
     /// is 128 bytes wide, and swizzled as wide.
@@ -81,23 +83,23 @@ impl Tiling {
     }
 
     /// No slice may be empty.
-    pub(crate) fn most_slices(self, k: usize) -> u32 {
+    pub(crate) fn max_splits(self, k: usize) -> u32 {
         match self.slice_unit {
             0 => 1,
             unit => (k as u32).div_ceil(unit).clamp(1, Launch::MAX_GRID.0[2]),
         }
     }
 
-    pub(crate) fn launch(self, shape: Shape, slices: u32, multiprocessors: u32) -> Launch {
+    pub(crate) fn launch(self, shape: Shape, splits: u32, multiprocessors: u32) -> Launch {
         let [mut y, mut x] = self.tiles(shape);
         if self.persistent {
             // The fewest blocks that need no more rounds. The rest of the card then draws no power.
-            let (cluster, room) = (self.cluster(), u64::from(multiprocessors / slices));
+            let (cluster, room) = (self.cluster(), u64::from(multiprocessors / splits));
             let rounds = (x * y).div_ceil((room / cluster).max(1) * cluster);
             (x, y) = ((x * y).div_ceil(rounds.max(1)).next_multiple_of(cluster), 1);
         }
         Launch {
-            grid: Dim3([x as u32, y as u32, slices]),
+            grid: Dim3([x as u32, y as u32, splits]),
             block: Dim3([self.threads_x, self.threads_y, 1]),
             dynamic_shared_bytes: self.dynamic_shared_bytes,
         }
@@ -115,8 +117,8 @@ impl Tiling {
     }
 
     /// The map of C, if the kernel takes one. The results of a split k lie one below the other.
-    pub(crate) fn c_map(self, shape: Shape, slices: u32, c: (u64, usize)) -> Option<TensorMap> {
-        Some(tensor_map(c, Precision::F32, [slices as usize * shape.m, shape.n], self.c_box_rows?))
+    pub(crate) fn c_map(self, shape: Shape, splits: u32, c: (u64, usize)) -> Option<TensorMap> {
+        Some(tensor_map(c, Precision::F32, [splits as usize * shape.m, shape.n], self.c_box_rows?))
     }
 }
 

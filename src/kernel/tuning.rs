@@ -1,7 +1,5 @@
 //! Rungs compiled again with other numbers in their constants, for `gemmlab bench` to compare.
 
-use std::str::FromStr;
-
 use serde::{Deserialize, Serialize};
 
 use super::compile::Compilation;
@@ -10,24 +8,11 @@ use crate::{Error, ErrorKind, Result};
 
 const MAX_COMBINATIONS: usize = 64;
 
-/// A constant and the values to try, from `NAME=1,2`.
+/// A constant and the values to try.
 #[derive(Debug, Clone)]
 pub struct Setting {
-    name: String,
-    values: Vec<u16>,
-}
-
-impl FromStr for Setting {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let parse = || {
-            let (name, values) = text.split_once('=')?;
-            let values = values.split(',').map(|value| value.trim().parse().ok());
-            Some(Self { name: name.trim().to_owned(), values: values.collect::<Option<_>>()? })
-        };
-        parse().ok_or("expected a name and whole numbers up to 65535, as in BLOCK_K=8,16")
-    }
+    pub name: String,
+    pub values: Vec<u16>,
 }
 
 impl Setting {

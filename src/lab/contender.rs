@@ -51,7 +51,8 @@ impl Contender {
     /// In every type and tile.
     pub(crate) fn products() -> impl Iterator<Item = Self> {
         Precision::ALL.into_iter().flat_map(|precision| {
-            let on_cpu = CpuRung::ALL.into_iter().filter(move |_| precision == precision.of_sums());
+            let on_cpu =
+                CpuRung::ALL.into_iter().filter(move |_| precision == precision.accumulator());
             on_cpu
                 .map(move |rung| Self::Cpu(rung, precision))
                 .chain(
@@ -80,7 +81,7 @@ impl Contender {
     /// Whether a GPU's speed-up in `other` is taken over this.
     pub(crate) fn is_baseline_for(self, other: Self) -> bool {
         matches!(self, Self::Cpu(CpuRung::Baseline, _) | Self::Operation { on_cpu: true, .. })
-            && self.precision() == other.precision().of_sums()
+            && self.precision() == other.precision().accumulator()
     }
 
     /// How many it uses, if it runs on the CPU.

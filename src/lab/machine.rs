@@ -3,14 +3,11 @@
 use std::env;
 
 use serde::Serialize;
-use sysinfo::{
-    CpuRefreshKind, MemoryRefreshKind, Process, ProcessRefreshKind, ProcessesToUpdate, RefreshKind,
-    System,
-};
+use sysinfo::{CpuRefreshKind, RefreshKind, System};
 
+use crate::card::Card;
 use crate::device::GpuInfo;
-use crate::sim::Card;
-use crate::{Error, ErrorKind, Precision, Result, Shape, cpu};
+use crate::{Error, cpu};
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Machine {
@@ -64,48 +61,6 @@ impl Machine {
             nvidia_tf32_override: env::var("NVIDIA_TF32_OVERRIDE").ok(),
         }
     }
-}
-
-/// The machine's free memory, or less if Slurm or a container has set a limit.
-fn free_memory() -> Option<u64> {
-    let mut system = System::new_with_specifics(
-        RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()),
-    )
-    .ok()?;
-    let pid = sysinfo::get_current_pid().ok()?;
-    system.refresh_processes_specifics(
-        ProcessesToUpdate::Some(&[pid]),
-        false,
-        ProcessRefreshKind::nothing(),
-    );
-    let limit = system
-        .process(pid)
-        .and_then(Process::cgroup_limits)
-        .map_or(u64::MAX, |limits| limits.total_memory);
-    Some(system.available_memory().min(limit))
-}
-
-pub fn check_free_memory(needed: u64) -> Result<()> {
-    match free_memory().filter(|&free| needed > free) {
-        None => Ok(()),
-        Some(free) => {
-            let [needed, free] = [needed, free].map(|bytes| bytes as f64 / 1e9);
-            Err(Error::new(
-                ErrorKind::OutOfMemory,
-                format!(
-                    "this needs about {needed:.1} GB of main memory, and {free:.1} GB are free"
-                ),
-            ))
-        }
-    }
-}
-
-/// Refuses a shape before the operating system would kill us for it.
-pub fn check_host_fit(shape: Shape) -> Result<()> {
-    let free = free_memory().unwrap_or(u64::MAX);
-    // The verifier holds the matrices in f64, and a copy of each.
-    let needed = |shape: Shape| 2 * shape.bytes(Precision::F64);
-    if needed(shape) > free { Err(shape.does_not_fit("main memory", needed, free)) } else { Ok(()) }
 }
 
 #[test]

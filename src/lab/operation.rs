@@ -47,7 +47,7 @@ impl Workload<'_> {
         precision: Precision,
         shape: Shape,
     ) -> Result<Self> {
-        super::machine::check_host_fit(shape)?;
+        super::host_memory::check_host_fit(shape)?;
         match precision {
             Precision::F64 => Self::of_operation_in::<f64>(engine, operation, shape),
             _ => Self::of_operation_in::<f32>(engine, operation, shape),

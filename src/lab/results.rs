@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Contender, Machine, Timing};
+use crate::device::Choice;
 use crate::sim::Counters;
 use crate::{Error, ErrorKind, Precision, Shape};
 
@@ -34,7 +35,7 @@ pub struct Measured {
     /// For `verify`: which source passed. `auto` looks for it before it trusts an `mbarrier`.
     pub fingerprint: Option<String>,
     /// What `auto` chose.
-    pub choice: Option<String>,
+    pub choice: Option<Choice>,
     pub warnings: Vec<String>,
     #[serde(skip_deserializing)]
     pub simulated: Option<Counters>,
@@ -134,7 +135,7 @@ impl Results {
         let kinds = self.rows.iter().filter_map(|row| Some(row.error.as_ref()?.kind()));
         kinds
             .filter(|&kind| kind != ErrorKind::Unavailable || !a_rung_ran)
-            .max_by_key(|kind| kind.blames_kernel())
+            .max_by_key(|kind| kind.is_caused_by_kernel())
     }
 }
 

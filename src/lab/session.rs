@@ -3,72 +3,45 @@
 use std::time::Duration;
 
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
-use super::load::Loaded;
-use super::protocol::Request;
+use super::request::Request;
 use super::results::Measured;
-use super::supervisor::Supervisor;
-use super::{Contender, Machine, Operation, Place, Results, Row, Signature, Timing, Workload};
-use crate::device::{AnyDevice, Code, Device, Simulator};
-use crate::linalg::Engine;
-use crate::matrix::Problem;
-use crate::verify::{self, Case, verify};
-use crate::{CpuRung, Error, ErrorKind, Kernel, Precision, Result, Shape};
+use super::{
+    Contender, Machine, Operation, Place, Results, Row, Task, Timing, in_simulator, on_cpu,
+};
+use crate::device::{Code, Device, Simulator};
+use crate::user_kernel::Signature;
+use crate::worker::Supervisor;
+use crate::{Error, ErrorKind, Kernel, Precision, Result, Shape};
 
 /// The lab's size in the simulator: two of the largest tile each way, and seconds for the ladder.
 pub const SIMULATED_SIZE: usize = 256;
-/// Of m·n·k, with m and n rounded up to whole tiles. About 1000³.
-const MAX_SIMULATED_VOLUME: u64 = 1 << 30;
-const CPU_BUDGET: Duration = Duration::from_secs(3);
-/// The CPU sits out a size at which one product would take longer than this.
-const MAX_CPU_SECONDS: f64 = 60.0;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub enum DeviceChoice {
-    /// The GPU if there is one, else the simulator
-    Auto,
-    /// The GPU, or an error
-    Gpu,
-    /// The simulator: counts, not times
-    Sim,
-    /// The CPU baseline alone
-    Cpu,
-}
-
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub enum Task {
-    /// Verify at `shape`, then time it, or in the simulator count its traffic.
-    Measure { shape: Shape, iterations: u32 },
-    /// Verify on the awkward shapes, and perhaps on the large ones.
-    Verify { large: bool },
-}
 
 pub struct Session {
     machine: Machine,
     /// Where the kernels run, if anywhere.
     kernels_on: Option<Place>,
-    supervisor: Supervisor,
+    supervisor: Supervisor<Measured>,
     timeout: Option<Duration>,
     /// Rebuilt kernels that could not be made, by name.
     refused: Vec<(&'static str, Error)>,
 }
 
 impl Session {
+    /// With no `place`, the kernels run on the GPU if there is one, and otherwise in the simulator.
     /// `timeout` is for one launch on the GPU. By default it grows with the size.
-    pub fn open(choice: DeviceChoice, timeout: Option<Duration>) -> Result<Self> {
+    pub fn open(place: Option<Place>, timeout: Option<Duration>) -> Result<Self> {
         let (mut machine, mut supervisor) = (Machine::without_gpu(), Supervisor::default());
-        let kernels_on = match choice {
-            DeviceChoice::Cpu => None,
-            DeviceChoice::Sim => Some(Place::Sim),
-            DeviceChoice::Auto | DeviceChoice::Gpu => match supervisor.open() {
+        let kernels_on = match place {
+            Some(Place::Cpu) => None,
+            Some(Place::Sim) => Some(Place::Sim),
+            None | Some(Place::Gpu) => match supervisor.open() {
                 Ok(info) => {
                     machine.gpu = Some(info);
                     Some(Place::Gpu)
                 }
                 // Whoever chose a GPU that is not there does not want the simulator.
-                Err(error) if choice == DeviceChoice::Gpu || error.kind() == ErrorKind::Usage => {
+                Err(error) if place.is_some() || error.kind() == ErrorKind::Usage => {
                     return Err(error);
                 }
                 Err(error) => {
@@ -89,14 +62,14 @@ impl Session {
     }
 
     /// Verifies a user's kernel on the GPU, and then times it.
-    pub fn time_foreign(
+    pub fn time_user_kernel(
         &mut self,
         code: Code,
         signature: Signature,
         shape: Shape,
         iterations: u32,
     ) -> Result<Timing> {
-        let request = Request::TimeForeign { code, signature, shape, iterations };
+        let request = Request::TimeUserKernel { code, signature, shape, iterations };
         let measured = self.supervisor.ask(&request, self.timeout_for(shape.flops()))?;
         measured.timing.ok_or_else(|| Error::new(ErrorKind::System, "the GPU worker sent no time"))
     }
@@ -135,7 +108,7 @@ impl Session {
         if self.kernels_on == Some(Place::Gpu) {
             self.supervisor.ask(&Request::CheckFit(shape), self.timeout_for(0))?;
         }
-        super::machine::check_host_fit(shape)
+        super::host_memory::check_host_fit(shape)
     }
 
     /// A job that fails costs its own row and no other. `progress` is told how many jobs are done,
@@ -167,9 +140,9 @@ impl Session {
                     self.operate(place, operation, precision, shape, iterations)
                 }
                 Some(_) if let Contender::Cpu(rung, precision) = contender => {
-                    on_cpu(rung, precision, task)
+                    on_cpu::run(rung, precision, task)
                 }
-                Some(Place::Sim) => in_simulator(contender, task),
+                Some(Place::Sim) => in_simulator::run(contender, task),
                 Some(Place::Gpu) => {
                     let rebuilt = if let Contender::Kernel(kernel) = contender {
                         kernel.as_rebuilt()
@@ -194,107 +167,18 @@ impl Session {
         shape: Shape,
         iterations: u32,
     ) -> Result<Measured> {
-        if place == Place::Gpu {
-            let timeout = self.timeout_for(operation.flops(shape));
-            return self
-                .supervisor
-                .ask(&Request::TimeOperation { operation, precision, shape, iterations }, timeout);
+        match place {
+            Place::Cpu => on_cpu::operate(operation, precision, shape, iterations),
+            Place::Sim => in_simulator::operate(operation, precision, shape),
+            Place::Gpu => {
+                let request = Request::TimeOperation { operation, precision, shape, iterations };
+                self.supervisor.ask(&request, self.timeout_for(operation.flops(shape)))
+            }
         }
-        let engine = if place == Place::Sim { Engine::simulator() } else { Engine::cpu() };
-        let mut workload = Workload::of_operation(engine.clone(), operation, precision, shape)?;
-        let Some(AnyDevice::Simulator(simulator)) = engine.device() else {
-            let timing = Timing::measure(iterations, CPU_BUDGET, || workload.time_once())?;
-            return Ok(Measured { timing: Some(timing), ..Measured::default() });
-        };
-        simulator.take_counters();
-        workload.time_once()?;
-        Ok(Measured { simulated: Some(simulator.take_counters()), ..Measured::default() })
     }
 
     /// A minute, plus the time at 10 GFLOP/s, which is several times slower than any rung on a T4.
     fn timeout_for(&self, flops: u64) -> Duration {
         self.timeout.unwrap_or(Duration::from_secs(60 + flops / 10_000_000_000))
     }
-}
-
-fn on_cpu(rung: CpuRung, precision: Precision, task: Task) -> Result<Measured> {
-    let (shape, iterations) = match task {
-        Task::Verify { large } => {
-            return verify_cases(large, precision, |problem| Ok(rung.multiply(problem)));
-        }
-        Task::Measure { shape, iterations } => (shape, iterations),
-    };
-    let probe = rung.within_reach(Shape::cube(1024)?);
-    if shape.flops() > 64 * probe.flops() {
-        let seconds = Workload::on_cpu(rung, precision, probe)?.time_once()?.as_secs_f64()
-            * shape.flops() as f64
-            / probe.flops() as f64;
-        if seconds > MAX_CPU_SECONDS {
-            let message = format!(
-                "one product would take this CPU about {seconds:.0} s, and the limit is {MAX_CPU_SECONDS}"
-            );
-            return Err(
-                Error::new(ErrorKind::Unavailable, message).with_help("choose a smaller size")
-            );
-        }
-    }
-    let mut workload = Workload::on_cpu(rung, precision, shape)?;
-    let timing = Timing::measure(iterations, CPU_BUDGET, || workload.time_once())?;
-    Ok(Measured { timing: Some(timing), ..Measured::default() })
-}
-
-fn in_simulator(contender: Contender, task: Task) -> Result<Measured> {
-    let (simulator, precision) = (Simulator::default(), contender.precision());
-    let Loaded { gemm, toolkit } = Loaded::in_simulator(&simulator, contender)?;
-    let measured = match task {
-        Task::Verify { large } => {
-            verify_cases(large, precision, |problem| gemm.multiply(&simulator, problem))?
-        }
-        Task::Measure { shape: shape @ Shape { m, n, k }, .. } => {
-            if (m.next_multiple_of(128) as u64 * n.next_multiple_of(128) as u64)
-                .saturating_mul(k.max(64) as u64)
-                > MAX_SIMULATED_VOLUME
-            {
-                return Err(Error::new(
-                    ErrorKind::Usage,
-                    format!("{shape} is too large to simulate"),
-                )
-                .with_help("the limit is about 1024x1024x1024"));
-            }
-            // The last trial may have a shorter k, and the first may include `auto`'s own check.
-            let mut counts = Vec::new();
-            verify(Case::plain(shape), precision, |problem| {
-                gemm.multiply(&simulator, problem)
-                    .inspect(|_| counts.push(simulator.take_counters()))
-            })?;
-            Measured {
-                simulated: counts.get(1).copied(),
-                choice: gemm.choice(shape),
-                ..Measured::default()
-            }
-        }
-    };
-    Ok(Measured { toolkit: Some(toolkit), warnings: gemm.take_warnings(), ..measured })
-}
-
-pub(super) fn verify_cases(
-    large: bool,
-    precision: Precision,
-    mut multiply: impl FnMut(&Problem) -> Result<Vec<f64>>,
-) -> Result<Measured> {
-    let (awkward, mut hasher) = (verify::awkward_cases(), Sha256::new());
-    for &case in &awkward {
-        verify(case, precision, |problem| {
-            multiply(problem).inspect(|c| hasher.update(bytemuck::cast_slice::<f64, u8>(c)))
-        })?;
-    }
-    let mut more = vec![verify::odd_cluster_case()];
-    more.extend(large.then(verify::large_cases).unwrap_or_default());
-    more.iter().try_for_each(|&case| verify(case, precision, &mut multiply))?;
-    let digest = hasher.finalize()[..8].iter().map(|byte| format!("{byte:02x}")).collect();
-    Ok(Measured {
-        cases: Some(awkward.len() + more.len()),
-        digest: Some(digest),
-        ..Measured::default()
-    })
 }

@@ -32,7 +32,7 @@ impl<'a> Workload<'a> {
                 Ok(start.elapsed())
             })
         }
-        super::machine::check_host_fit(shape)?;
+        super::host_memory::check_host_fit(shape)?;
         let case = Case::plain(shape);
         verify(case, precision, |problem| Ok(rung.multiply(problem)))?;
         let problem = Trial::Random.problem(case, precision);
@@ -90,7 +90,7 @@ impl<'a> Workload<'a> {
         still_alive: &dyn Fn(),
     ) -> Result<Self> {
         gpu.check_fit(shape, precision)?;
-        super::machine::check_host_fit(shape)?;
+        super::host_memory::check_host_fit(shape)?;
         let case = Case::plain(shape);
         let verified = verify(case, precision, |problem| {
             still_alive();

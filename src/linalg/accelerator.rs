@@ -4,16 +4,17 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::ops::Range;
+use std::rc::Rc;
 
 use ndarray::{Array2, ArrayView2, s};
 
-use super::engine::zeros;
 use super::pool::{Pool, Pooled};
+use super::shapes::zeros;
 use super::{Activation, Element};
 use crate::auto::Auto;
-use crate::device::{AnyDevice, Call, Device, Gemm, Launcher, LoadedKernel};
-use crate::kernel::{self, products};
-use crate::sim::Launch;
+use crate::device::{Call, Device, Gemm, Launcher, LoadedKernel};
+use crate::kernel;
+use crate::launch::Launch;
 use crate::{Precision, Result, Shape};
 
 /// All or part of a matrix. A part must start on 16 bytes to be given to `gemm`.
@@ -34,9 +35,21 @@ impl Block {
     }
 }
 
-pub struct Stored {
+/// A matrix, and the device memory that holds it.
+pub struct Stored<D: Device> {
     pub block: Block,
-    pub buffer: Pooled,
+    buffer: Pooled<D>,
+}
+
+impl<D: Device> Stored<D> {
+    pub fn download<T: Element>(&self) -> Result<Array2<T>> {
+        let Block { rows, cols, ld, .. } = self.block;
+        let mut padded = zeros(rows, ld)?;
+        self.buffer.download(bytemuck::cast_slice_mut(
+            padded.as_slice_mut().expect("it was made row by row"),
+        ))?;
+        Ok(if ld == cols { padded } else { padded.slice(s![.., ..cols]).to_owned() })
+    }
 }
 
 /// One or two of a kernel's parameters.
@@ -47,14 +60,16 @@ pub enum Argument {
     Matrix(Block),
 }
 
+type LoadAuto<D> = fn(&D, Precision) -> Result<Auto<D>>;
+
 /// Kernels are loaded when they are first needed.
-pub struct Accelerator {
-    products: RefCell<HashMap<Precision, Auto<AnyDevice>>>,
-    layers: RefCell<HashMap<Precision, Launcher<AnyDevice>>>,
-    others: RefCell<HashMap<(&'static str, Precision), LoadedKernel<AnyDevice>>>,
-    pub pool: Pool,
-    // Last, so that it outlives what was loaded on it.
-    pub device: AnyDevice,
+pub struct Accelerator<D: Device> {
+    load_auto: LoadAuto<D>,
+    products: RefCell<HashMap<Precision, Auto<D>>>,
+    layers: RefCell<HashMap<Precision, Launcher<D>>>,
+    others: RefCell<HashMap<(&'static str, Precision), LoadedKernel<D>>>,
+    // Last, so that its device outlives what was loaded on it.
+    pub pool: Rc<Pool<D>>,
 }
 
 fn cached<K, V>(entry: Entry<'_, K, V>, make: impl FnOnce() -> Result<V>) -> Result<&mut V> {
@@ -64,37 +79,38 @@ fn cached<K, V>(entry: Entry<'_, K, V>, make: impl FnOnce() -> Result<V>) -> Res
     })
 }
 
-impl Accelerator {
-    pub fn new(device: AnyDevice) -> Self {
+impl<D: Device> Accelerator<D> {
+    pub fn new(device: D, load_auto: LoadAuto<D>) -> Self {
         Self {
+            load_auto,
             products: RefCell::default(),
             layers: RefCell::default(),
             others: RefCell::default(),
-            pool: Pool::default(),
-            device,
+            pool: Pool::new(device),
         }
+    }
+
+    pub fn device(&self) -> &D {
+        &self.pool.device
     }
 
     /// Fails if the card or its driver is too old for our kernels.
     pub fn try_loading(&self) -> Result<()> {
-        LoadedKernel::load(&self.device, kernel::helper("convert", Precision::F32)).map(drop)
+        LoadedKernel::load(self.device(), kernel::helper("convert", Precision::F32)).map(drop)
     }
 
     pub fn take_warnings(&self) -> Vec<String> {
         self.products.borrow().values().flat_map(Auto::take_warnings).collect()
     }
 
-    pub fn allocate(&self, rows: usize, cols: usize, precision: Precision) -> Result<Stored> {
+    pub fn allocate(&self, rows: usize, cols: usize, precision: Precision) -> Result<Stored<D>> {
         let ld = precision.aligned(cols);
         let name = format!("a matrix of {rows}x{cols}");
-        let buffer = self.pool.allocate(&self.device, &name, rows * ld * precision.bytes())?;
-        Ok(Stored {
-            block: Block { address: AnyDevice::address(&buffer), rows, cols, ld, precision },
-            buffer,
-        })
+        let buffer = self.pool.allocate(&name, rows * ld * precision.bytes())?;
+        Ok(Stored { block: Block { address: buffer.address(), rows, cols, ld, precision }, buffer })
     }
 
-    pub fn upload<T: Element>(&self, matrix: ArrayView2<'_, T>) -> Result<Stored> {
+    pub fn upload<T: Element>(&self, matrix: ArrayView2<'_, T>) -> Result<Stored<D>> {
         let (rows, cols) = matrix.dim();
         let mut stored = self.allocate(rows, cols, T::PRECISION)?;
         let mut padded;
@@ -106,44 +122,55 @@ impl Accelerator {
                 padded.as_slice().expect("it was made row by row")
             }
         };
-        self.device.upload(bytemuck::cast_slice(values), &mut stored.buffer).map(|()| stored)
-    }
-
-    pub fn download<T: Element>(&self, stored: &Stored) -> Result<Array2<T>> {
-        let Block { rows, cols, ld, .. } = stored.block;
-        let mut padded = zeros(rows, ld)?;
-        self.device.download(
-            &stored.buffer,
-            bytemuck::cast_slice_mut(padded.as_slice_mut().expect("it was made row by row")),
-        )?;
-        Ok(if ld == cols { padded } else { padded.slice(s![.., ..cols]).to_owned() })
+        stored.buffer.upload(bytemuck::cast_slice(values)).map(|()| stored)
     }
 
     fn call(alpha: f64, a: Block, b: Block, beta: f64, c: Block) -> Call {
         let (shape, precision) = (Shape { m: c.rows, n: c.cols, k: a.cols }, a.precision);
         let [a, b, c] = [a, b, c].map(|block| (block.address, block.ld));
-        Call { shape, precision, alpha, beta, a, b, c, finish: None }
+        Call { shape, precision, alpha, beta, a, b, c, epilogue: None }
     }
 
     pub fn gemm(&self, alpha: f64, a: Block, b: Block, beta: f64, c: Block) -> Result<()> {
-        let choose = || match self.device {
-            AnyDevice::Simulator(_) => Auto::among(&self.device, a.precision, products()),
-            #[cfg(feature = "cuda")]
-            AnyDevice::Gpu(_) => Auto::cautious(&self.device, a.precision),
-        };
-        cached(self.products.borrow_mut().entry(a.precision), choose)?
-            .enqueue(&self.device, Self::call(alpha, a, b, beta, c))
+        let load = || (self.load_auto)(self.device(), a.precision);
+        cached(self.products.borrow_mut().entry(a.precision), load)?
+            .enqueue(self.device(), Self::call(alpha, a, b, beta, c))
     }
 
-    pub fn layer(&self, w: Block, x: Block, bias: Block, activation: Activation) -> Result<Stored> {
+    /// As `gemm`, with A and B rounded to `input`.
+    pub fn gemm_in(
+        &self,
+        input: Precision,
+        alpha: f64,
+        a: Block,
+        b: Block,
+        beta: f64,
+        c: Block,
+    ) -> Result<()> {
+        // The TF32 kernels read f32, and round it themselves.
+        if input == a.precision || input.uses_tf32() {
+            let [a, b] = [a, b].map(|block| Block { precision: input, ..block });
+            return self.gemm(alpha, a, b, beta, c);
+        }
+        let (a, b) = (self.convert(a, input)?, self.convert(b, input)?);
+        self.gemm(alpha, a.block, b.block, beta, c)
+    }
+
+    pub fn layer(
+        &self,
+        w: Block,
+        x: Block,
+        bias: Block,
+        activation: Activation,
+    ) -> Result<Stored<D>> {
         let y = self.allocate(w.rows, x.cols, w.precision)?;
         let call = Call {
-            finish: Some(((bias.address, bias.ld), activation)),
+            epilogue: Some(((bias.address, bias.ld), activation)),
             ..Self::call(1.0, w, x, 0.0, y.block)
         };
-        let load = || Launcher::load(&self.device, kernel::helper("gemm", w.precision));
+        let load = || Launcher::load(self.device(), kernel::helper("gemm", w.precision));
         cached(self.layers.borrow_mut().entry(w.precision), load)?
-            .enqueue(&self.device, call)
+            .enqueue(self.device(), call)
             .map(|()| y)
     }
 
@@ -167,18 +194,18 @@ impl Accelerator {
         });
         let mut others = self.others.borrow_mut();
         let kernel = cached(others.entry((name, precision)), || {
-            LoadedKernel::load(&self.device, kernel::helper(name, precision))
+            LoadedKernel::load(self.device(), kernel::helper(name, precision))
         })?;
         let mut launch = kernel.tiling.launch(
             Shape { m: rows, n: cols, k: 0 },
             1,
-            self.device.multiprocessors(),
+            self.device().multiprocessors(),
         );
         launch.grid.0[1] = launch.grid.0[1].min(Launch::MAX_GRID.0[1]);
-        kernel.launch(&self.device, launch, &bytes.collect::<Vec<_>>())
+        kernel.launch(self.device(), launch, &bytes.collect::<Vec<_>>())
     }
 
-    fn map(&self, name: &'static str, from: Block, to: Stored) -> Result<Stored> {
+    fn map(&self, name: &'static str, from: Block, to: Stored<D>) -> Result<Stored<D>> {
         let arguments = [
             Argument::Int(from.rows),
             Argument::Int(from.cols),
@@ -189,11 +216,11 @@ impl Accelerator {
     }
 
     /// In its own type, this is a copy.
-    pub fn convert(&self, block: Block, precision: Precision) -> Result<Stored> {
+    pub fn convert(&self, block: Block, precision: Precision) -> Result<Stored<D>> {
         self.map("convert", block, self.allocate(block.rows, block.cols, precision)?)
     }
 
-    pub fn transpose(&self, block: Block) -> Result<Stored> {
+    pub fn transpose(&self, block: Block) -> Result<Stored<D>> {
         self.map("transpose", block, self.allocate(block.cols, block.rows, block.precision)?)
     }
 }

@@ -6,7 +6,8 @@ use std::ops::Range;
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
 
 use super::condition::{Factors, conclude, finite_mean, singular};
-use super::engine::{cpu_gemm, zeros};
+use super::on_cpu::cpu_gemm;
+use super::shapes::zeros;
 use super::{Element, Solution};
 use crate::Result;
 use crate::cpu::vector::add_multiple;

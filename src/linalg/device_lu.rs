@@ -10,31 +10,35 @@ use super::accelerator::{Accelerator, Block, Stored};
 use super::condition::{Factors, conclude, finite_mean, singular};
 use super::cpu_lu::Triangle;
 use super::{Element, Solution};
-use crate::device::{AnyDevice, Device};
+use crate::device::Device;
 use crate::{Precision, Result};
 
 /// As in kernels/real.cuh. Every cut is at a multiple of it, so every part starts on 16 bytes.
 const PANEL: usize = 32;
 
-struct Lu<'a> {
-    on: &'a Accelerator,
+struct Lu<'a, D: Device> {
+    on: &'a Accelerator<D>,
     /// L and U, and the same transposed.
-    factors: [Stored; 2],
+    factors: [Stored<D>; 2],
     pivots: Vec<usize>,
 }
 
-pub fn solve<T: Element>(on: &Accelerator, a: Block, b: Block) -> Result<Solution<Stored>> {
+pub fn solve<T: Element, D: Device>(
+    on: &Accelerator<D>,
+    a: Block,
+    b: Block,
+) -> Result<Solution<Stored<D>>> {
     let n = a.rows;
     let a_mean = finite_mean(on.column_means(a)?, "A")?;
     finite_mean(on.column_means(b)?, "b")?;
 
     // After the pivots comes 1 + the first column that has none.
     let (mut found, mut pivots) =
-        (vec![0_u32; n + 1], on.pool.allocate(&on.device, "the pivots", 4 * (n + 1))?);
-    on.device.upload(bytemuck::cast_slice(&found), &mut pivots)?;
-    let (factors, pivots_at) = (on.convert(a, a.precision)?, AnyDevice::address(&pivots));
+        (vec![0_u32; n + 1], on.pool.allocate("the pivots", 4 * (n + 1))?);
+    pivots.upload(bytemuck::cast_slice(&found))?;
+    let (factors, pivots_at) = (on.convert(a, a.precision)?, pivots.address());
     on.factor(factors.block, 0..n, pivots_at)?;
-    on.device.download(&pivots, bytemuck::cast_slice_mut(&mut found))?;
+    pivots.download(bytemuck::cast_slice_mut(&mut found))?;
     if let Some(column @ 1..) = found.pop() {
         return Err(singular(column as usize - 1));
     }
@@ -53,7 +57,7 @@ pub fn solve<T: Element>(on: &Accelerator, a: Block, b: Block) -> Result<Solutio
     conclude::<T, _>(x, means, a_mean, &lu)
 }
 
-impl Accelerator {
+impl<D: Device> Accelerator<D> {
     fn column_means(&self, matrix: Block) -> Result<Vec<f64>> {
         if matrix.rows == 0 || matrix.cols == 0 {
             return Ok(Vec::new());
@@ -62,7 +66,7 @@ impl Accelerator {
         let arguments =
             [Int(matrix.rows), Int(matrix.cols), Matrix(matrix), Pointer(means.block.address)];
         self.run("column_means", matrix.precision, [1, matrix.cols], &arguments)?;
-        Ok(self.download::<f64>(&means)?.into_iter().collect())
+        Ok(means.download::<f64>()?.into_iter().collect())
     }
 
     /// Factors these columns, from the diagonal down.
@@ -122,7 +126,7 @@ impl Accelerator {
     }
 }
 
-impl<T: Element> Factors<T> for Lu<'_> {
+impl<T: Element, D: Device> Factors<T> for Lu<'_, D> {
     fn pivots(&self) -> &[usize] {
         &self.pivots
     }
@@ -136,9 +140,7 @@ impl<T: Element> Factors<T> for Lu<'_> {
                 column.block,
             )?;
         }
-        x.iter_mut()
-            .zip(self.on.download::<T>(&column)?)
-            .for_each(|(value, solved)| *value = solved);
+        x.iter_mut().zip(column.download::<T>()?).for_each(|(value, solved)| *value = solved);
         Ok(())
     }
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use ndarray::{Array2, ArrayView1};
 
-use super::engine::{check_system_shape, layer_shape, product_shape, written};
+use super::shapes::{check_system_shape, layer_shape, product_shape, written};
 use super::{Activation, Element, Engine};
 use crate::npy::{self, Layout};
 use crate::{Error, ErrorKind, Precision, Result, Shape};
@@ -77,7 +77,7 @@ impl Plan {
             )));
         }
         if operation != Operation::Matmul
-            && precision.is_some_and(|precision| precision != precision.of_sums())
+            && precision.is_some_and(|precision| precision != precision.accumulator())
         {
             let message = "only matmul takes f16 or bf16, or tf32 or 3xtf32";
             return Err(usage(message.to_owned()).with_help("choose f32 or f64"));
@@ -109,7 +109,7 @@ impl Plan {
         let layouts = self.inputs.iter().map(|(_, layout)| layout).chain([&self.result]);
         let bytes = |layout: &Layout| {
             let copies =
-                1 + 2 * self.precision.of_sums().bytes().div_ceil(layout.element.bytes) as u64;
+                1 + 2 * self.precision.accumulator().bytes().div_ceil(layout.element.bytes) as u64;
             layout.bytes().saturating_mul(copies)
         };
         layouts.map(bytes).fold(0, u64::saturating_add)
@@ -170,7 +170,7 @@ impl Plan {
             )
             .with_help("save A and b as f64"));
         }
-        if self.precision == Precision::Tf32x3 && engine.device().is_none() {
+        if self.precision == Precision::Tf32x3 && engine.is_cpu() {
             warnings.push("the CPU has no tensor cores, so f32 stands in for 3xtf32".to_owned());
         }
         warnings.extend(engine.take_warnings());

@@ -8,13 +8,16 @@
 //! matrix or a vector, and the result is the same kind.
 
 mod accelerator;
+mod backend;
 mod condition;
 mod cpu_lu;
 mod device_lu;
 mod engine;
 pub(crate) mod files;
+mod on_cpu;
 mod pool;
 mod resident;
+mod shapes;
 #[cfg(test)]
 mod tests;
 

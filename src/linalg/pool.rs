@@ -1,4 +1,4 @@
-//! Device memory that can be used again. Allocating and freeing it take longer than a small kernel,
+//! Device memory that can be reused. Allocating and freeing it take longer than a small kernel,
 //! and freeing waits for the GPU, so a timed operation must do neither.
 
 use std::cell::RefCell;
@@ -6,54 +6,64 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use crate::Result;
-use crate::device::{AnyDevice, Device};
+use crate::device::Device;
 
-type Buffer = <AnyDevice as Device>::Buffer;
 /// By their size in bytes.
-type Spares = HashMap<usize, Vec<Buffer>>;
+type Spares<D> = HashMap<usize, Vec<<D as Device>::Buffer>>;
 
-/// It holds `None` while dropped buffers are freed.
-#[derive(Clone, Default)]
-pub struct Pool(Rc<RefCell<Option<Spares>>>);
-
-pub struct Pooled {
-    /// Taken only when this is dropped.
-    buffer: Option<Buffer>,
-    bytes: usize,
-    pool: Pool,
+pub struct Pool<D: Device> {
+    /// `None` while dropped buffers are freed.
+    spares: RefCell<Option<Spares<D>>>,
+    // Last, so that it outlives its buffers.
+    pub device: D,
 }
 
-impl Pool {
+/// A buffer, which keeps its device open.
+pub struct Pooled<D: Device> {
+    /// Taken only when this is dropped.
+    buffer: Option<D::Buffer>,
+    bytes: usize,
+    pool: Rc<Pool<D>>,
+}
+
+const NOT_DROPPED: &str = "the buffer is taken only on drop";
+
+impl<D: Device> Pool<D> {
+    pub fn new(device: D) -> Rc<Self> {
+        Rc::new(Self { spares: RefCell::new(None), device })
+    }
+
     /// From now on a dropped buffer is kept for the next request of its size. That is safe while
     /// kernels still use it, because all work is on one stream.
     pub fn keep_buffers(&self) {
-        self.0.borrow_mut().get_or_insert_default();
+        self.spares.borrow_mut().get_or_insert_default();
     }
 
-    pub fn allocate(&self, device: &AnyDevice, name: &str, bytes: usize) -> Result<Pooled> {
-        let spare = self.0.borrow_mut().as_mut().and_then(|spares| spares.get_mut(&bytes)?.pop());
-        let buffer = spare.map_or_else(|| device.allocate(name, bytes), Ok)?;
+    pub fn allocate(self: &Rc<Self>, name: &str, bytes: usize) -> Result<Pooled<D>> {
+        let spare =
+            self.spares.borrow_mut().as_mut().and_then(|spares| spares.get_mut(&bytes)?.pop());
+        let buffer = spare.map_or_else(|| self.device.allocate(name, bytes), Ok)?;
         Ok(Pooled { buffer: Some(buffer), bytes, pool: self.clone() })
     }
 }
 
-impl std::ops::Deref for Pooled {
-    type Target = Buffer;
+impl<D: Device> Pooled<D> {
+    pub fn address(&self) -> u64 {
+        D::address(self.buffer.as_ref().expect(NOT_DROPPED))
+    }
 
-    fn deref(&self) -> &Buffer {
-        self.buffer.as_ref().expect("it has not been dropped")
+    pub fn upload(&mut self, from: &[u8]) -> Result<()> {
+        self.pool.device.upload(from, self.buffer.as_mut().expect(NOT_DROPPED))
+    }
+
+    pub fn download(&self, to: &mut [u8]) -> Result<()> {
+        self.pool.device.download(self.buffer.as_ref().expect(NOT_DROPPED), to)
     }
 }
 
-impl std::ops::DerefMut for Pooled {
-    fn deref_mut(&mut self) -> &mut Buffer {
-        self.buffer.as_mut().expect("it has not been dropped")
-    }
-}
-
-impl Drop for Pooled {
+impl<D: Device> Drop for Pooled<D> {
     fn drop(&mut self) {
-        if let Some(spares) = self.pool.0.borrow_mut().as_mut() {
+        if let Some(spares) = self.pool.spares.borrow_mut().as_mut() {
             spares.entry(self.bytes).or_default().extend(self.buffer.take());
         }
     }

@@ -1,12 +1,14 @@
 //! Matrices that stay where they are computed.
 
-use std::rc::Rc;
-
 use ndarray::{Array2, ArrayView2};
 
-use super::accelerator::Stored;
-use super::engine::{check_result_shape, check_system_shape, layer_shape, product_shape};
+use super::accelerator::{Block, Stored};
+use super::backend::{Backend, dispatch};
+use super::shapes::{check_result_shape, check_system_shape, layer_shape, product_shape};
 use super::{Activation, Element, Engine, Solution, device_lu};
+#[cfg(feature = "cuda")]
+use crate::device::Gpu;
+use crate::device::Simulator;
 use crate::{Error, ErrorKind, Result, Shape};
 
 /// A matrix in an [`Engine`]'s own memory, so that a chain of calls copies only at its ends.
@@ -26,35 +28,58 @@ use crate::{Error, ErrorKind, Result, Shape};
 /// # Ok::<(), gemmlab::Error>(())
 /// ```
 pub struct Resident<T> {
-    // First, so that it is freed while its device is still open.
-    place: Place<T>,
+    storage: Storage<T>,
     engine: Engine,
 }
 
-enum Place<T> {
-    Host(Array2<T>),
-    Device(Stored),
+/// The memory of each backend.
+enum Storage<T> {
+    Cpu(Array2<T>),
+    #[cfg(feature = "cuda")]
+    Gpu(Stored<Gpu>),
+    Simulator(Stored<Simulator>),
+}
+
+impl<T> From<Array2<T>> for Storage<T> {
+    fn from(array: Array2<T>) -> Self {
+        Self::Cpu(array)
+    }
+}
+
+#[cfg(feature = "cuda")]
+impl<T> From<Stored<Gpu>> for Storage<T> {
+    fn from(stored: Stored<Gpu>) -> Self {
+        Self::Gpu(stored)
+    }
+}
+
+impl<T> From<Stored<Simulator>> for Storage<T> {
+    fn from(stored: Stored<Simulator>) -> Self {
+        Self::Simulator(stored)
+    }
 }
 
 impl<T: Element> Resident<T> {
     pub(super) fn upload(engine: &Engine, matrix: ArrayView2<'_, T>) -> Result<Self> {
         Shape::new(matrix.nrows(), matrix.ncols(), 0)?;
-        let place = match &engine.accelerator {
-            Some(accelerator) => Place::Device(accelerator.upload(matrix)?),
-            None => Place::Host(matrix.to_owned()),
-        };
-        Ok(Self { place, engine: engine.clone() })
+        let storage = dispatch!(engine.backend,
+            Cpu => matrix.to_owned().into(),
+            accelerator => accelerator.upload(matrix)?.into(),
+        );
+        Ok(Self { storage, engine: engine.clone() })
     }
 
-    fn beside(&self, place: Place<T>) -> Self {
-        Self { place, engine: self.engine.clone() }
+    fn on_same_engine(&self, storage: impl Into<Storage<T>>) -> Self {
+        Self { storage: storage.into(), engine: self.engine.clone() }
     }
 
     /// (rows, columns)
     pub fn dim(&self) -> (usize, usize) {
-        match &self.place {
-            Place::Host(matrix) => matrix.dim(),
-            Place::Device(stored) => (stored.block.rows, stored.block.cols),
+        match &self.storage {
+            Storage::Cpu(array) => array.dim(),
+            #[cfg(feature = "cuda")]
+            Storage::Gpu(Stored { block, .. }) => (block.rows, block.cols),
+            Storage::Simulator(Stored { block, .. }) => (block.rows, block.cols),
         }
     }
 
@@ -62,105 +87,95 @@ impl<T: Element> Resident<T> {
         self.dim().into()
     }
 
-    fn on_host(&self) -> Result<&Array2<T>> {
-        if let Place::Host(matrix) = &self.place { Ok(matrix) } else { Err(different_engines()) }
+    fn array(&self) -> Result<&Array2<T>> {
+        if let Storage::Cpu(array) = &self.storage { Ok(array) } else { Err(different_engines()) }
     }
 
-    /// `other`'s storage, if it is on the same device as this.
-    fn fellow<'o>(&self, other: &'o Self) -> Result<&'o Stored> {
-        let same = self
-            .engine
-            .accelerator
-            .as_ref()
-            .zip(other.engine.accelerator.as_ref())
-            .is_some_and(|(a, b)| Rc::ptr_eq(a, b));
-        match &other.place {
-            Place::Device(stored) if same => Ok(stored),
+    /// Where `other` is in device memory. It must be on the same device as this.
+    fn block_of(&self, other: &Self) -> Result<Block> {
+        let same_device = self.engine.backend.is_same_device(&other.engine.backend);
+        match &other.storage {
+            #[cfg(feature = "cuda")]
+            Storage::Gpu(stored) if same_device => Ok(stored.block),
+            Storage::Simulator(stored) if same_device => Ok(stored.block),
             _ => Err(different_engines()),
         }
     }
 
     /// Copies it back, once the work on it is done.
     pub fn to_array(&self) -> Result<Array2<T>> {
-        match &self.engine.accelerator {
-            Some(accelerator) => accelerator.download(self.fellow(self)?),
-            None => self.on_host().cloned(),
+        match &self.storage {
+            Storage::Cpu(array) => Ok(array.clone()),
+            #[cfg(feature = "cuda")]
+            Storage::Gpu(stored) => stored.download(),
+            Storage::Simulator(stored) => stored.download(),
         }
     }
 
     /// Its transpose.
     pub fn t(&self) -> Result<Self> {
-        Ok(self.beside(match &self.engine.accelerator {
-            Some(accelerator) => Place::Device(accelerator.transpose(self.fellow(self)?.block)?),
-            None => Place::Host(self.on_host()?.t().to_owned()),
-        }))
+        Ok(dispatch!(self.engine.backend,
+            Cpu => self.on_same_engine(self.array()?.t().to_owned()),
+            accelerator => self.on_same_engine(accelerator.transpose(self.block_of(self)?)?),
+        ))
     }
 
     /// This times `b`.
     pub fn matmul(&self, b: &Self) -> Result<Self> {
-        let Some(accelerator) = &self.engine.accelerator else {
-            return Ok(self.beside(Place::Host(self.engine.matmul(self.on_host()?, b.on_host()?)?)));
-        };
-        let Shape { m, n, .. } = product_shape(&self.sizes(), &b.sizes())?;
-        let mut c = self.beside(Place::Device(accelerator.allocate(m, n, T::PRECISION)?));
-        c.gemm(T::one(), self, b, T::zero()).map(|()| c)
+        dispatch!(self.engine.backend,
+            Cpu => Ok(self.on_same_engine(self.engine.matmul(self.array()?, b.array()?)?)),
+            accelerator => {
+                let Shape { m, n, .. } = product_shape(&self.sizes(), &b.sizes())?;
+                let mut c = self.on_same_engine(accelerator.allocate(m, n, T::PRECISION)?);
+                c.gemm(T::one(), self, b, T::zero()).map(|()| c)
+            },
+        )
     }
 
-    /// Makes this alpha·a·b + beta·this.
+    /// Sets this to alpha·a·b + beta·this.
     pub fn gemm(&mut self, alpha: T, a: &Self, b: &Self, beta: T) -> Result<()> {
         check_result_shape(product_shape(&a.sizes(), &b.sizes())?, self.dim())?;
-        match (&mut self.place, &self.engine.accelerator) {
-            (Place::Host(c), _) => self.engine.gemm(alpha, a.on_host()?, b.on_host()?, beta, c),
-            (Place::Device(c), accelerator) => {
-                let (c, accelerator) =
-                    (c.block, accelerator.as_ref().ok_or_else(different_engines)?);
-                let [mut a, mut b] = [self.fellow(a)?.block, self.fellow(b)?.block];
+        dispatch!(self.engine.backend,
+            Cpu => {
+                let Storage::Cpu(c) = &mut self.storage else { return Err(different_engines()) };
+                self.engine.gemm(alpha, a.array()?, b.array()?, beta, c)
+            },
+            accelerator => {
+                let (a, b, c) = (self.block_of(a)?, self.block_of(b)?, self.block_of(self)?);
                 let input = self.engine.input_type::<T>();
-                let rounded;
-                if input.uses_tf32() {
-                    // These kernels read f32, and round it themselves.
-                    (a.precision, b.precision) = (input, input);
-                } else if input != T::PRECISION {
-                    rounded = [accelerator.convert(a, input)?, accelerator.convert(b, input)?];
-                    (a, b) = (rounded[0].block, rounded[1].block);
-                }
-                accelerator.gemm(alpha.widen(), a, b, beta.widen(), c)
-            }
-        }
+                accelerator.gemm_in(input, alpha.widen(), a, b, beta.widen(), c)
+            },
+        )
     }
 
     /// The x for which this·x = b. The matrix and its factors never leave the device.
     pub fn solve(&self, b: &Self) -> Result<Solution<Self>> {
         check_system_shape(&self.sizes(), &b.sizes())?;
-        match &self.engine.accelerator {
-            Some(accelerator) => {
-                device_lu::solve::<T>(accelerator, self.fellow(self)?.block, self.fellow(b)?.block)?
-                    .try_map(|x| Ok(self.beside(Place::Device(x))))
-            }
-            None => self
-                .engine
-                .solve(self.on_host()?, b.on_host()?)?
-                .try_map(|x| Ok(self.beside(Place::Host(x)))),
-        }
+        dispatch!(self.engine.backend,
+            Cpu => {
+                let solution = self.engine.solve(self.array()?, b.array()?)?;
+                solution.try_map(|x| Ok(self.on_same_engine(x)))
+            },
+            accelerator => {
+                let (a, b) = (self.block_of(self)?, self.block_of(b)?);
+                device_lu::solve::<T, _>(accelerator, a, b)?.try_map(|x| Ok(self.on_same_engine(x)))
+            },
+        )
     }
 
     /// activation(this·x + b), where `b` is one column.
     pub fn layer(&self, x: &Self, b: &Self, activation: Activation) -> Result<Self> {
         layer_shape(&self.sizes(), &x.sizes(), &b.sizes())?;
-        Ok(self.beside(match &self.engine.accelerator {
-            Some(accelerator) => Place::Device(accelerator.layer(
-                self.fellow(self)?.block,
-                self.fellow(x)?.block,
-                self.fellow(b)?.block,
-                activation,
-            )?),
-            None => Place::Host(self.engine.layer(
-                self.on_host()?,
-                x.on_host()?,
-                &b.on_host()?.column(0),
-                activation,
-            )?),
-        }))
+        Ok(dispatch!(self.engine.backend,
+            Cpu => {
+                let (w, x, b) = (self.array()?, x.array()?, b.array()?.column(0));
+                self.on_same_engine(self.engine.layer(w, x, &b, activation)?)
+            },
+            accelerator => {
+                let (w, x, b) = (self.block_of(self)?, self.block_of(x)?, self.block_of(b)?);
+                self.on_same_engine(accelerator.layer(w, x, b, activation)?)
+            },
+        ))
     }
 }
 

@@ -1,12 +1,12 @@
-//! The screens of `check` and of the exercises.
+//! The screen of `check`.
 
 use serde_json::{Value, json};
 
 use super::findings::{diagnostics, findings_json};
 use super::layout::{count, figure, paragraph, plural, table};
-use crate::course::{Check, Comparison, Failure, Folder, Spent, Standing, Timings};
-use crate::lab::Role;
+use crate::course::{Check, Comparison, Failure, Spent, Timings};
 use crate::sim::Counters;
+use crate::user_kernel::Role;
 
 const MAX_PRINTED_LINES: usize = 20;
 const MAX_PRINTED_CHARS: usize = 2000;
@@ -151,60 +151,4 @@ pub fn check_json(
             "rows": rows.iter().map(|(name, timing)| json!({ "kernel": name, "timing": timing.as_ref().ok(), "error": timing.as_ref().err() })).collect::<Vec<_>>(),
         })),
     })
-}
-
-pub fn progress(folder: &Folder) -> String {
-    let standings: Vec<_> = folder
-        .course
-        .exercises
-        .iter()
-        .map(|exercise| (exercise, folder.standing(exercise)))
-        .collect();
-    let rows = standings.iter().map(|(exercise, standing)| {
-        let kind = exercise.kind.map_or(String::new(), |kind| kind.to_string());
-        vec![
-            exercise.name.clone(),
-            kind,
-            standing.to_string(),
-            exercise.title.clone().unwrap_or_default(),
-        ]
-    });
-    let passed = standings.iter().filter(|(_, standing)| *standing == Standing::Passed).count();
-    let next = match standings.iter().find(|(_, standing)| *standing != Standing::Passed) {
-        Some((exercise, _)) => format!(
-            " Next, edit {} and run `gemmlab exercises check`.",
-            folder.file_of(exercise).display()
-        ),
-        None => String::new(),
-    };
-    format!(
-        "{}\n{passed} of {} passed.{next}\n",
-        table(&["exercise", "kind", "standing", ""], rows),
-        standings.len()
-    )
-}
-
-pub fn progress_json(folder: &Folder) -> Value {
-    let one = |exercise: &crate::course::Exercise| json!({ "name": exercise.name, "kind": exercise.kind, "title": exercise.title, "points": exercise.points(), "standing": folder.standing(exercise) });
-    json!({ "folder": folder.path.to_string_lossy(), "exercises": folder.course.exercises.iter().map(one).collect::<Vec<_>>() })
-}
-
-pub fn hints(exercise: &str, hints: &[String], total: usize) -> String {
-    if hints.is_empty() {
-        return format!("{exercise} has no hints.\n");
-    }
-    (1..)
-        .zip(hints)
-        .map(|(number, hint)| {
-            paragraph(&format!("Hint {number} of {total} for {exercise}: {hint}"))
-        })
-        .collect()
-}
-
-pub fn proofs(proofs: &[(String, Vec<String>)]) -> String {
-    let line = |(name, objections): &(String, Vec<String>)| match &objections[..] {
-        [] => format!("{name}: the starter fails and the solution passes\n"),
-        _ => objections.iter().map(|objection| format!("{name}: error: {objection}\n")).collect(),
-    };
-    proofs.iter().map(line).collect()
 }

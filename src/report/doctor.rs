@@ -1,7 +1,9 @@
 //! The screen of `doctor`.
 
+use serde_json::{Value, json};
+
 use super::layout::{paragraph, plural, printable, table};
-use crate::cluster::{Examination, Problem};
+use crate::doctor::{Examination, Problem};
 
 pub fn doctor(found: &Examination, problems: &[Problem]) -> String {
     let Examination { machine, survey, .. } = found;
@@ -47,6 +49,12 @@ pub fn doctor(found: &Examination, problems: &[Problem]) -> String {
         text += "\nNo problems found.\n";
     }
     printable(&text)
+}
+
+pub fn doctor_json(found: &Examination, problems: &[Problem]) -> Value {
+    let mut all = json!(found);
+    all["problems"] = json!(problems);
+    all
 }
 
 fn slurm(found: &Examination) -> String {

@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 use super::findings::{diagnostics, findings_json};
 use super::layout::{count, figure, paragraph, short_count, table};
 use super::picture::{LEGEND, picture};
-use crate::kernel::Source;
-use crate::lab::{Explanation, Profile};
+use crate::explain::{Explanation, Profile};
 use crate::sim::Counters;
+use crate::user_kernel::Source;
 
 const MODEL_NOTE: &str = "This is a model, not a measurement. It assumes that everything overlaps, that every multiprocessor is busy, and that a perfect cache brings each byte from DRAM once. A real run is slower.";
 

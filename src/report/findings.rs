@@ -7,9 +7,8 @@ use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use serde_json::{Value, json};
 
 use super::layout::{count, plural, table};
-use crate::kernel::Source;
-use crate::lab::Simulation;
 use crate::sim::{Finding, FindingKind, Line};
+use crate::user_kernel::{Simulation, Source};
 
 impl Source {
     /// Whether lines of `file`, where `None` is the PTX itself, are lines of this text.

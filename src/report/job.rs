@@ -1,6 +1,7 @@
 //! A Slurm job: how its tasks stand, and its cards side by side.
 
 use maud::{DOCTYPE, html};
+use serde_json::{Value, json};
 
 use super::layout::{figure, printable, size, table};
 use super::page::{Bar, chart, head, tag};
@@ -8,7 +9,15 @@ use super::plot::plot_of_speeds;
 use crate::Precision;
 use crate::cluster::{Job, Merged, Speed, Standing};
 
-pub fn standing(standing: &Standing) -> String {
+pub fn script_json(script: &str) -> Value {
+    json!({ "script": script })
+}
+
+pub fn task_line(number: usize, label: &str, now: &Standing) -> String {
+    format!("task {number} ({label}): {}\n", standing(now))
+}
+
+fn standing(standing: &Standing) -> String {
     match standing {
         Standing::Finished { status: 0 } => "finished".to_owned(),
         Standing::Finished { .. } => "finished; a kernel is at fault".to_owned(),
@@ -23,7 +32,7 @@ pub fn unfinished(job: &Job, merged: &Merged) -> String {
     for task in
         merged.tasks.iter().filter(|task| !matches!(task.standing, Standing::Finished { .. }))
     {
-        text += &format!("task {} ({}): {}\n", task.task, task.label, standing(&task.standing));
+        text += &task_line(task.task, &task.label, &task.standing);
     }
     if merged.tasks.iter().any(|task| matches!(task.standing, Standing::Failed { .. })) {
         let rerun = job.command("rerun");

@@ -3,11 +3,14 @@
 mod check;
 mod csv;
 mod doctor;
+mod exercises;
 mod explain;
 mod findings;
 mod grades;
 mod job;
 mod layout;
+mod linalg;
+pub mod notes;
 mod page;
 mod picture;
 mod plot;
@@ -16,15 +19,20 @@ mod simulated;
 mod timed;
 
 use serde::Serialize;
+use serde_json::{Value, json};
 
-pub use self::check::{check, check_json, hints, progress, progress_json, proofs};
+pub use self::check::{check, check_json};
 pub use self::csv::to_csv;
-pub use self::doctor::doctor;
+pub use self::doctor::{doctor, doctor_json};
+pub use self::exercises::{
+    exercise, hints, hints_json, progress, progress_json, proofs, proofs_json,
+};
 pub use self::explain::{explanations, explanations_json};
 pub use self::findings::{simulation, simulation_json};
 pub use self::grades::{feedback_html, feedback_text, grades, grades_csv, grades_json, gradescope};
-pub use self::job::{cards, cards_page, cards_plot, standing, unfinished};
-pub use self::layout::{plural, printable};
+pub use self::job::{cards, cards_page, cards_plot, script_json, task_line, unfinished};
+pub use self::layout::printable;
+pub use self::linalg::{array, array_json};
 pub use self::page::lab_page;
 pub use self::plot::speed_plot;
 pub use self::results::{bench, lab, verify};
@@ -51,4 +59,13 @@ pub fn problem(label: &str, error: &Error) -> String {
         .help()
         .into_iter()
         .fold(format!("{label}: {error}\n"), |text, help| format!("{text}help: {help}\n"))
+}
+
+/// For a submission's feedback, which leaves out the help: that is about flags and tools.
+pub fn error_line(error: &Error) -> String {
+    format!("error: {error}\n")
+}
+
+pub fn error_json(error: &Error) -> Value {
+    json!({ "error": error })
 }

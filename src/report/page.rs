@@ -5,8 +5,9 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use super::layout::{count, figure, size};
 use super::plot::{Point, roofline};
 use super::results::{machine, verdict};
-use crate::lab::{Contender, Place, Profile, Results, Row};
-use crate::sim::Card;
+use crate::card::Card;
+use crate::explain::Profile;
+use crate::lab::{Contender, Place, Results, Row};
 use crate::{CpuRung, Kernel, Precision, Shape};
 
 pub fn head(title: &str) -> Markup {

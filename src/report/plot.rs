@@ -8,8 +8,8 @@ use plotters::prelude::*;
 
 use super::layout::figure;
 use crate::Shape;
+use crate::card::Card;
 use crate::lab::{Results, Row};
-use crate::sim::Card;
 
 const MEASURED: RGBColor = RGBColor(0x17, 0x65, 0xad);
 const MODEL: RGBColor = RGBColor(0x6a, 0x4f, 0xa3);

@@ -3,6 +3,7 @@
 use super::layout::{paragraph, plural, table};
 use super::{simulated, timed};
 use crate::Precision;
+use crate::device::Choice;
 use crate::lab::{Machine, Place, Results, Row};
 
 pub fn lab(results: &Results) -> String {
@@ -57,15 +58,18 @@ pub fn verdict(row: &Row) -> String {
 }
 
 fn choices(rows: &[&Row]) -> String {
-    let line =
-        |row: &&Row| Some(format!("{} chose {}.\n", row.contender, row.measured.choice.as_ref()?));
+    let line = |row: &&Row| {
+        let Choice { kernel, splits } = row.measured.choice.as_ref()?;
+        let split_k = if *splits > 1 { format!(", with split-K {splits}") } else { String::new() };
+        Some(format!("{} chose {kernel}{split_k}.\n", row.contender))
+    };
     rows.iter().filter_map(line).collect()
 }
 
 fn join(mut sections: Vec<String>, results: &Results) -> String {
     sections.extend(problems(&results.rows));
     let warnings = results.rows.iter().flat_map(|row| &row.measured.warnings);
-    sections.push(warnings.map(|warning| format!("warning: {warning}\n")).collect());
+    sections.push(warnings.map(|warning| super::notes::warning(warning)).collect());
     sections.retain(|section| !section.is_empty());
     sections.join("\n")
 }

@@ -3,8 +3,8 @@
 use super::layout::{bar_chart, figure, paragraph, size, table};
 use super::results::verdict;
 use crate::Precision;
+use crate::card::Card;
 use crate::lab::{Machine, Row, Timing};
-use crate::sim::Card;
 
 const HEADINGS: [&str; 11] = [
     "kernel",

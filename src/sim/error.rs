@@ -29,3 +29,11 @@ impl Error {
         Ok(())
     }
 }
+
+impl From<Error> for crate::error::Error {
+    fn from(error: Error) -> Self {
+        use crate::error::ErrorKind::{Unavailable, Usage};
+        let unsupported = matches!(error, Error::Unsupported { .. } | Error::Lacks(_));
+        Self::new(if unsupported { Unavailable } else { Usage }, error.to_string())
+    }
+}

@@ -1,19 +1,18 @@
 //! A PTX simulator that knows nothing of matrices.
 //!
 //! `syntax` parses the text and `lower` turns one kernel into a [`Program`]. `exec` runs that a warp
-//! at a time, while `sanitizer` and `counters` watch. Nothing here imports from the rest of the
-//! crate, so the stand-in driver in `tests/` can compile this module on its own.
+//! at a time, while `sanitizer` and `counters` watch. It imports only the crate's plain types,
+//! so that the stand-in driver in `tests/` can compile it too.
 
 mod alu;
-mod card;
 mod counters;
 mod error;
 mod exec;
 mod finding;
-mod launch;
 mod lower;
 mod memory;
 mod program;
+mod refusal;
 #[cfg(test)]
 mod sabotage;
 mod sanitizer;
@@ -26,19 +25,17 @@ mod tests;
 mod tma_tests;
 mod types;
 
-pub use card::Card;
 pub use counters::{Counters, SECTOR_BYTES};
 pub use error::Error;
 pub use exec::{Example, Options, Outcome, run};
 pub use finding::{Finding, FindingKind};
-pub use launch::{Dim3, Launch};
 pub use memory::Memory;
 pub use program::{Line, Parameter, Program};
 pub use syntax::Module;
-pub use tensor_map::{Axis, TensorMap};
 pub use types::Target;
 
-const WARP_SIZE: usize = 32;
+use crate::card::{Card, WARP_SIZE};
+use crate::launch::{Dim3, Launch};
 
 /// One register's value in every lane of a warp. Bits above the register's width mean nothing.
 type Lanes = [u64; WARP_SIZE];

@@ -1,6 +1,7 @@
 //! What `gemmlab sim` cannot ask for: tensor maps of any rank and stride, and sampled clusters.
 
 use super::*;
+use crate::tensor_map::{Axis, TensorMap};
 
 /// Each block of a pair loads the box at `corner` through one map, and stores it through the other.
 fn copy_box(rank: usize, corner: &str, bytes: u64) -> Program {

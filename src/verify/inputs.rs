@@ -6,8 +6,8 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
 use super::Case;
-use crate::kernel::MARKER;
 use crate::matrix::{Matrix, Problem};
+use crate::precision::MARKER;
 use crate::{Precision, Shape};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -25,7 +25,7 @@ impl Trial {
     const SHORT_K: usize = 64;
 
     pub fn problem(self, case: Case, precision: Precision) -> Problem {
-        self.problem_at(self.shorten(case), precision, precision.of_sums(), 0)
+        self.problem_at(self.shorten(case), precision, precision.accumulator(), 0)
     }
 
     pub fn shorten(self, mut case: Case) -> Case {

@@ -4,8 +4,8 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::{Rng, RngExt, SeedableRng};
 
 use super::inputs::Trial;
-use crate::kernel::is_marker;
 use crate::matrix::{Matrix, Problem};
+use crate::precision::is_marker;
 use crate::{Error, ErrorKind, Precision, Result, Shape};
 
 /// Up to this many FLOPs every element gets a reference. Above, that would take minutes.
@@ -120,11 +120,11 @@ impl Judge<'_> {
         // k + 2 roundings, each of up to two units, because tensor cores truncate.
         let roundings = if self.trial == Trial::Integers { 0 } else { a.cols + 2 };
         let size = alpha.abs() * sum.magnitude + kept.abs();
-        let mut bound = 2.0 * roundings as f64 * precision.of_sums().unit_roundoff() * size;
+        let mut bound = 2.0 * roundings as f64 * precision.accumulator().unit_roundoff() * size;
         if self.trial != Trial::Integers {
             bound += precision.product_error() * alpha.abs() * sum.magnitude;
         }
-        if output.bytes() < precision.of_sums().bytes() {
+        if output.bytes() < precision.accumulator().bytes() {
             bound += 2.0 * output.unit_roundoff() * size.max(SMALLEST_NORMAL_F16);
         }
 

@@ -12,10 +12,7 @@ const RESULTS: [&str; 3] = ["results.json", "results.csv", "report.html"];
 
 /// Says each change, and passes on a lone task's log.
 pub fn follow(job: &Job) -> Result<Vec<Standing>> {
-    let collect = job.command("collect");
-    output::note(&format!(
-        "Following the job. Ctrl-C leaves it running; come back with `{collect}`.\n"
-    ));
+    output::note(&report::notes::following(&job.command("collect")));
     let (mut before, mut shown) = (Vec::new(), 0);
     job.follow(&mut |standings| {
         if job.plan.work == Work::Single {
@@ -25,12 +22,7 @@ pub fn follow(job: &Job) -> Result<Vec<Standing>> {
         }
         for (index, (task, now)) in job.plan.tasks.iter().zip(standings).enumerate() {
             if before.get(index) != Some(now) {
-                output::note(&format!(
-                    "task {} ({}): {}\n",
-                    index + 1,
-                    task.label,
-                    report::standing(now)
-                ));
+                output::note(&report::task_line(index + 1, &task.label, now));
             }
         }
         before = standings.to_vec();
@@ -46,7 +38,7 @@ pub fn collect(job: &Job, standings: Vec<Standing>, json: bool) -> Result<Verdic
         Work::Measure if !merged.speeds().is_empty() => {
             let in_folder = RESULTS.map(|name| job.folder.join(name));
             in_folder.iter().chain(&job.plan.copies).try_for_each(|path| save(&merged, path))?;
-            output::note(&format!("{} are in {}.\n", RESULTS.join(", "), job.folder.display()));
+            output::note(&report::notes::files_saved(&RESULTS, &job.folder));
             report::cards(&merged.speeds())
         }
         Work::Grade | Work::Measure => String::new(),
@@ -71,7 +63,7 @@ fn save(merged: &Merged, path: &Path) -> Result<()> {
         _ => Some(report::cards_page(merged)),
     };
     if text.is_none() {
-        output::note(&format!("Nothing was timed, so {} is not drawn.\n", path.display()));
+        output::note(&report::notes::nothing_to_plot(path));
     }
     text.map_or(Ok(()), |text| destination.write(text.as_bytes()))
 }

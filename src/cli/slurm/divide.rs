@@ -5,11 +5,10 @@ use std::path::PathBuf;
 use clap::parser::ValueSource;
 use clap::{ArgMatches, CommandFactory, FromArgMatches};
 
+use crate::cli::options::DeviceChoice;
 use crate::cli::{Cli, grade};
 use crate::cluster::{ANY_GRES, Site, Task, Work};
-use crate::files::Destination;
-use crate::kernel::read_text;
-use crate::lab::DeviceChoice;
+use crate::files::{Destination, read_text};
 use crate::{Contender, Error, ErrorKind, Result};
 
 /// The flags that name a file, with what it may end in. In a sweep it gets the merged results.

@@ -2,15 +2,15 @@
 
 mod collect;
 mod divide;
+mod site;
 
 use std::path::PathBuf;
 
-use serde_json::json;
-
 use self::collect::{collect, follow};
 use self::divide::Divided;
+use self::site::SiteArgs;
 use super::{Verdict, output};
-use crate::cluster::{Job, Plan, Site, Work, script};
+use crate::cluster::{Job, Plan, Work, script};
 use crate::{Result, report};
 
 #[derive(clap::Args)]
@@ -18,11 +18,8 @@ use crate::{Result, report};
   gemmlab slurm --partition gpu --submit lab --report lab.html
   gemmlab slurm --site quest --account NAME --gpu-type a100,h100 --submit bench --sizes 1024,4096")]
 pub struct Args {
-    /// A file of these settings, or class or quest. Flags override it
-    #[arg(long = "site", value_name = "FILE|NAME", env = "GEMMLAB_SITE")]
-    site_file: Option<PathBuf>,
     #[command(flatten)]
-    site: Site,
+    site: SiteArgs,
     /// Submit the script, follow it and collect its results. Without this, it is printed
     #[arg(long)]
     submit: bool,
@@ -79,8 +76,7 @@ pub fn run(args: &Args, json: bool) -> Result<Verdict> {
 }
 
 fn start(args: &Args, words: &[String], json: bool) -> Result<Verdict> {
-    let file = args.site_file.as_deref().map(Site::named).transpose()?;
-    let site = args.site.clone().over(file.unwrap_or_default());
+    let site = args.site.clone().into_site()?;
     let divided = Divided::new(words, site, args.parts.into(), json && args.submit)?;
     let Divided { site, work, tasks, gather, copies, json: inner_json } = divided;
 
@@ -95,6 +91,6 @@ fn start(args: &Args, words: &[String], json: bool) -> Result<Verdict> {
         }
         text
     };
-    output::print(&if json { report::to_json(&json!({ "script": text })) } else { text })?;
+    output::print(&if json { report::to_json(&report::script_json(&text)) } else { text })?;
     Ok(None)
 }

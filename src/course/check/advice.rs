@@ -2,10 +2,11 @@
 
 use super::runner::Runner;
 use super::{CheckFlags, Failure};
-use crate::kernel::MARKER;
-use crate::lab::{Convention, GridX, Role, Signature};
+use crate::launch::Dim3;
 use crate::matrix::Matrix;
-use crate::sim::{Dim3, FindingKind};
+use crate::precision::MARKER;
+use crate::sim::FindingKind;
+use crate::user_kernel::{Convention, GridX, Role, Signature};
 use crate::verify::{Case, Trial};
 use crate::{Result, Shape};
 
@@ -62,7 +63,7 @@ impl Runner<'_> {
     }
 
     fn other_ways_to_call(&self, flags: &CheckFlags) -> Vec<(String, Signature)> {
-        let (mut ways, given) = (Vec::new(), &flags.convention);
+        let (mut ways, given) = (Vec::new(), flags.convention());
         if self.signature.under_contract {
             return ways;
         }

@@ -3,9 +3,9 @@
 use serde::Serialize;
 
 use super::runner::{Run, Runner};
-use crate::kernel::is_marker;
-use crate::lab::Role;
 use crate::matrix::{Matrix, Problem};
+use crate::precision::is_marker;
+use crate::user_kernel::Role;
 use crate::verify::{Trial, right_elements};
 use crate::{Result, Shape};
 

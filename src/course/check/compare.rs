@@ -4,10 +4,12 @@ use rayon::prelude::*;
 
 use super::runner::Runner;
 use super::{CheckFlags, Tried};
+use crate::card::Card;
 use crate::device::Code;
-use crate::kernel::{Opened, Subject};
-use crate::lab::{Contender, Session, Task, Timing, profile_rung};
-use crate::sim::{Card, Counters};
+use crate::explain::profile_rung;
+use crate::lab::{Contender, Session, Task, Timing};
+use crate::sim::Counters;
+use crate::user_kernel::{Opened, Subject};
 use crate::verify::{Case, Trial};
 use crate::{Error, ErrorKind, Kernel, Result, Shape, ladder};
 
@@ -87,9 +89,9 @@ impl Tried {
         let card = Card::like(gpu.sm);
         let shape = self.runner(card).admit(Case::plain(Shape::cube(size)?)).shape;
 
-        let own = self
-            .code_for(flags, card)
-            .and_then(|code| session.time_foreign(code, self.signature.clone(), shape, ITERATIONS));
+        let own = self.code_for(flags, card).and_then(|code| {
+            session.time_user_kernel(code, self.signature.clone(), shape, ITERATIONS)
+        });
         let peers = [Contender::Kernel(rung), Contender::Cublas(self.signature.input)];
         let results = session.run(
             &peers.map(|peer| (peer, Task::Measure { shape, iterations: ITERATIONS })),

@@ -14,29 +14,15 @@ use serde::{Deserialize, Serialize};
 use self::cause::Cause;
 pub use self::compare::{Comparison, Timings};
 use self::runner::{Run, Runner};
-use crate::kernel::{Opened, Source, Subject};
-use crate::lab::{Convention, Signature};
-use crate::sim::{Card, Counters, Finding, FindingKind};
+use super::CheckFlags;
+use crate::card::Card;
+use crate::sim::{Counters, Finding, FindingKind};
+use crate::user_kernel::{Opened, Signature, Source, Subject};
 use crate::verify::{Case, Trial};
 use crate::{Result, Shape};
 
 /// More than this would bury the first, which is the one to fix.
 const MAX_FAILURES: usize = 6;
-
-#[derive(Debug, Clone, Default, PartialEq, clap::Parser)]
-pub struct CheckFlags {
-    /// Which kernel, if the file has several; 'name<32>' picks or instantiates a template
-    #[arg(long, value_name = "NAME")]
-    pub kernel: Option<String>,
-    #[command(flatten)]
-    pub convention: Convention,
-    /// Try only sizes that are multiples of N
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=256))]
-    pub multiple_of: Option<u32>,
-    /// The kernel adds its product to C
-    #[arg(long)]
-    pub accumulate: bool,
-}
 
 /// What an exercise asks beyond a right product.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -105,7 +91,7 @@ pub fn check(
     };
     subject.learn_parameter_types(&card)?;
     let signature =
-        Signature { accumulates: flags.accumulate, ..flags.convention.signature(&subject)? };
+        Signature { accumulates: flags.accumulate, ..flags.convention().signature(&subject)? };
     let multiple_of = flags.multiple_of.unwrap_or(1) as usize;
     let runner = Runner { subject: &subject, signature: signature.clone(), multiple_of, card };
 

@@ -1,9 +1,10 @@
 //! One run of the kernel in the simulator, and what was wrong with it.
 
-use crate::kernel::{MARKER, Subject};
-use crate::lab::{Bound, Role, Signature};
+use crate::card::Card;
 use crate::matrix::{Matrix, Problem};
-use crate::sim::{Card, Counters, Finding, FindingKind, Line, Options};
+use crate::precision::MARKER;
+use crate::sim::{Counters, Finding, FindingKind, Line, Options};
+use crate::user_kernel::{Bound, Role, Signature, Subject};
 use crate::verify::{Case, Trial, judge, right_elements};
 use crate::{Result, Shape};
 
@@ -151,7 +152,7 @@ impl Run {
             (self.case.shape, right_elements(&self.problem, self.trial, &self.result));
         let symbol = |(row, col): (usize, usize)| match right[row][col] {
             true => '.',
-            false if crate::kernel::is_marker(self.at(row, col)) => '?',
+            false if crate::precision::is_marker(self.at(row, col)) => '?',
             false => 'x',
         };
         let patches = |size: usize, most: usize| {

@@ -29,7 +29,8 @@ use self::errors::Explain;
 use self::gate::Gate;
 use self::module::Function;
 use super::{Code, Device, GPU_INDEX, GpuInfo};
-use crate::sim::{Launch, TensorMap};
+use crate::launch::Launch;
+use crate::tensor_map::TensorMap;
 use crate::{Error, ErrorKind, Precision, Result, Shape};
 
 /// The first GPU that `CUDA_VISIBLE_DEVICES` leaves visible, or the one of them, counting from 0, that

@@ -2,7 +2,7 @@
 
 use super::{driver, errors};
 use crate::Result;
-use crate::sim::{Axis, TensorMap};
+use crate::tensor_map::{Axis, TensorMap};
 
 // From cuda.h.
 const NO_INTERLEAVE: u32 = 0;

@@ -8,8 +8,9 @@ use rand::{RngExt, SeedableRng};
 use rayon::prelude::*;
 
 use super::*;
+use crate::card::Card;
 use crate::kernel::{self, Kernel, Variant, builds};
-use crate::sim::{self, Card, Counters, Memory, Module, Options, Program};
+use crate::sim::{self, Counters, Memory, Module, Options, Program};
 use crate::verify::{Case, Trial, awkward_cases, odd_cluster_case, verify};
 use crate::{CpuRung, ErrorKind, Precision, Shape, ladder};
 
@@ -30,11 +31,11 @@ fn describe(rung: &Kernel, variant: &Variant) -> String {
     format!("{} for {target} from nvcc {}", rung.name(), variant.nvcc)
 }
 
-fn check(card: Card, rung: &Kernel, variant: &Variant, slices: u32, cases: &[Case]) {
+fn check(card: Card, rung: &Kernel, variant: &Variant, splits: u32, cases: &[Case]) {
     let simulator = Simulator::new(card);
     let launcher = Launcher::from(LoadedKernel::load_variant(&simulator, rung, variant).unwrap());
     for &case in cases {
-        verify(case, rung.precision(), |problem| (&launcher, slices).multiply(&simulator, problem))
+        verify(case, rung.precision(), |problem| (&launcher, splits).multiply(&simulator, problem))
             .unwrap_or_else(|error| {
                 panic!("{} on {}: {error}", describe(rung, variant), card.name)
             });
@@ -47,14 +48,14 @@ fn is_twin(rung: &Kernel, variant: &Variant) -> bool {
 }
 
 /// Fresh PTX only: the snapshot beside it is tested when the crate is built with no nvcc.
-fn check_all(twins: bool, slices: u32, cases: &[Case]) {
+fn check_all(twins: bool, splits: u32, cases: &[Case]) {
     variants()
         .into_par_iter()
         .with_max_len(1)
         .filter(|(rung, variant)| is_twin(rung, variant) == twins)
         .filter(|(rung, variant)| variant.nvcc == rung.variants[0].nvcc)
-        .filter(|(rung, _)| slices == 1 || rung.tiling().unwrap().slice_unit > 0)
-        .for_each(|(rung, variant)| check(TINY_H100, rung, variant, slices, cases));
+        .filter(|(rung, _)| splits == 1 || rung.tiling().unwrap().slice_unit > 0)
+        .for_each(|(rung, variant)| check(TINY_H100, rung, variant, splits, cases));
 }
 
 fn fixed_cases() -> Vec<Case> {
@@ -188,7 +189,7 @@ fn offsets_past_32_bits_reach_the_right_rows() {
         let call = Call {
             shape: problem.shape(),
             precision: rung.precision(),
-            finish: None,
+            epilogue: None,
             alpha: 1.0,
             beta: 0.0,
             a,

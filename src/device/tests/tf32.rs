@@ -3,9 +3,9 @@
 use super::*;
 use crate::matrix::Problem;
 
-fn product(card: Card, name: &str, slices: u32, problem: &Problem) -> Vec<f64> {
+fn product(card: Card, name: &str, splits: u32, problem: &Problem) -> Vec<f64> {
     let (simulator, kernel) = (Simulator::new(card), builds().find(|kernel| kernel.name() == name));
-    (&Launcher::load(&simulator, kernel.unwrap()).unwrap(), slices)
+    (&Launcher::load(&simulator, kernel.unwrap()).unwrap(), splits)
         .multiply(&simulator, problem)
         .unwrap()
 }
@@ -23,14 +23,14 @@ fn relative_error(problem: &Problem, result: &[f64]) -> f64 {
     f64::sqrt(error / size)
 }
 
-fn compare_errors(k: usize, trial: Trial, slices: u32, cards: &[Card]) {
+fn compare_errors(k: usize, trial: Trial, splits: u32, cards: &[Card]) {
     let case = Case::plain(Shape::new(16, 16, k).unwrap());
     let problem = trial.problem_at(case, Precision::F32, Precision::F32, 0);
-    let error = |card, name| relative_error(&problem, &product(card, name, slices, &problem));
+    let error = |card, name| relative_error(&problem, &product(card, name, splits, &problem));
     let simt = error(Card::H100, "tuned_simt_small");
     for &card in cards {
         let split = error(card, "tuned_tf32_3xtf32_small");
-        println!("{trial}, {slices} slices: {simt:.1e} in f32, {split:.1e} on the {}", card.name);
+        println!("{trial}, {splits} splits: {simt:.1e} in f32, {split:.1e} on the {}", card.name);
         assert!(split <= 2.0 * simt);
     }
 }
@@ -45,8 +45,8 @@ fn the_error_of_3xtf32_is_at_most_twice_that_of_f32() {
 #[ignore = "needs a minute"]
 fn the_error_of_3xtf32_holds_at_a_long_k_for_other_inputs_splits_and_cards() {
     let trials = [(Trial::Random, 1), (Trial::Random, 132), (Trial::ShortSums, 132)];
-    trials.into_par_iter().for_each(|(trial, slices)| {
-        compare_errors(100_000, trial, slices, &[Card::A100, Card::H100])
+    trials.into_par_iter().for_each(|(trial, splits)| {
+        compare_errors(100_000, trial, splits, &[Card::A100, Card::H100])
     });
 }
 

@@ -8,7 +8,8 @@ use crate::sim::finding::FindingKind;
 use crate::sim::lanes_of;
 use crate::sim::program::BulkCopy;
 use crate::sim::sanitizer::{Kind, Stamp, Value};
-use crate::sim::tensor_map::{TensorMap, swizzled};
+use crate::sim::tensor_map::swizzled;
+use crate::tensor_map::TensorMap;
 
 /// TMA moves this many bytes at a time.
 pub const PIECE: usize = 16;

@@ -1,11 +1,11 @@
 //! Reads a whole program to learn how much the sanitizer must watch.
 
-use crate::sim::TensorMap;
 use crate::sim::alu::MAX_SOURCES;
 use crate::sim::memory::{PARAMETER_SLOT, slot_of, start_of};
 use crate::sim::program::{
     Access, Collective, Habits, Instruction, Op, Ordering, Preset, Reg, Register, Space,
 };
+use crate::tensor_map::TensorMap;
 
 /// Facts about registers flow along the program this many times before the search gives up.
 const MAX_PASSES: usize = 16;

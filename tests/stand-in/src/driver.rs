@@ -3,8 +3,10 @@
 use std::ffi::{CStr, c_char, c_void};
 use std::slice;
 
-use crate::sim::{self, Axis, Dim3, FindingKind, Launch, Module, Options, Program, TensorMap};
+use crate::launch::{Dim3, Launch};
+use crate::sim::{self, FindingKind, Module, Options, Program};
 use crate::state::*;
+use crate::tensor_map::{Axis, TensorMap};
 
 const OUT_OF_MEMORY: u32 = 2;
 const INVALID_PTX: u32 = 218;

@@ -22,6 +22,17 @@
 
 mod cublas;
 mod driver;
+mod state;
+
+// The simulator, and the plain types that it imports.
+#[path = "../../../src/card.rs"]
+pub mod card;
+#[path = "../../../src/error.rs"]
+#[allow(dead_code)]
+pub mod error;
+#[path = "../../../src/launch.rs"]
+pub mod launch;
 #[path = "../../../src/sim/mod.rs"]
 pub mod sim;
-mod state;
+#[path = "../../../src/tensor_map.rs"]
+pub mod tensor_map;

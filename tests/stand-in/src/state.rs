@@ -9,7 +9,8 @@ use std::str::FromStr;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{LazyLock, Mutex};
 
-use crate::sim::{Card, Memory, Program};
+use crate::card::Card;
+use crate::sim::{Memory, Program};
 
 pub const INVALID_VALUE: u32 = 1;
 const NOT_INITIALIZED: u32 = 3;

@@ -5,7 +5,6 @@ use std::path::Path;
 use serde::Serialize;
 
 use super::Examination;
-use super::script::quoted;
 use crate::kernel::nvcc::HOW_TO_GET;
 
 /// By major release of CUDA, from `crt/host_config.h` of 12.2 and 13.0.
@@ -161,13 +160,15 @@ impl Examination {
 
 fn put_on_path(nvcc: &Path) -> String {
     let folder = nvcc.parent().unwrap_or(nvcc).to_string_lossy();
-    format!("run `export PATH={}:\"$PATH\"`", quoted(&folder))
+    let quoted = shlex::try_quote(&folder).expect("a path has no NUL");
+    format!("run `export PATH={quoted}:\"$PATH\"`")
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::lab::{Machine, Survey};
+    use crate::doctor::Survey;
+    use crate::lab::Machine;
 
     #[test]
     fn a_mac_is_sent_to_colab_and_not_to_install_nvcc() {

@@ -3,9 +3,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Machine;
 use crate::device::GpuInfo;
-use crate::{Error, Kernel, ladder};
+use crate::lab::Machine;
+use crate::{Error, Kernel, ladder, worker};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Survey {
@@ -35,11 +35,17 @@ fn rungs(why_not: impl Fn(&'static Kernel) -> Option<Error>) -> Vec<Rung> {
     ladder().map(|rung| Rung { name: rung.name().to_owned(), not_on_gpu: why_not(rung) }).collect()
 }
 
+/// The body of the worker that [`Survey::take`] starts.
+pub fn serve() {
+    #[cfg(feature = "cuda")]
+    worker::reply_once(Survey::in_this_process());
+}
+
 impl Survey {
     /// Also gives `machine` its GPU, or the reason why it has none.
     pub fn take(machine: &mut Machine) -> Self {
         let (mut survey, gpu) =
-            super::supervisor::survey().unwrap_or_else(|error| (Self::default(), Err(error)));
+            worker::run_once(&["--survey"]).unwrap_or_else(|error| (Self::default(), Err(error)));
         match gpu {
             Ok(gpu) => machine.gpu = Some(gpu),
             Err(error) => {
@@ -51,7 +57,7 @@ impl Survey {
     }
 
     #[cfg(feature = "cuda")]
-    pub(super) fn in_this_process() -> (Self, crate::Result<GpuInfo>) {
+    fn in_this_process() -> (Self, crate::Result<GpuInfo>) {
         use crate::device::{Gpu, Launcher, find_cublas};
 
         let mut survey =

@@ -1,10 +1,10 @@
 //! Runs any kernel once in the simulator.
 
-use super::arguments::{Argument, Bound};
+use super::{Argument, Bound, Opened, Source, Subject};
 use crate::Result;
-use crate::kernel::{Opened, Source, Subject};
+use crate::launch::Launch;
 use crate::npy::Layout;
-use crate::sim::{self, Finding, FindingKind, Launch, Options, Outcome};
+use crate::sim::{self, Finding, FindingKind, Options, Outcome};
 
 /// Two runs may add floats in different orders. They differ when an element moves by this share of
 /// the largest one.

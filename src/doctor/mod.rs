@@ -1,13 +1,19 @@
 //! What this machine has: the facts that `problems.rs` draws conclusions from.
 
+mod problems;
+mod survey;
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use serde::Serialize;
 
+pub use self::problems::Problem;
+use self::survey::Survey;
+pub use self::survey::serve;
 use crate::kernel::nvcc::{Nvcc, on_path, output_of};
-use crate::lab::{Machine, Survey};
+use crate::lab::Machine;
 
 /// Those that change what gemmlab finds. No others go into a bug report.
 const VARIABLES: [&str; 14] = [

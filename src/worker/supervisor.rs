@@ -6,30 +6,29 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 use std::{env, thread};
 
-use super::Survey;
-use super::protocol::{PREFIX, Reply, Request};
-use super::results::Measured;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::protocol::{PREFIX, Reply};
+use super::{COMMAND, GRACE};
 use crate::device::GpuInfo;
 use crate::{Error, ErrorKind, Result};
 
-/// The hidden subcommand that runs the worker.
-pub const WORKER_COMMAND: &str = "gpu-worker";
-/// How long a worker gets to leave by itself. Profilers write their reports then.
-pub const GRACE: Duration = Duration::from_secs(10);
 /// A driver that has been idle can take many seconds to wake.
 const START_TIMEOUT: Duration = Duration::from_secs(120);
 
+/// `T` is the result of a request.
 #[derive(Default)]
-pub struct Supervisor {
-    worker: Option<Process>,
+pub struct Supervisor<T> {
+    worker: Option<Process<T>>,
 }
 
-struct Process {
+struct Process<T> {
     child: Child,
-    replies: Receiver<Reply>,
+    replies: Receiver<Reply<T>>,
 }
 
-impl Supervisor {
+impl<T: DeserializeOwned + Send + 'static> Supervisor<T> {
     pub fn open(&mut self) -> Result<GpuInfo> {
         let mut process = Process::start(&[])?;
         match process.next_reply(START_TIMEOUT) {
@@ -43,7 +42,7 @@ impl Supervisor {
     }
 
     /// `timeout` applies to each launch, not to the whole request.
-    pub fn ask(&mut self, request: &Request, timeout: Duration) -> Result<Measured> {
+    pub fn ask(&mut self, request: &impl Serialize, timeout: Duration) -> Result<T> {
         if self.worker.is_none() {
             self.open()?;
         }
@@ -58,10 +57,11 @@ impl Supervisor {
     }
 }
 
-pub fn survey() -> Result<(Survey, Result<GpuInfo>)> {
-    // The first time, the driver compiles every rung.
-    match Process::start(&["--survey"])?.next_reply(2 * START_TIMEOUT) {
-        Ok(Reply::Surveyed(found)) => Ok(*found),
+/// Starts a worker with these flags, and waits for its one reply.
+pub fn run_once<T: DeserializeOwned + Send + 'static>(flags: &[&str]) -> Result<T> {
+    // The first time that it loads the rungs, the driver has to compile them all.
+    match Process::start(flags)?.next_reply(2 * START_TIMEOUT) {
+        Ok(Reply::Done(result)) => Ok(result),
         _ => Err(driver_failed()),
     }
 }
@@ -71,7 +71,7 @@ fn driver_failed() -> Error {
         .with_help("see what `nvidia-smi` says")
 }
 
-impl Process {
+impl<T: DeserializeOwned + Send + 'static> Process<T> {
     fn start(flags: &[&str]) -> Result<Self> {
         if cfg!(not(feature = "cuda")) {
             let message = "this gemmlab was built without its `cuda` feature";
@@ -84,7 +84,7 @@ impl Process {
 
     fn spawn(flags: &[&str]) -> io::Result<Self> {
         let mut child = Command::new(env::current_exe()?)
-            .arg(WORKER_COMMAND)
+            .arg(COMMAND)
             .args(flags)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -105,20 +105,20 @@ impl Process {
         Ok(Self { child, replies })
     }
 
-    fn ask(&mut self, request: &Request, timeout: Duration) -> Result<Measured> {
+    fn ask(&mut self, request: &impl Serialize, timeout: Duration) -> Result<T> {
         let line = serde_json::to_string(request).expect("a request is plain data");
         // If the worker has died, `next_reply` will say how.
         writeln!(self.child.stdin.as_mut().expect("it is piped"), "{line}").ok();
         loop {
             match self.next_reply(timeout)? {
-                Reply::Opened(_) | Reply::Surveyed(_) | Reply::StillAlive => {}
-                Reply::Done(measured) => return Ok(*measured),
+                Reply::Opened(_) | Reply::StillAlive => {}
+                Reply::Done(result) => return Ok(result),
                 Reply::Failed(error) => return Err(error),
             }
         }
     }
 
-    fn next_reply(&mut self, timeout: Duration) -> Result<Reply> {
+    fn next_reply(&mut self, timeout: Duration) -> Result<Reply<T>> {
         self.replies.recv_timeout(timeout).map_err(|why| match why {
             RecvTimeoutError::Timeout => {
                 self.child.kill().ok();
@@ -133,7 +133,7 @@ impl Process {
     }
 }
 
-impl Drop for Process {
+impl<T> Drop for Process<T> {
     fn drop(&mut self) {
         drop(self.child.stdin.take());
         while self.replies.recv_timeout(GRACE).is_ok() {}

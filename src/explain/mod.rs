@@ -1,13 +1,14 @@
 //! A kernel's traffic by line, and what would limit it on a card.
 
+mod model;
+
 use std::collections::BTreeMap;
 
-use super::arguments::{Argument, Bound};
-use super::convention::Convention;
-use super::model::{self, Limit, Occupancy};
-use super::signature::Array;
-use crate::kernel::{Opened, Source, Subject};
-use crate::sim::{Card, Counters, Example, Finding, Launch, Line, Options, SECTOR_BYTES};
+use self::model::{Limit, Occupancy};
+use crate::card::Card;
+use crate::launch::Launch;
+use crate::sim::{Counters, Example, Finding, Line, Options, SECTOR_BYTES};
+use crate::user_kernel::{Argument, Array, Bound, Convention, Opened, Source, Subject};
 use crate::verify::Case;
 use crate::{Error, ErrorKind, Kernel, Result, Shape, ladder};
 

@@ -3,7 +3,9 @@
 
 use serde::Serialize;
 
-use crate::sim::{Card, Counters, Launch, SECTOR_BYTES};
+use crate::card::Card;
+use crate::launch::Launch;
+use crate::sim::{Counters, SECTOR_BYTES};
 
 const WARP_SIZE: u64 = 32;
 const WAVEFRONT_BYTES: u64 = 128;

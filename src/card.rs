@@ -1,6 +1,6 @@
-//! The GPUs that the simulator can stand in for. docs/explain.md gives the source of each figure.
+//! The GPUs that gemmlab knows: their limits and peak rates. docs/explain.md gives the source of each figure.
 
-use super::WARP_SIZE;
+pub const WARP_SIZE: usize = 32;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Card {

@@ -1,37 +1,22 @@
 //! Works out how to call a matrix-multiply kernel that is written as textbooks write them.
 
-use super::signature::{GridX, Role, Signature};
-use crate::kernel::Subject;
-use crate::sim::{Dim3, Parameter, TensorMap};
+use super::{GridX, Role, Signature, Subject};
+use crate::launch::Dim3;
+use crate::sim::Parameter;
+use crate::tensor_map::TensorMap;
 use crate::{Error, ErrorKind, Precision, Result, Tiling};
 
-/// Flags for a file that does not declare its launch as the rungs do.
-#[derive(Debug, Clone, Default, PartialEq, clap::Args)]
+/// What the user has said about a kernel that does not declare its launch. The rest is guessed.
+#[derive(Debug, Clone, Default)]
 pub struct Convention {
-    /// Threads in a block [default: 16x16]
-    #[arg(long, value_name = "X[xY]")]
     pub block: Option<Dim3>,
-    /// The part of C that a block computes [default: an element for each thread]
-    #[arg(long, value_name = "ROWSxCOLS")]
+    /// The rows and columns of C that a block computes.
     pub tile: Option<Dim3>,
-    /// What the grid's x runs over; flat makes the grid 1-D [default: cols]
-    #[arg(long, value_enum)]
     pub grid_x: Option<GridX>,
-    /// Dynamic shared memory for each block [default: 0]
-    #[arg(long, value_name = "BYTES")]
+    /// Dynamic shared memory, in bytes.
     pub shared: Option<u32>,
-    /// What each parameter is. at and bt are A and B stored transposed, and bias is a row to add to
-    /// each row of C [default: pointers are a,b,c; floats alpha,beta; integers n, or m,n,k then lda,ldb,ldc]
-    #[arg(
-        long,
-        value_enum,
-        value_delimiter = ',',
-        ignore_case = true,
-        hide_possible_values = true
-    )]
     pub args: Vec<Role>,
-    /// The type of A and B, for bare PTX [default: f32]
-    #[arg(long = "type", value_enum, hide_possible_values = true, value_name = "f32|f64|f16|bf16")]
+    /// The type of A and B.
     pub input: Option<Precision>,
 }
 
@@ -98,7 +83,7 @@ impl Convention {
                 .map(|(&role, parameter)| (role, parameter.bytes))
                 .collect(),
             input,
-            output: element(&[Role::C])?.flatten().unwrap_or(input.of_sums()),
+            output: element(&[Role::C])?.flatten().unwrap_or(input.accumulator()),
             tiling,
             grid_x: self.grid_x.unwrap_or(GridX::Cols),
             flat_over_elements: self.tile.is_none(),

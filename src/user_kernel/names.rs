@@ -1,5 +1,6 @@
 //! Kernels by the names that their authors gave them.
 
+use crate::kernel::PROBE;
 use crate::{Error, ErrorKind, Result};
 
 #[derive(Debug, Clone)]
@@ -82,9 +83,6 @@ impl Name {
         Err(Error::new(ErrorKind::Usage, message).with_help(help))
     }
 }
-
-/// A template whose instance for a kernel's type has that type in its name.
-pub const PROBE: &str = "gemmlab_probe";
 
 /// The parameter types that an instance of [`PROBE`] spells out.
 pub fn probed_types(symbol: &str) -> Option<Vec<String>> {

@@ -42,7 +42,7 @@ impl Precision {
     }
 
     /// The type of the sums, and of C, alpha and beta.
-    pub(crate) fn of_sums(self) -> Self {
+    pub(crate) fn accumulator(self) -> Self {
         if self == Self::F64 { self } else { Self::F32 }
     }
 

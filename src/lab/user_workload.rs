@@ -1,14 +1,14 @@
 //! Verifies a user's own kernel on the GPU, so that it may be timed.
 
 use super::Workload;
-use super::signature::{Role, Signature};
 use crate::device::{Code, Device, Gpu};
+use crate::user_kernel::{Role, Signature};
 use crate::verify::{Case, Trial, judge};
 use crate::{Result, Shape};
 
 impl<'a> Workload<'a> {
     /// `still_alive` is called between launches.
-    pub(super) fn of_foreign(
+    pub(super) fn of_user_kernel(
         gpu: &'a Gpu,
         code: &Code,
         signature: &Signature,

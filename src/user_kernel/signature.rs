@@ -2,16 +2,16 @@
 
 use std::fmt;
 
-use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
-use crate::kernel::MARKER;
+use crate::launch::{Dim3, Launch};
 use crate::matrix::{Matrix, Problem};
-use crate::sim::{Dim3, Launch, TensorMap};
+use crate::precision::MARKER;
+use crate::tensor_map::TensorMap;
 use crate::verify::{Case, Trial};
 use crate::{Precision, Result, Shape, Tiling};
 
-#[derive(Debug, Clone, Copy, PartialEq, ValueEnum, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum GridX {
     Cols,
@@ -19,7 +19,7 @@ pub enum GridX {
     Flat,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, ValueEnum, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
     M,
@@ -37,7 +37,6 @@ pub enum Role {
     Bt,
     Bias,
     /// The tensor map of C, for a kernel that declares one.
-    #[value(skip)]
     #[serde(rename = "c_map")]
     CMap,
 }

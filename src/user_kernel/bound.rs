@@ -1,103 +1,14 @@
-//! A kernel's arguments, as `--arg` spells them.
+//! A kernel's arguments, bound to the simulator's memory.
 
-use std::path::{Path, PathBuf};
-use std::str::FromStr;
+use std::path::Path;
 
-use super::map_argument::{MapArgument, sizes_in};
+use super::Argument;
 use super::signature::{Array, Role, Signature};
-use crate::npy::{self, Element, Layout};
-use crate::sim::{Memory, Parameter, TensorMap};
+use crate::npy::{self, Layout};
+use crate::sim::{Memory, Parameter};
+use crate::tensor_map::TensorMap;
 use crate::verify::Case;
 use crate::{Error, ErrorKind, Result};
-
-const MAX_DIMENSIONS: usize = 32;
-
-#[derive(Debug, Clone)]
-pub enum Argument {
-    Scalar {
-        element: Element,
-        bytes: Vec<u8>,
-    },
-    In(PathBuf),
-    Out(PathBuf, Layout),
-    InOut(PathBuf, PathBuf),
-    /// A tensor map of what `array` passes.
-    Map {
-        array: Box<Self>,
-        map: MapArgument,
-        /// Whether the map lies in global memory, and the kernel takes its address.
-        by_pointer: bool,
-    },
-}
-
-impl FromStr for Argument {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let element = |name| {
-            Element::named(name).ok_or_else(|| match name {
-                "bf16" => "a .npy file cannot hold bf16, so pass its bits as u16".to_owned(),
-                _ => format!("`{name}` is not one of the types {}", Element::NAMES),
-            })
-        };
-        let (kind, rest) = text
-            .split_once(':')
-            .ok_or("expected TYPE:VALUE, in:FILE, out:FILE:TYPE:SHAPE, inout:FILE:FILE or map:FILE:BOX:SWIZZLE")?;
-        match kind {
-            "in" => Ok(Self::In(rest.into())),
-            // A path may have colons of its own.
-            "inout" => {
-                let colon = rest
-                    .find(".npy:")
-                    .map(|at| at + 4)
-                    .or_else(|| rest.find(':'))
-                    .ok_or("expected inout:FIRST.npy:SAVED.npy")?;
-                Ok(Self::InOut(rest[..colon].into(), rest[colon + 1..].into()))
-            }
-            "map" | "mapptr" => {
-                let (array, map) = MapArgument::parse(rest)?;
-                let array = match array.split_once(':') {
-                    Some(("out" | "inout", _)) => array.parse()?,
-                    _ => Self::In(array.into()),
-                };
-                Ok(Self::Map { array: Box::new(array), map, by_pointer: kind == "mapptr" })
-            }
-            "out" => {
-                let [shape, ty, path] = rest.rsplitn(3, ':').collect::<Vec<_>>()[..] else {
-                    return Err("expected out:FILE:TYPE:SHAPE, as in out:c.npy:f32:64x64".into());
-                };
-                let shape = sizes_in(shape)
-                    .filter(|sizes| sizes.len() <= MAX_DIMENSIONS)
-                    .ok_or_else(|| format!("`{shape}` is not a shape such as 1000 or 64x64"))?;
-                Ok(Self::Out(path.into(), Layout { element: element(ty)?, shape }))
-            }
-            _ => {
-                let bytes = element(kind)?
-                    .encode(rest.trim())
-                    .ok_or_else(|| format!("`{rest}` is not a value of type {kind}"))?;
-                Ok(Self::Scalar { element: element(kind)?, bytes })
-            }
-        }
-    }
-}
-
-impl Argument {
-    pub fn input_only(&self) -> Option<&Path> {
-        match self {
-            Self::In(path) => Some(path),
-            Self::Map { array, .. } => array.input_only(),
-            _ => None,
-        }
-    }
-
-    pub fn output(&self) -> Option<&Path> {
-        match self {
-            Self::Out(path, _) | Self::InOut(_, path) => Some(path),
-            Self::Map { array, .. } => array.output(),
-            _ => None,
-        }
-    }
-}
 
 /// Arguments with their arrays in the simulator's memory.
 #[derive(Default)]

@@ -1,15 +1,14 @@
 //! A kernel to simulate or explain: a rung, or one from a user's `.cu` or `.ptx` file.
 
 use std::borrow::Cow;
-use std::fs::File;
-use std::io::{self, Read};
 use std::path::Path;
 
-use super::compile::Compilation;
 use super::names::{self, Name};
-use super::{Kernel, Precision, Tiling, recipe};
-use crate::sim::{Card, Finding, Module, Program};
-use crate::{Error, ErrorKind, Result};
+use crate::card::Card;
+use crate::files::read_text;
+use crate::kernel::{Compilation, PROBE, recipe};
+use crate::sim::{Finding, Module, Program};
+use crate::{Error, ErrorKind, Kernel, Precision, Result, Tiling};
 
 pub struct Subject {
     pub name: Name,
@@ -44,21 +43,24 @@ impl Subject {
             let module = Module::parse(variant.ptx)?;
             if module.target.runs_on(card.sm) {
                 return Ok(Self {
-                    name: Name::of(kernel.name),
-                    program: Program::new(&module, kernel.entry)?,
+                    name: Name::of(kernel.name()),
+                    program: Program::new(&module, kernel.entry())?,
                     registers: variant.registers_on(card.sm),
                     rejection: None,
                     ptx: variant.ptx.into(),
                     nvcc: Some(variant.nvcc.into()),
-                    declared: Some((Tiling::declared_in(&module, kernel.entry)?, kernel.precision)),
+                    declared: Some((
+                        Tiling::declared_in(&module, kernel.entry())?,
+                        kernel.precision(),
+                    )),
                     source: Source {
-                        path: format!("kernels/{}", kernel.file),
-                        text: kernel.source.to_owned(),
+                        path: format!("kernels/{}", kernel.file()),
+                        text: kernel.source().to_owned(),
                     },
                 });
             }
         }
-        Err(kernel.needs_another_card(card.sm).during(kernel.name))
+        Err(kernel.needs_another_card(card.sm).during(kernel.name()))
     }
 
     pub fn open(path: &Path, wanted: Option<&str>, card: &Card) -> Result<Opened> {
@@ -122,7 +124,7 @@ impl Subject {
         if self.name.parameter_types.is_some() || self.nvcc.is_none() || self.declared.is_some() {
             return Ok(());
         }
-        let probe = format!("{}<decltype({})>", names::PROBE, self.name.symbol);
+        let probe = format!("{}<decltype({})>", PROBE, self.name.symbol);
         // This fails for a kernel inside a namespace, which is then taken as bare PTX is.
         if let Ok(Ok(compilation)) =
             Compilation::run(self.source.path.as_ref(), Some(&probe), Precision::F32, card)
@@ -132,29 +134,4 @@ impl Subject {
         }
         Ok(())
     }
-}
-
-pub fn read_text(path: &Path) -> Result<String> {
-    let read = || {
-        let metadata = path.metadata()?;
-        if !metadata.is_file() {
-            return Err(io::Error::other("it is not an ordinary file"));
-        }
-        if metadata.len() > Module::MAX_BYTES {
-            return Err(io::Error::other(format!(
-                "it has {} bytes, and the limit is {}",
-                metadata.len(),
-                Module::MAX_BYTES
-            )));
-        }
-        let mut bytes = Vec::new();
-        File::open(path)?.read_to_end(&mut bytes)?;
-        if bytes.contains(&0) {
-            return Err(io::Error::other("it is not text, or is UTF-16; save it as UTF-8"));
-        }
-        Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
-    };
-    read().map_err(|error| {
-        Error::new(ErrorKind::Usage, format!("cannot read {}: {error}", path.display()))
-    })
 }

@@ -1,54 +1,61 @@
-//! The tensor map that `--arg map:…` lays over an array.
+//! What a user passes for one of a kernel's parameters.
 
-use crate::npy::Layout;
-use crate::sim::{Axis, TensorMap};
+use std::path::{Path, PathBuf};
+
+use crate::npy::{Element, Layout};
+use crate::tensor_map::{Axis, TensorMap};
 use crate::{Error, ErrorKind, Result};
 
-const USAGE: &str = "expected map:FILE:ROWSxCOLS:SWIZZLE, as in map:a.npy:128x64:128";
+#[derive(Debug, Clone)]
+pub enum Argument {
+    Scalar {
+        element: Element,
+        bytes: Vec<u8>,
+    },
+    In(PathBuf),
+    Out(PathBuf, Layout),
+    InOut(PathBuf, PathBuf),
+    /// A tensor map of what `array` passes.
+    Map {
+        array: Box<Self>,
+        map: MapArgument,
+        /// Whether the map lies in global memory, and the kernel takes its address.
+        by_pointer: bool,
+    },
+}
 
+impl Argument {
+    pub fn input_only(&self) -> Option<&Path> {
+        match self {
+            Self::In(path) => Some(path),
+            Self::Map { array, .. } => array.input_only(),
+            _ => None,
+        }
+    }
+
+    pub fn output(&self) -> Option<&Path> {
+        match self {
+            Self::Out(path, _) | Self::InOut(_, path) => Some(path),
+            Self::Map { array, .. } => array.output(),
+            _ => None,
+        }
+    }
+}
+
+/// The tensor map to lay over an array.
+///
 /// Every list has the outermost dimension first, as in NumPy. The driver counts the other way.
 #[derive(Debug, Clone)]
 pub struct MapArgument {
-    box_size: Vec<u64>,
-    swizzle_bytes: u64,
+    pub box_size: Vec<u64>,
+    pub swizzle_bytes: u64,
     /// By default the array's own.
-    shape: Option<Vec<u64>>,
+    pub shape: Option<Vec<u64>>,
     /// In bytes, for all but the last dimension. By default the tensor is dense.
-    strides: Option<Vec<u64>>,
-}
-
-/// Such as `128x64`.
-pub fn sizes_in(text: &str) -> Option<Vec<u64>> {
-    text.split(['x', 'X']).map(|size| size.parse().ok()).collect()
+    pub strides: Option<Vec<u64>>,
 }
 
 impl MapArgument {
-    /// Reads `ARRAY:BOX:SWIZZLE[:shape=SIZES][:strides=BYTES]`, and also returns `ARRAY`.
-    pub fn parse(mut text: &str) -> Result<(&str, Self), String> {
-        let (mut shape, mut strides) = (None, None);
-        // From the end, because a path may have colons of its own.
-        while let Some((rest, last)) = text.rsplit_once(':')
-            && let Some((name, list)) = last.split_once('=')
-        {
-            let option = match name {
-                "shape" => &mut shape,
-                "strides" => &mut strides,
-                _ => return Err(format!("a map has `shape=` and `strides=`, but no `{name}=`")),
-            };
-            let sizes = sizes_in(list).ok_or(format!("`{list}` is not a list such as 4x512x64"))?;
-            if option.replace(sizes).is_some() {
-                return Err(format!("`{name}=` is given twice"));
-            }
-            text = rest;
-        }
-        let [swizzle, box_size, array] = text.rsplitn(3, ':').collect::<Vec<_>>()[..] else {
-            return Err(USAGE.into());
-        };
-        let (box_size, swizzle_bytes) =
-            sizes_in(box_size).zip(swizzle.parse().ok()).ok_or(USAGE)?;
-        Ok((array, Self { box_size, swizzle_bytes, shape, strides }))
-    }
-
     /// The map of an array that lies at `address`.
     pub fn over(&self, address: u64, array: &Layout) -> Result<TensorMap> {
         let shape = self.shape.as_ref().unwrap_or(&array.shape);

@@ -1,0 +1,91 @@
+//! The flags of `gemmlab check`. A course file gives them too, so this one parser is outside `cli`.
+
+use clap::Parser;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use serde::de::DeserializeOwned;
+
+use crate::launch::Dim3;
+use crate::user_kernel::{Convention, GridX, Role};
+use crate::{Error, ErrorKind, Precision, Result};
+
+const ROLES: [&str; 14] =
+    ["m", "n", "k", "alpha", "beta", "a", "b", "c", "lda", "ldb", "ldc", "at", "bt", "bias"];
+
+#[derive(Debug, Clone, Default, PartialEq, clap::Parser)]
+pub struct CheckFlags {
+    /// Which kernel, if the file has several; 'name<32>' picks or instantiates a template
+    #[arg(long, value_name = "NAME")]
+    pub kernel: Option<String>,
+    #[command(flatten)]
+    convention: ConventionFlags,
+    /// Try only sizes that are multiples of N
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=256))]
+    pub multiple_of: Option<u32>,
+    /// The kernel adds its product to C
+    #[arg(long)]
+    pub accumulate: bool,
+}
+
+/// Flags for a file that does not declare its launch as the rungs do.
+#[derive(Debug, Clone, Default, PartialEq, clap::Args)]
+pub struct ConventionFlags {
+    /// Threads in a block [default: 16x16]
+    #[arg(long, value_name = "X[xY]")]
+    block: Option<Dim3>,
+    /// The part of C that a block computes [default: an element for each thread]
+    #[arg(long, value_name = "ROWSxCOLS")]
+    tile: Option<Dim3>,
+    /// What the grid's x runs over; flat makes the grid 1-D [default: cols]
+    #[arg(long, value_parser = one_of::<GridX>(&["cols", "rows", "flat"]))]
+    grid_x: Option<GridX>,
+    /// Dynamic shared memory for each block [default: 0]
+    #[arg(long, value_name = "BYTES")]
+    shared: Option<u32>,
+    /// What each parameter is. at and bt are A and B stored transposed, and bias is a row to add to
+    /// each row of C [default: pointers are a,b,c; floats alpha,beta; integers n, or m,n,k then lda,ldb,ldc]
+    #[arg(
+        long,
+        value_parser = one_of::<Role>(&ROLES),
+        value_delimiter = ',',
+        ignore_case = true,
+        hide_possible_values = true
+    )]
+    args: Vec<Role>,
+    /// The type of A and B, for bare PTX [default: f32]
+    #[arg(long = "type", value_enum, hide_possible_values = true, value_name = "f32|f64|f16|bf16")]
+    input: Option<Precision>,
+}
+
+impl CheckFlags {
+    pub fn convention(&self) -> Convention {
+        self.convention.clone().into()
+    }
+
+    pub fn from_text(text: &str) -> Result<Self> {
+        Self::try_parse_from(["flags"].into_iter().chain(text.split_whitespace())).map_err(
+            |error| {
+                let why = error.to_string();
+                let why = why.lines().next().unwrap_or("").trim_start_matches("error: ");
+                Error::new(
+                    ErrorKind::Usage,
+                    format!("its flags are not those of `gemmlab check`: {why}"),
+                )
+            },
+        )
+    }
+}
+
+impl From<ConventionFlags> for Convention {
+    fn from(ConventionFlags { block, tile, grid_x, shared, args, input }: ConventionFlags) -> Self {
+        Self { block, tile, grid_x, shared, args, input }
+    }
+}
+
+/// Accepts these variants of an enum, by their serialised names.
+fn one_of<T>(names: &'static [&'static str]) -> impl TypedValueParser<Value = T>
+where
+    T: DeserializeOwned + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(names)
+        .try_map(|name| serde_json::from_value(name.to_lowercase().into()))
+}

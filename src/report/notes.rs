@@ -1,0 +1,51 @@
+//! The short lines that go to standard error while a command runs.
+
+use std::path::Path;
+
+use super::layout::plural;
+
+pub fn warning(text: &str) -> String {
+    format!("warning: {text}\n")
+}
+
+/// `what` is such as "The plot is".
+pub fn saved(what: &str, path: &Path) -> String {
+    format!("{what} in {}.\n", path.display())
+}
+
+pub fn step(done: usize, total: usize, next: &str) -> String {
+    format!("[{}/{total}] {next}\n", done + 1)
+}
+
+pub fn compiling(builds: usize) -> String {
+    format!("Compiling {builds} more builds\n")
+}
+
+pub fn checking(exercise: &str) -> String {
+    format!("Checking {exercise}\n")
+}
+
+pub fn exercises_added(count: usize, folder: &Path) -> String {
+    let added = plural(count as u64, "exercise");
+    format!("Added {added} to {}. No file of yours was changed.\n\n", folder.display())
+}
+
+pub fn watching(file: &Path) -> String {
+    format!("\nWatching {}. Press Ctrl-C to stop.\n", file.display())
+}
+
+pub fn separator() -> String {
+    format!("\n{}\n", "-".repeat(72))
+}
+
+pub fn following(collect_command: &str) -> String {
+    format!("Following the job. Ctrl-C leaves it running; come back with `{collect_command}`.\n")
+}
+
+pub fn files_saved(names: &[&str], folder: &Path) -> String {
+    saved(&format!("{} are", names.join(", ")), folder)
+}
+
+pub fn nothing_to_plot(path: &Path) -> String {
+    format!("Nothing was timed, so {} is not drawn.\n", path.display())
+}

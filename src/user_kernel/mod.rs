@@ -1,0 +1,17 @@
+//! How to call a kernel that someone else wrote: open its file, find what each parameter is, bind
+//! the arguments, and run it in the simulator.
+
+mod argument;
+mod bound;
+mod convention;
+mod names;
+mod signature;
+mod simulate;
+mod subject;
+
+pub use argument::{Argument, MapArgument};
+pub use bound::Bound;
+pub use convention::Convention;
+pub use signature::{Array, GridX, Role, Signature};
+pub use simulate::{Simulation, simulate};
+pub use subject::{Opened, Source, Subject};
