@@ -10,7 +10,7 @@ pub enum Error {
     Unsupported { what: String, line: u32, source_line: Option<String> },
     #[error("the simulator does not support {0}")]
     Lacks(&'static str),
-    #[error("too large for the simulator: {what}, and its limit is {limit}")]
+    #[error("the input is too large for the simulator: it has {what}, and the limit is {limit}")]
     Limit { what: String, limit: u64 },
     #[error("{0}")]
     Call(String),

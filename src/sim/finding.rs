@@ -65,8 +65,8 @@ impl Finding {
 
     /// For a kernel whose result changes with [`Program::scramble_fragments`](super::Program).
     pub fn depends_on_fragment_layout(line: Line) -> Self {
-        let message = "the result depends on which lane holds which element of a WMMA fragment, and that is not specified";
-        let help = "do the same to every element of `x[]`, or store the fragment to shared memory and index that";
+        let message = "the result depends on which lane holds which element of a WMMA fragment, but that mapping is unspecified";
+        let help = "apply the same operation to every element of the fragment's `x[]`, or store the fragment to shared memory and index it there";
         Self { line: Some(line), ..Self::new(FindingKind::WrongResult, message.to_owned(), help) }
     }
 }

@@ -118,7 +118,7 @@ fn each_mistake_with_a_peers_memory_is_named() {
             new: "barrier.cluster.arrive.relaxed;",
             kind: "race",
             on: "ld.shared::cluster",
-            says: "nothing orders that",
+            says: "no synchronisation between them",
         },
         Mistake {
             old: LAST_SYNC,
@@ -167,7 +167,7 @@ fn each_mistake_with_a_peers_memory_is_named() {
             new: "%rank, 2;",
             kind: "out-of-bounds",
             on: "ld.shared::cluster",
-            says: "the cluster's size is 2",
+            says: "the cluster size is 2",
         },
         Mistake {
             old: "[%r2]",

@@ -42,7 +42,7 @@ fn a_finding_reads_like_a_compiler_error_however_the_file_was_saved() {
             .in_and_output(&integers(1, 64, 9))
             .run("--grid 1 --block 64")
             .exits(1)
-            .says("error[race]: reads byte 0 of `staged`")
+            .says("error[race]: this thread reads byte 0 of `staged`")
             .says(&format!("--> {name}:4:5"))
             .says("3 | staged[threadIdx.x] = x[threadIdx.x];")
             .says("thread (0, 0, 0) writes it")

@@ -30,21 +30,21 @@ fn tma_wgmma(old: &str, new: &str, [a_box, b_box]: [&str; 2]) -> Sim {
 fn each_mistake_is_named() {
     tma_wgmma("", "", BOXES).run("").exits(0);
     for (old, new, kind, words) in [
-        ("49152", "49168", "misaligned", "land on a multiple of 128"),
+        ("49152", "49168", "misaligned", "shared memory address to 128 bytes"),
         (
             "arrive.expect_tx.shared::cta.b64 _,",
             "expect_tx.shared::cta.b64",
             "barrier",
-            "never ends",
+            "never completes",
         ),
         ("wgmma.wait_group.sync.aligned 1;", "", "race", "while a wgmma may still be reading it"),
-        ("wgmma.wait_group.sync.aligned 0;", "", "race", "a sum that a wgmma may still be writing"),
-        ("wgmma.fence.sync.aligned;", "", "race", "no wgmma.fence lies between"),
+        ("wgmma.wait_group.sync.aligned 0;", "", "race", "register that a wgmma may still be writing"),
+        ("wgmma.fence.sync.aligned;", "", "race", "there is no wgmma.fence between"),
         (
             "p; mbarrier.try_wait",
             "p; mov.pred p, 1; @!p mbarrier.try_wait",
             "race",
-            "a TMA copy to it",
+            "a TMA load to it",
         ),
         ("mbarrier.init", "// ", "uninitialized", "an mbarrier that has not been initialised"),
     ] {
@@ -54,11 +54,11 @@ fn each_mistake_is_named() {
 
 #[test]
 fn boxes_that_are_not_what_the_kernel_expects_are_found_out() {
-    tma_wgmma("", "", ["64x64:128", BOXES[1]]).run("").exits(1).says("never ends");
+    tma_wgmma("", "", ["64x64:128", BOXES[1]]).run("").exits(1).says("never completes");
     tma_wgmma("", "", ["256x64:128", BOXES[1]])
         .run("")
         .exits(1)
-        .says("TMA copy to it may be in flight");
+        .says("TMA load to it may still be in flight");
 }
 
 #[test]

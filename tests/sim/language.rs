@@ -90,7 +90,7 @@ fn misused_vectors_and_parameters_are_refused() {
     for (body, why) in [
         ("mov.b32 %r0, v.z;", "`v.z`"),
         ("mov.b32 v.z, 1;", "not a declared register"),
-        ("mov.v4.b32 v, v;", "two vectors of that length"),
+        ("mov.v4.b32 v, v;", "two vector operands"),
         ("add.u32 %r0, v, 1;", "where it needs a value"),
         ("call (v), swap, (%r0);", "the size of `from`"),
         ("call (5, %p0), add, (1, 2);", "not a declared register"),

@@ -124,7 +124,7 @@ fn cutlass_pipeline_multicasts_and_stores_in_a_cluster() {
     for (deleted, words) in [
         ("fence.mbarrier_init.release.cluster;", "error[race]"),
         ("wgmma.wait_group.sync.aligned 0;", "while a wgmma may still be reading it"),
-        ("fence.proxy.async.shared::cta;", "may not see the ordinary store"),
+        ("fence.proxy.async.shared::cta;", "there is no proxy fence"),
         ("cp.async.bulk.wait_group.read 0;", "a TMA store may still be reading it"),
     ] {
         sim(&ptx.replace(deleted, "")).run("").exits(1).says(words);

@@ -135,14 +135,14 @@ fn each_mistake_with_a_store_is_named() {
             new: "",
             kind: "race",
             on: "bulk_group",
-            says: "may not see the ordinary store",
+            says: "there is no proxy fence",
         },
         Mistake {
             old: "bar.warp.sync 0xffffffff;",
             new: "",
             kind: "race",
             on: "bulk_group",
-            says: "nothing orders that",
+            says: "another thread accesses it",
         },
         Mistake {
             old: COMMIT,
@@ -177,14 +177,14 @@ fn each_mistake_with_a_store_is_named() {
             new: "{0, %r5}",
             kind: "race",
             on: "bulk_group",
-            says: "another block also uses",
+            says: "another block accesses it",
         },
         Mistake {
             old: "{%r0, %r5}",
             new: "{%r0, -1}",
             kind: "out-of-bounds",
             on: "bulk_group",
-            says: "corner",
+            says: "negative coordinate",
         },
         Mistake {
             old: "%r5}], [%s]",
@@ -222,7 +222,7 @@ fn waiting_for_a_stores_reads_does_not_end_its_writes() {
         new: "wait_group.read 0;",
         kind: "race",
         on: "bulk_group",
-        says: "a TMA store to it may be in flight",
+        says: "a TMA store to it may still be in flight",
     }
     .is_found(&twice, sim);
 }
@@ -274,21 +274,21 @@ fn each_mistake_with_a_multicast_is_named() {
             new: "barrier.cluster.arrive; barrier.cluster.wait;",
             kind: "race",
             on: "bulk_group",
-            says: "a TMA copy to it may be in flight",
+            says: "a TMA load to it may still be in flight",
         },
         Mistake {
             old: "prefetch.tensormap [%in];",
             new: "ld.shared.u32 %r8, [%r5];",
             kind: "race",
             on: "ld.shared",
-            says: "a TMA copy to it may be in flight",
+            says: "a TMA load to it may still be in flight",
         },
         Mistake {
             old: "[%bar], 3,",
             new: "[%bar], 1,",
             kind: "barrier",
             on: "try_wait",
-            says: "never ends",
+            says: "never completes",
         },
         Mistake {
             old: "[%bar], 3,",
@@ -363,7 +363,7 @@ fn an_mbarrier_can_track_cp_async() {
             on: "ld.shared",
             says: "in flight",
         },
-        Mistake { old: counted, new: extra, kind: "barrier", on: "try_wait", says: "never ends" },
+        Mistake { old: counted, new: extra, kind: "barrier", on: "try_wait", says: "never completes" },
     ] {
         mistake.is_found(&ptx, copy_bytes);
     }

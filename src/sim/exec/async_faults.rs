@@ -17,39 +17,39 @@ impl Words {
     ) -> Self {
         let (work, name, help) = match (op, kind) {
             (Op::CopyAsync { .. }, _) if earlier.is_by_agent() => (
-                "an asynchronous copy to it is in flight",
+                "an asynchronous copy (cp.async) to it may still be in flight",
                 "copy",
-                "wait for the phase of the mbarrier in which the copying thread runs cp.async.mbarrier.arrive",
+                "before this access, wait for the mbarrier phase in which the copying thread executes cp.async.mbarrier.arrive",
             ),
             (Op::CopyAsync { .. }, _) => (
-                "an asynchronous copy to it is in flight",
+                "an asynchronous copy (cp.async) to it may still be in flight",
                 "copy",
-                "the copying thread must wait for the copy (cp.async.wait_group), and a barrier must follow if another thread uses the data",
+                "make the copying thread wait with cp.async.wait_group or __pipeline_wait_prior(), and put __syncthreads() after that if another thread uses the data",
             ),
             (Op::LoadBulk(_), _) => (
-                "a TMA copy to it may be in flight",
-                "copy",
-                "wait for that phase of the copy's mbarrier first, and check that the phase expects all the bytes",
+                "a TMA load to it may still be in flight",
+                "load",
+                "wait on the load's mbarrier before this access, and check that expect_tx counts all the bytes that are loaded in that phase",
             ),
             (Op::StoreBulk(_), Kind::Read) => (
                 "a TMA store may still be reading it",
                 "store",
-                "the storing thread must run cp.async.bulk.commit_group and cp.async.bulk.wait_group.read, and a barrier must follow if another thread writes",
+                "make the thread that issued the store execute cp.async.bulk.commit_group and cp.async.bulk.wait_group.read, and put a barrier after those if another thread does the write",
             ),
             (Op::StoreBulk(_), _) => (
-                "a TMA store to it may be in flight",
+                "a TMA store to it may still be in flight",
                 "store",
-                "the storing thread must run cp.async.bulk.commit_group and cp.async.bulk.wait_group, with no .read",
+                "make the thread that issued the store execute cp.async.bulk.commit_group and cp.async.bulk.wait_group, without .read",
             ),
             _ => (
                 "a wgmma may still be reading it",
                 "wgmma",
-                "the warpgroup must commit its products and wait for them before it hands the tile back, to every block that copies to it",
+                "make the consumer warpgroup execute wgmma.commit_group and wgmma.wait_group before it releases the stage to the producer, in every block that copies to it",
             ),
         };
         Self {
             message: format!("{access} while {work}"),
-            related: format!("{thread} starts the {name}"),
+            related: format!("{thread} issues the {name}"),
             help,
         }
     }
@@ -62,16 +62,16 @@ impl Block<'_> {
         let (reader, help) = match self.program.instructions[read.pc() as usize].op {
             Op::StoreBulk(_) => (
                 "this TMA store",
-                "TMA reaches shared memory by a path of its own: put fence.proxy.async after the stores",
+                "TMA reads shared memory through the async proxy, so put fence.proxy.async after the stores",
             ),
             _ => (
-                "wgmma",
-                "wgmma reaches shared memory by a path of its own: put fence.proxy.async after the stores",
+                "this wgmma",
+                "wgmma reads shared memory through the async proxy, so put fence.proxy.async after the stores",
             ),
         };
         self.report(FindingKind::Race, read.pc(), read.thread(), Some(write.pc()), || Words {
             message: format!(
-                "{reader} reads {}, and may not see the ordinary store to it",
+                "{reader} reads {}, but may not see an earlier store to it because there is no proxy fence between them",
                 grid.describe(address)
             ),
             related: format!("{} writes it", grid.thread_name(cluster, write.thread())),
@@ -82,7 +82,7 @@ impl Block<'_> {
     #[cold]
     pub fn report_missing_wgmma_fence(&mut self, step: Step<'_>) {
         self.report(FindingKind::Race, step.pc, step.first_thread(), None, || Words {
-            message: "no wgmma.fence lies between the threads' own use of these sums and this wgmma".to_owned(),
+            message: "there is no wgmma.fence between this wgmma and the earlier accesses to its accumulator registers".to_owned(),
             help: "put wgmma.fence before the first wgmma, and again whenever other instructions have written its registers",
             ..Words::default()
         });
@@ -91,25 +91,25 @@ impl Block<'_> {
     #[cold]
     pub fn report_early_use_of_sums(&mut self, step: Step<'_>, product: u32) {
         self.report(FindingKind::Race, step.pc, step.first_thread(), Some(product), || Words {
-            message: "this uses a sum that a wgmma may still be writing".to_owned(),
-            related: "the wgmma starts here".to_owned(),
-            help: "put wgmma.commit_group and wgmma.wait_group before any use of the sums",
+            message: "this instruction reads an accumulator register that a wgmma may still be writing".to_owned(),
+            related: "the wgmma is issued here".to_owned(),
+            help: "put wgmma.commit_group and wgmma.wait_group before any use of the accumulators",
         });
     }
 
     pub fn report_endless_wait(&mut self, pc: u32, thread: usize) -> Stop {
         let (message, help) = match self.program.instructions[pc as usize].op {
             Op::WaitForProducts(_) => (
-                "deadlock: this waits for products that the rest of the warpgroup never starts",
-                "all four warps of a warpgroup must run the same wgmma instructions",
+                "deadlock: this wgmma.wait_group waits for wgmma operations that the other warps of the warpgroup never commit",
+                "make all four warps of the warpgroup execute the same wgmma instructions",
             ),
             Op::SetRegisterCount(_) => (
-                "deadlock: this setmaxnreg waits for registers that no other warp gives up",
-                "after setmaxnreg, the block's warps can hold no more registers in all than they were launched with",
+                "deadlock: this setmaxnreg waits for registers that no other warp releases",
+                "lower the counts given to setmaxnreg: the warps of a block cannot hold more registers in total than they had at launch",
             ),
             _ => (
-                "deadlock: this phase of the mbarrier never ends",
-                "check the phase that is waited for, the count given to mbarrier.init, and that expect_tx names exactly the bytes that are copied",
+                "deadlock: this thread waits for an mbarrier phase that never completes",
+                "check the phase or parity of the wait and the arrival count given to mbarrier.init, and that expect_tx is given exactly the number of bytes copied",
             ),
         };
         self.report_barrier(pc, thread, message.to_owned(), None, help)

@@ -34,18 +34,18 @@ impl<'a> Block<'a> {
         let sources = &step.instruction.sources;
         sources
             .iter()
-            .try_for_each(|&source| self.require_defined(step, source, "this barrier"))?;
+            .try_for_each(|&source| self.require_defined(step, source, "an operand of this barrier"))?;
         let lane = step.lanes.trailing_zeros() as usize;
         let [number, threads] =
             [0, 1].map(|index| self.warps[step.warp].registers.row(sources[index])[lane] as u32);
         if number as usize >= BARRIERS || !threads.is_multiple_of(WARP_SIZE as u32) {
-            let message = format!("barrier {number} for {threads} threads cannot exist");
+            let message = format!("barrier {number} with a thread count of {threads} is invalid");
             return Err(self.report_barrier(
                 step.pc,
                 step.first_thread(),
                 message,
                 None,
-                "barriers are numbered 0 to 15, and count threads in multiples of 32",
+                "use a barrier number from 0 to 15 and a thread count that is a multiple of 32",
             ));
         }
 
@@ -55,11 +55,11 @@ impl<'a> Block<'a> {
         if aligned && threads == 0 {
             let first = *gathering.site.get_or_insert((step.pc, step.first_thread()));
             if first.0 != step.pc {
-                let help = "every thread must come to the same __syncthreads(): move it out of the `if`, or give every thread the same number of loop steps";
+                let help = "every thread of the block must reach the same __syncthreads(), so move it out of the `if`, or give every thread the same number of loop iterations";
                 return Err(self.report_barrier(
                     step.pc,
                     step.first_thread(),
-                    "threads of one block wait at different barriers".into(),
+                    "the threads of this block have diverged and wait at different barriers".into(),
                     Some(first),
                     help,
                 ));

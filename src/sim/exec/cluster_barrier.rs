@@ -7,7 +7,7 @@ use crate::sim::lanes_of;
 use crate::sim::sanitizer::Clock;
 
 const HELP: &str =
-    "every thread of the cluster must run barrier.cluster.arrive and barrier.cluster.wait in turn";
+    "make every thread of the cluster execute barrier.cluster.arrive and then barrier.cluster.wait, in pairs";
 
 #[derive(Default)]
 pub struct ClusterBarrier {
@@ -30,7 +30,7 @@ impl Block<'_> {
         let again = warp.owes_cluster_wait & step.lanes;
         if again != 0 {
             let message =
-                "this arrives at the cluster barrier again, with no wait since the last arrival";
+                "this thread arrives at the cluster barrier again without having waited since its last arrival";
             return Err(self.stop(
                 Step { lanes: again, ..step },
                 FindingKind::Barrier,
@@ -60,7 +60,7 @@ impl Block<'_> {
         let warp = &mut self.warps[step.warp];
         let absent = step.lanes & !warp.owes_cluster_wait;
         if absent != 0 {
-            let message = "deadlock: this waits at the cluster barrier without having arrived";
+            let message = "deadlock: this thread waits at the cluster barrier without having arrived";
             return Err(self.stop(
                 Step { lanes: absent, ..step },
                 FindingKind::Barrier,

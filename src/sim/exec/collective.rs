@@ -34,17 +34,17 @@ impl Collective {
 impl<'a> Block<'a> {
     pub fn wait_at_collective(&mut self, step: Step<'a>) -> Result<(), Stop> {
         let mask = step.instruction.sources[0];
-        self.require_defined(step, mask, "this mask of lanes")?;
+        self.require_defined(step, mask, "this member mask")?;
         let masks = self.warps[step.warp].registers.row(mask);
         if let Some(lane) = lanes_of(step.lanes).find(|&lane| masks[lane] >> lane & 1 == 0) {
             let message =
-                format!("lane {lane} is not in its own mask, {:#010x}", masks[lane] as u32);
+                format!("lane {lane} executes this instruction but is not in its member mask, {:#010x}", masks[lane] as u32);
             return Err(self.report_barrier(
                 step.pc,
                 step.thread(lane),
                 message,
                 None,
-                "the mask must name every lane that makes the call",
+                "set the mask's bit for every lane that makes the call",
             ));
         }
         self.warps[step.warp].add(Path {
@@ -134,7 +134,7 @@ impl<'a> Block<'a> {
         for &step in steps {
             let sources = &step.instruction.sources;
             sources[2..].iter().try_for_each(|&source| {
-                self.require_defined(step, source, "the lane to read from")
+                self.require_defined(step, source, "the source lane of this shuffle")
             })?;
             lanes_of(step.lanes).for_each(|lane| {
                 offered[lane] = self.warps[step.warp].registers.get(sources[1], lane)

@@ -114,8 +114,8 @@ impl Block<'_> {
         self.require_defined(step, register, "this matrix descriptor")?;
         let row = self.warps[step.warp].registers.row(register);
         if row.iter().any(|&bits| bits != row[0]) {
-            let message = "the lanes of a warp give wgmma different descriptors".to_owned();
-            let help = "a whole warpgroup reads one matrix: compute the descriptor from the warpgroup's number";
+            let message = "the threads of this warp pass different matrix descriptors to wgmma".to_owned();
+            let help = "all threads of a warpgroup must pass the same descriptor, so compute it from the warpgroup index, not the thread index";
             return Err(self.stop(step, FindingKind::Barrier, message, help));
         }
         if row[0] & Descriptor::BASE_OFFSET != 0 {

@@ -29,7 +29,7 @@ impl Block<'_> {
         } else if self.steps > FIRST_LOOK && self.repeats_itself(step) {
             Err(self.report_timeout(
                 step,
-                "this loop never ends: nothing that its condition depends on changes".to_owned(),
+                "this loop never ends, because the values that its condition depends on stay the same or repeat".to_owned(),
             ))
         } else {
             Ok(())

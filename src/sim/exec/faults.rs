@@ -115,9 +115,9 @@ impl Grid<'_> {
         let Race { address, later: (stamp, kind), earlier: (mark, other_kind) } = *race;
         let culprit = Culprit { block, thread: stamp.thread(), pc: stamp.pc() };
         self.report(findings, FindingKind::Race, culprit, Some(mark.stamp().pc()), || Words {
-            message: format!("{} {}, which another block also uses", verb(kind), self.describe(address)),
+            message: format!("this thread {} {}, and another block accesses it with no synchronisation between them", verb(kind), self.describe(address)),
             related: format!("{} {} it", self.full_thread_name(mark.block().into(), mark.stamp().thread()), verb(other_kind)),
-            help: "blocks run in any order: give each its own elements, use atomics, or pass data on with __threadfence() and an atomic flag",
+            help: "blocks run in any order, so give each block its own elements, use atomics, or pass data between blocks with __threadfence() and an atomic flag",
         });
     }
 }
@@ -168,19 +168,19 @@ impl Block<'_> {
         kind: Kind,
     ) {
         let grid = self.grid;
-        let what = || format!("{} {width} bytes at {}", verb(kind), grid.describe(address));
+        let what = || format!("this thread {} {width} bytes at {}", verb(kind), grid.describe(address));
         match miss {
             Miss::Misaligned => self.report(FindingKind::Misaligned, step.pc, step.thread(lane), None, || Words {
-                message: format!("{}, which is not a multiple of {width}", what()),
-                help: "a vector must start at a multiple of its size: pad the rows, align the array, or move single elements here",
+                message: format!("{}, which is not aligned to {width} bytes", what()),
+                help: "an address must be a multiple of the access size, so pad the rows, align the array, or use scalar accesses here instead of vector ones",
                 ..Words::default()
             }),
             Miss::OutOfBounds => self.report(FindingKind::OutOfBounds, step.pc, step.thread(lane), None, || {
                 let (why, help) = match grid.owner(address) {
-                    None => ("is in no buffer".to_owned(), "check the pointer: is it null, or an argument in the wrong place?"),
-                    Some(("dynamic shared memory", bytes, _)) => (format!("has {bytes} bytes"), "check the index, and how much shared memory the launch asks for"),
+                    None => ("is outside every allocation".to_owned(), "check that the pointer is not null and that the kernel's arguments are in the correct order"),
+                    Some(("dynamic shared memory", bytes, _)) => (format!("has {bytes} bytes"), "check the index, and the size of dynamic shared memory in the launch configuration"),
                     Some((_, bytes, offset)) if (0..=bytes as i64 - width as i64).contains(&offset) => ("is read-only".to_owned(), "write to a __device__ variable or a buffer instead"),
-                    Some((_, bytes, _)) => (format!("has {bytes} bytes"), "compare the index with the size first: the last block usually reaches past the edge"),
+                    Some((_, bytes, _)) => (format!("has {bytes} bytes"), "check the index against the array's bounds first: the last block of a grid usually extends past the end of the data"),
                 };
                 Words { message: format!("{}, which {why}", what()), help, ..Words::default() }
             }),
@@ -190,8 +190,8 @@ impl Block<'_> {
     pub fn report_fragment_alignment(&mut self, step: Step<'_>, address: u64, stride: u64) {
         let grid = self.grid;
         self.report(FindingKind::Misaligned, step.pc, step.first_thread(), None, || Words {
-            message: format!("the fragment starts at {}, with rows {stride} bytes apart", grid.describe(address)),
-            help: "WMMA needs a pointer that is a multiple of 32 bytes and a stride that is a multiple of 16: stage ragged data through shared memory",
+            message: format!("this WMMA load or store is misaligned: it starts at {} and has a stride of {stride} bytes", grid.describe(address)),
+            help: "WMMA needs a 32-byte aligned pointer and a stride that is a multiple of 16 bytes, so copy unaligned data to shared memory first",
             ..Words::default()
         });
     }
@@ -205,22 +205,22 @@ impl Block<'_> {
     ) {
         let (grid, cluster) = (self.grid, self.index);
         self.report(FindingKind::Race, stamp.pc(), stamp.thread(), Some(earlier.pc()), || {
-            let (access, other) = (format!("{} {}", verb(kind), grid.describe(address)), grid.thread_name(cluster, earlier.thread()));
+            let (access, other) = (format!("this thread {} {}", verb(kind), grid.describe(address)), grid.thread_name(cluster, earlier.thread()));
             if earlier.time() == Stamp::IN_FLIGHT || earlier.is_by_agent() {
                 let op = &grid.program.instructions[earlier.pc() as usize].op;
                 return Words::for_work_in_flight(&access, &other, earlier, op, earlier_kind);
             }
             let [warp, other_warp] = [stamp, earlier].map(|stamp| stamp.thread() / WARP_SIZE);
             let help = if grid.layout.rank_of(warp) != grid.layout.rank_of(other_warp) {
-                "put a cluster barrier between the two: __syncthreads() orders only the threads of one block"
+                "put a cluster barrier between the two accesses, because __syncthreads() synchronises only the threads of one block"
             } else if kind.writes() && earlier_kind.writes() {
-                "give each thread its own element, use an atomic, or put __syncthreads() between the two"
+                "give each thread its own element, use an atomic operation, or put __syncthreads() between the two accesses"
             } else if warp == other_warp {
-                "put __syncthreads() between the two, or __syncwarp() if only one warp shares the data: its lanes need not run in step"
+                "put __syncthreads() between the two accesses, or __syncwarp() if only one warp shares the data: the threads of a warp are not guaranteed to run in lockstep"
             } else {
-                "put __syncthreads() between the two"
+                "put __syncthreads() between the two accesses"
             };
-            Words { message: format!("{access}, and nothing orders that against another thread's access"), related: format!("{other} {} it", verb(earlier_kind)), help }
+            Words { message: format!("{access}, and another thread accesses it with no synchronisation between them"), related: format!("{other} {} it", verb(earlier_kind)), help }
         });
     }
 
@@ -248,19 +248,19 @@ impl Block<'_> {
         let from_shuffle = source.is_some_and(|pc| matches!(&self.program.instructions[pc as usize].op, Op::Collective(collective) if !collective.needs_whole_warp()));
         let (cause, related, help) = match source {
             None => (
-                "a variable that was never given a value",
+                "an uninitialised variable",
                 "",
                 "initialise the variable where it is declared, as in `float sum = 0;`",
             ),
             Some(_) if from_shuffle => (
-                "a lane that took no part in a shuffle",
-                "that lane is read here",
-                "keep every lane that is read alive and in the mask, and let idle lanes offer zero",
+                "a value shuffled from an inactive lane",
+                "the inactive lane is read here",
+                "keep every source lane active and in the mask: instead of returning early, let lanes that have no data contribute zero",
             ),
             Some(_) => (
-                "memory that was never written",
-                "it is read here",
-                "write every element before it is read: zeros past the edge of a tile, and an output before adding to it",
+                "uninitialised memory",
+                "the uninitialised memory is read here",
+                "write every element before it is read: fill the out-of-bounds part of a tile with zeros, and initialise an output before adding to it",
             ),
         };
         self.report(FindingKind::Uninitialized, pc, thread, source, || Words {
@@ -312,16 +312,16 @@ impl Block<'_> {
             waiting.iter().find(|&&(_, other, _)| other != pc).map(|&(_, pc, thread)| (pc, thread));
         let (message, help) = match at_barrier {
             true if matches!(self.program.instructions[pc as usize].op, Op::WaitForCluster) => (
-                "deadlock: this cluster barrier waits for threads that never come",
-                "every thread of every block of the cluster must arrive, or exit",
+                "deadlock: this cluster barrier waits for threads that never arrive",
+                "make every thread of every block in the cluster either arrive at the barrier or exit",
             ),
             true => (
-                "deadlock: this barrier waits for threads that never come",
+                "deadlock: this barrier waits for threads that never arrive",
                 "check the barrier's number and thread count, and that each of those threads reaches it",
             ),
             false => (
-                "deadlock: this needs lanes of the warp that never come",
-                "every lane in the mask, and all 32 for a tensor-core instruction, must reach it: move it out of the `if`, and do not return before it",
+                "deadlock: this warp-level instruction waits for lanes that never reach it",
+                "every lane in the mask, and all 32 for a tensor-core instruction, must execute it, so move it out of the `if` and do not return before it",
             ),
         };
         self.report_barrier(pc, thread, message.to_owned(), other, help)
@@ -329,7 +329,7 @@ impl Block<'_> {
 
     pub fn report_timeout(&mut self, step: Step<'_>, message: String) -> Stop {
         let help =
-            "check that the loop's counter advances, and that it does not wait for a later block";
+            "check that the loop counter advances, and that the loop does not wait for a block that runs later";
         self.stop(step, FindingKind::Timeout, message, help)
     }
 
@@ -340,9 +340,9 @@ impl Block<'_> {
                 let text = self.call_argument(step, lane, 0);
                 format!("assertion `{}` failed", self.string_at(step, lane, text))
             }
-            _ => "the kernel executes a trap".to_owned(),
+            _ => "the kernel executes a trap instruction".to_owned(),
         };
-        let help = "the kernel stopped itself: see why the condition fails for this thread";
+        let help = "the kernel aborted itself, so find out why the condition fails for this thread";
         self.stop(step, FindingKind::Assert, message, help)
     }
 }

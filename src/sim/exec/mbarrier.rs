@@ -48,8 +48,8 @@ impl<'a> Block<'a> {
             if !matches!(op, MbarrierOp::Arrive | MbarrierOp::ArriveAndExpect | MbarrierOp::Expect)
                 && self.is_in_peer(step, address)
             {
-                let message = "this does more than arrive on another block's mbarrier".to_owned();
-                let help = "only the block that holds an mbarrier can initialise it or wait on it";
+                let message = "this thread initialises, invalidates or waits on another block's mbarrier".to_owned();
+                let help = "do this in the block that owns the mbarrier: other blocks may only use arrive and expect_tx on it";
                 return Err(self.stop(step, FindingKind::Barrier, message, help));
             }
             let count = i64::from(operand as u32);
@@ -80,12 +80,12 @@ impl<'a> Block<'a> {
         count: i64,
     ) -> Result<u64, Stop> {
         if !(1..=MAX_COUNT).contains(&count) {
-            let message = format!("an mbarrier cannot expect {count} arrivals");
+            let message = format!("mbarrier.init is given an invalid arrival count of {count}");
             return Err(self.stop(
                 step,
                 FindingKind::Barrier,
                 message,
-                "it counts from 1 to 2^20 - 1",
+                "use an arrival count from 1 to 2^20 - 1",
             ));
         }
         for lane in lanes_of(step.lanes) {
@@ -126,15 +126,15 @@ impl<'a> Block<'a> {
             };
             if !found.is_some_and(is_ready) {
                 let message = format!(
-                    "this uses the mbarrier at {}, and nothing orders that after its mbarrier.init",
+                    "this thread uses the mbarrier at {} with no synchronisation after its mbarrier.init",
                     self.grid.describe(address)
                 );
-                let help = "put a cluster barrier after mbarrier.init; if its arrival is .relaxed, put fence.mbarrier_init before it";
+                let help = "put a cluster barrier after mbarrier.init, and if barrier.cluster.arrive is .relaxed, put fence.mbarrier_init before it";
                 return Err(self.stop(step, FindingKind::Race, message, help));
             }
         } else if found.is_none() {
-            let message = "this uses an mbarrier that has not been initialised".to_owned();
-            let help = "one thread must run mbarrier.init on shared memory, and __syncthreads() must follow";
+            let message = "this thread uses an mbarrier that has not been initialised".to_owned();
+            let help = "declare the mbarrier in shared memory, make one thread execute mbarrier.init on it, and put __syncthreads() after that";
             return Err(self.stop(step, FindingKind::Uninitialized, message, help));
         }
         // A copy's use of a peer's mbarrier ends with the phase, not with anything its thread does.
@@ -211,8 +211,8 @@ impl<'a> Block<'a> {
         barrier.missing_bytes -= bytes;
         if barrier.missing_arrivals < 0 || barrier.missing_bytes.abs() > MAX_COUNT {
             let message =
-                "this phase of the mbarrier gets more arrivals or bytes than it can count";
-            let help = "check the count given to mbarrier.init and the bytes given to expect_tx, and that nobody runs a phase ahead";
+                "this mbarrier phase receives more arrivals than it expects, or its transaction count overflows";
+            let help = "check the arrival count given to mbarrier.init and the byte count given to expect_tx, and that no thread runs one phase ahead of the others";
             return Err(self.stop(step, FindingKind::Barrier, message.to_owned(), help));
         }
         if (barrier.missing_arrivals, barrier.missing_bytes) == (0, 0) {

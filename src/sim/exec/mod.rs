@@ -110,9 +110,9 @@ pub fn run(
         launch.refusal(program, &options.card, options.registers, options.shared_opt_in)
     {
         let help = if program.target.runs_on(options.card.sm) {
-            "a GPU would refuse this launch too: change the grid, the block or the shared memory"
+            "a GPU would also reject this launch, so change the grid size, the block size or the amount of shared memory"
         } else {
-            "choose a card that runs it with --gpu, or compile for this one"
+            "select a card that can run this PTX with --gpu, or compile the kernel for this card"
         };
         let finding = Finding::new(FindingKind::Launch, message, help);
         return Ok(Outcome { findings: vec![finding], ..Outcome::default() });
@@ -175,7 +175,7 @@ pub fn run(
         if outcome.finished && outcome.blocks_run >= FIRST_BATCH as u64 {
             Error::check_limit(
                 steps / outcome.blocks_run * blocks,
-                "warp instructions (judging by the first blocks)",
+                "warp instructions (estimated from the first blocks)",
                 MAX_TOTAL_STEPS,
             )?;
         }
@@ -201,7 +201,7 @@ fn pack(program: &Program, arguments: &[Vec<u8>]) -> Result<Vec<u8>, Error> {
     for (number, (parameter, argument)) in (1..).zip(program.parameters.iter().zip(arguments)) {
         if argument.len() != parameter.bytes {
             return Err(Error::Call(format!(
-                "parameter {number} takes {} bytes, but its argument has {}",
+                "parameter {number} has a size of {} bytes, but its argument has {}",
                 parameter.bytes,
                 argument.len()
             )));

@@ -66,10 +66,10 @@ impl Block<'_> {
             && (grid.layout.blocks..=i8::MAX as usize).contains(&owner)
         {
             let message = format!(
-                "this reaches for the block of rank {owner}, but the cluster's size is {}",
+                "this thread accesses the block of rank {owner}, but the cluster size is {}",
                 grid.layout.blocks
             );
-            let help = "check the rank given to mapa or the multicast's mask, and the kernel's __cluster_dims__";
+            let help = "check the rank given to mapa or the multicast mask, and the kernel's __cluster_dims__";
             return Err(self.stop(step, FindingKind::OutOfBounds, message, help));
         }
         if !self.is_in_peer(step, address) {
@@ -77,18 +77,18 @@ impl Block<'_> {
         }
         if space == Space::Shared {
             let message = format!(
-                "this reaches {}, but can use only its own block's shared memory",
+                "this instruction accesses {}, but it can address only its own block's shared memory",
                 grid.describe(address)
             );
-            let help = "an address from mapa needs an instruction with .shared::cluster";
+            let help = "use the .shared::cluster state space for an address that comes from mapa";
             return Err(self.stop(step, FindingKind::OutOfBounds, message, help));
         }
         if self.order.cluster_phases_seen(thread) == 0
             && !self.order.has_heard_from(thread, grid.layout.threads_of(owner))
         {
             self.report(FindingKind::Race, step.pc, thread, None, || Words {
-                message: format!("this reaches {}, and that block may not have started", grid.describe(address)),
-                help: "put a cluster barrier before the first use of another block's shared memory, and after any mbarrier.init",
+                message: format!("this thread accesses {}, but that block may not have started yet", grid.describe(address)),
+                help: "put a cluster barrier before the first access to distributed shared memory, and after any mbarrier.init",
                 ..Words::default()
             });
         }
@@ -107,10 +107,10 @@ impl Block<'_> {
                 continue;
             }
             self.report(FindingKind::Race, stamp.pc(), stamp.thread(), None, || Words {
-                message: format!("this reaches {}, and that block may already have exited", grid.describe(address)),
+                message: format!("this thread accesses {}, but that block may already have exited", grid.describe(address)),
                 help: match phase {
                     Some(_) => "end the kernel with a cluster barrier, or have each block wait for the arrivals on its mbarriers before it exits",
-                    None => "every block that a TMA load writes to must wait for that phase of its mbarrier before it exits",
+                    None => "make every block that the TMA load writes to wait for that phase of its mbarrier before it exits",
                 },
                 ..Words::default()
             });

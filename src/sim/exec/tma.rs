@@ -46,11 +46,11 @@ impl<'a> Block<'a> {
             let own_rank = owner_of(transfer.shared);
             if owner_of(barrier) != own_rank {
                 let message = format!(
-                    "this copies to {}, but signals {}",
+                    "this TMA load writes to {}, but signals the mbarrier at {}",
                     self.grid.describe(transfer.shared),
                     self.grid.describe(barrier)
                 );
-                let help = "the mbarrier must be in the block that the copy writes to";
+                let help = "use an mbarrier in the block that the load writes to";
                 return Err(self.stop(step, FindingKind::Barrier, message, help));
             }
             let ranks = match copy.multicast {
@@ -118,7 +118,7 @@ impl<'a> Block<'a> {
         let global = self.unchecked_addresses(step, sources[1], &copy.global)?[lane];
         sources[3..]
             .iter()
-            .try_for_each(|&source| self.require_defined(step, source, "this box"))?;
+            .try_for_each(|&source| self.require_defined(step, source, "an operand of this TMA copy"))?;
         let registers = &self.warps[step.warp].registers;
         let extent = sources[4..].iter().map(|&source| registers.row(source)[lane] as i32);
         let corner: Vec<_> = extent.map(i64::from).collect();
@@ -127,11 +127,11 @@ impl<'a> Block<'a> {
             let bytes = u64::from(corner[0] as u32);
             if !(shared | global | bytes).is_multiple_of(PIECE as u64) {
                 let message = format!(
-                    "this copies {bytes} bytes between {} and {}",
+                    "this bulk copy of {bytes} bytes between {} and {} is misaligned",
                     self.grid.describe(global),
                     self.grid.describe(shared)
                 );
-                let help = "a bulk copy's size and both its addresses must be multiples of 16";
+                let help = "make the size and both addresses of a bulk copy multiples of 16 bytes";
                 return Err(self.stop(step, FindingKind::Misaligned, message, help));
             }
             return Ok(Transfer {
@@ -146,11 +146,11 @@ impl<'a> Block<'a> {
         {
             let direction = if copy.barrier.is_some() { "to" } else { "from" };
             let message = format!(
-                "this copies the box at column {} {direction} {}",
+                "this TMA copy of the box at column {} {direction} {} is misaligned",
                 corner[0],
                 self.grid.describe(shared)
             );
-            let help = "a box must start a multiple of 16 bytes into its row, and land on a multiple of 128";
+            let help = "start the box at a multiple of 16 bytes within its row, and align its shared memory address to 128 bytes";
             return Err(self.stop(step, FindingKind::Misaligned, message, help));
         }
         Ok(Transfer { map, corner, shared })
@@ -171,14 +171,14 @@ impl<'a> Block<'a> {
             Some(map) if map.axes.len() == rank => return Ok(map),
             Some(map) => (
                 format!(
-                    "this copies a box of {rank} dimensions, but its tensor map has {}",
+                    "this TMA instruction copies a box of {rank} dimensions, but its tensor map has {}",
                     map.axes.len()
                 ),
-                "the instruction needs a coordinate for each dimension of the map; with --arg map:..., :shape= sets those",
+                "give the instruction one coordinate for each dimension of the tensor map, or set the map's dimensions with :shape= in --arg map:...",
             ),
             None => (
-                format!("there is no tensor map at {}", self.grid.describe(address)),
-                "take it as a `const __grid_constant__` parameter aligned to 64 bytes, and pass it with --arg map:...",
+                format!("there is no valid tensor map at {}", self.grid.describe(address)),
+                "declare the tensor map as a `const __grid_constant__` parameter aligned to 64 bytes, and pass it with --arg map:...",
             ),
         };
         Err(self.stop(step, FindingKind::Launch, message, help))

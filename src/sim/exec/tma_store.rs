@@ -33,9 +33,9 @@ impl<'a> Block<'a> {
             let transfer = self.transfer(step, copy)?;
             self.reach(step, transfer.shared, copy.shared.space)?;
             if transfer.corner.iter().any(|&index| index < 0) {
-                let message = format!("this stores a box whose corner is at {:?}", transfer.corner);
+                let message = format!("this TMA store has a negative coordinate: its box starts at {:?}", transfer.corner);
                 let help =
-                    "a TMA store may reach past the end of the tensor, but cannot start before it";
+                    "use coordinates of 0 or more: a TMA store may extend past the end of the tensor, but cannot start before it";
                 return Err(self.stop(step, FindingKind::OutOfBounds, message, help));
             }
             let bytes = transfer.map.box_bytes();
@@ -121,8 +121,8 @@ impl<'a> Block<'a> {
                 && !self.order.happens_before(read, thread)
             {
                 self.report(FindingKind::Race, read.pc(), thread, None, || Words {
-                    message: format!("the block may exit while this TMA store still reads from {}", grid.describe(address)),
-                    help: "the thread that starts a store must run cp.async.bulk.commit_group and cp.async.bulk.wait_group.read 0 before it exits",
+                    message: format!("the block may exit while this TMA store is still reading from {}", grid.describe(address)),
+                    help: "make the thread that issued the store execute cp.async.bulk.commit_group and cp.async.bulk.wait_group.read 0 before it exits",
                     ..Words::default()
                 });
             }

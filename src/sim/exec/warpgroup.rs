@@ -97,14 +97,14 @@ impl Block<'_> {
     ) -> Result<(), Stop> {
         let warp_in_block = self.grid.layout.warp_in_block(step.warp);
         if warp_in_block / WARPS >= self.grid.launch.block.volume() as usize / (WARPS * WARP_SIZE) {
-            let message = "this warp is not part of a whole warpgroup".to_owned();
-            let help = "wgmma needs all of the 128 threads that start at a multiple of 128";
+            let message = "this warp executes wgmma but is not part of a complete warpgroup".to_owned();
+            let help = "execute wgmma in a complete warpgroup, which is 128 consecutive threads that start at a multiple of 128";
             return Err(self.stop(step, FindingKind::Barrier, message, help));
         }
         let WarpgroupProduct { a, b, sum, negated } = product;
         let (sources, targets) = (&step.instruction.sources, &step.instruction.targets);
         let (adds, b_descriptor, a_registers) = (sources[1], sources[2], &sources[3..]);
-        self.require_defined(step, adds, "whether wgmma adds to its sums")?;
+        self.require_defined(step, adds, "the scale-d operand of this wgmma")?;
         let adds = self.warps[step.warp].registers.true_lanes(adds) != 0;
         self.claim_sums(step, adds);
 

@@ -19,7 +19,7 @@ impl<'a> Lowerer<'a> {
             return Err(Refusal::Malformed("needs a label".into()));
         };
         let Some(Symbol::Label(target)) = self.symbols.find(name)? else {
-            return Err(Refusal::Malformed(format!("goes to `{name}`, which is not a label")));
+            return Err(Refusal::Malformed(format!("branches to `{name}`, which is not a label")));
         };
         self.emit(Op::Branch { target }, [], []);
         Ok(())
@@ -63,7 +63,7 @@ impl<'a> Lowerer<'a> {
             [number, threads] => [number, threads, predicate],
             _ => {
                 return Err(Refusal::Malformed(
-                    "takes a barrier's number and perhaps a thread count".into(),
+                    "takes a barrier number and an optional thread count".into(),
                 ));
             }
         };

@@ -86,7 +86,7 @@ impl<'a> Lowerer<'a> {
                 self.emit(Op::SetRegisterCount(count as u32), [], []);
                 Ok(())
             }
-            _ => Err(Refusal::Malformed("needs a multiple of 8 from 24 to 256".into())),
+            _ => Err(Refusal::Malformed("needs a register count that is a multiple of 8 from 24 to 256".into())),
         }
     }
 

@@ -212,7 +212,7 @@ impl<'a> Parser<'a> {
         }
         match self.literal()? {
             Operand::Integer(offset) => Ok(offset),
-            _ => Err(Error::malformed(self.line, "an offset must be a whole number")),
+            _ => Err(Error::malformed(self.line, "an offset must be an integer")),
         }
     }
 }

@@ -86,7 +86,7 @@ impl<'a> Parser<'a> {
     }
 
     pub fn count(&mut self) -> Result<u32, Error> {
-        self.take("a whole number below 2^32", |token| match number(token)? {
+        self.take("a non-negative integer below 2^32", |token| match number(token)? {
             Operand::Integer(value) => value.try_into().ok(),
             _ => None,
         })
