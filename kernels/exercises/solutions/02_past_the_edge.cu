@@ -1,4 +1,4 @@
-// Threads past the edge: a solution.
+// Out-of-bounds threads: a solution.
 
 __global__ void multiply(const float* a, const float* bt, float* c, int m, int n, int k) {
     const int row = blockIdx.y * blockDim.y + threadIdx.y;

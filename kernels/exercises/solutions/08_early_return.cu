@@ -1,4 +1,4 @@
-// Leaving too early: a solution.
+// An early return: a solution.
 
 constexpr int TILE = 16;
 

@@ -1,4 +1,4 @@
-// Something is left out: a solution.
+// An untested size: a solution.
 
 constexpr int TILE = 8;
 

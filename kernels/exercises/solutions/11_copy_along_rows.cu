@@ -1,4 +1,4 @@
-// Copy the way the matrix lies: a solution.
+// Coalesce the tile loads: a solution.
 
 constexpr int TILE = 32;
 

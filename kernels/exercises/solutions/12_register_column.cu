@@ -1,4 +1,4 @@
-// A column of C for each thread: a solution.
+// 1D register tiling: a solution.
 
 constexpr int BLOCK_M = 32, BLOCK_N = 32, BLOCK_K = 16;
 constexpr int THREADS = 128, THREADS_Y = THREADS / BLOCK_N, THREAD_M = BLOCK_M / THREADS_Y;
@@ -12,7 +12,7 @@ __global__ void multiply(const float* a, const float* b, const float* bias, floa
     // This thread owns rows y, y + THREADS_Y, ... of column x.
     const int y = threadIdx.x / BLOCK_N, x = threadIdx.x % BLOCK_N;
 
-    float sum[THREAD_M] = {};
+    float acc[THREAD_M] = {};
     for (int k0 = 0; k0 < k; k0 += BLOCK_K) {
         for (int e = threadIdx.x; e < BLOCK_M * BLOCK_K; e += THREADS) {
             const int r = e / BLOCK_K, i = e % BLOCK_K;
@@ -28,7 +28,7 @@ __global__ void multiply(const float* a, const float* b, const float* bias, floa
         for (int i = 0; i < BLOCK_K; ++i) {
             const float b_value = b_tile[i][x];
 #pragma unroll
-            for (int r = 0; r < THREAD_M; ++r) sum[r] += a_tile[y + r * THREADS_Y][i] * b_value;
+            for (int r = 0; r < THREAD_M; ++r) acc[r] += a_tile[y + r * THREADS_Y][i] * b_value;
         }
         __syncthreads();
     }
@@ -36,6 +36,6 @@ __global__ void multiply(const float* a, const float* b, const float* bias, floa
 #pragma unroll
     for (int r = 0; r < THREAD_M; ++r) {
         const int row = row0 + y + r * THREADS_Y, col = col0 + x;
-        if (row < m && col < n) c[row * n + col] = sum[r] + bias[col];
+        if (row < m && col < n) c[row * n + col] = acc[r] + bias[col];
     }
 }

@@ -1,4 +1,4 @@
-// Choose the tile: a solution.
+// Choose the tile size: a solution.
 
 #include "launch.cuh"
 
@@ -17,7 +17,7 @@ extern "C" __global__ void multiply(const float* a, const float* bt, float* c, i
     // This thread owns rows y, y + 16, ... and columns x, x + 16, ...
     const int y = threadIdx.x / 16, x = threadIdx.x % 16;
 
-    float sum[THREAD_M][THREAD_N] = {};
+    float acc[THREAD_M][THREAD_N] = {};
     for (int k0 = 0; k0 < k; k0 += BLOCK_K) {
         for (int e = threadIdx.x; e < BLOCK_M * BLOCK_K; e += THREADS) {
             const int r = e / BLOCK_K, i = e % BLOCK_K;
@@ -31,11 +31,11 @@ extern "C" __global__ void multiply(const float* a, const float* bt, float* c, i
 
 #pragma unroll
         for (int i = 0; i < BLOCK_K; ++i) {
-            float a_values[THREAD_M], b_values[THREAD_N];
-            for (int r = 0; r < THREAD_M; ++r) a_values[r] = a_tile[y + 16 * r][i];
-            for (int s = 0; s < THREAD_N; ++s) b_values[s] = b_tile[i][x + 16 * s];
+            float a_frag[THREAD_M], b_frag[THREAD_N];
+            for (int r = 0; r < THREAD_M; ++r) a_frag[r] = a_tile[y + 16 * r][i];
+            for (int s = 0; s < THREAD_N; ++s) b_frag[s] = b_tile[i][x + 16 * s];
             for (int r = 0; r < THREAD_M; ++r) {
-                for (int s = 0; s < THREAD_N; ++s) sum[r][s] += a_values[r] * b_values[s];
+                for (int s = 0; s < THREAD_N; ++s) acc[r][s] += a_frag[r] * b_frag[s];
             }
         }
         __syncthreads();
@@ -44,7 +44,7 @@ extern "C" __global__ void multiply(const float* a, const float* bt, float* c, i
     for (int r = 0; r < THREAD_M; ++r) {
         for (int s = 0; s < THREAD_N; ++s) {
             const int row = row0 + y + 16 * r, col = col0 + x + 16 * s;
-            if (row < m && col < n) c[row * n + col] = sum[r][s];
+            if (row < m && col < n) c[row * n + col] = acc[r][s];
         }
     }
 }

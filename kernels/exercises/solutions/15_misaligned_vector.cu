@@ -1,4 +1,4 @@
-// A vector in the wrong place: a solution.
+// A misaligned vector load: a solution.
 
 __global__ void multiply(const float* a, const float* bt, float* c, int m, int n, int k) {
     const int row = blockIdx.y * blockDim.y + threadIdx.y;

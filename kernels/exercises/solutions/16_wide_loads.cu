@@ -1,4 +1,4 @@
-// Fewer, wider loads: a solution.
+// Vectorised loads: a solution.
 
 constexpr int TILE = 32;
 
@@ -10,7 +10,7 @@ __global__ void multiply(const float* at, const float* b, float* c, int m, int n
     // This thread owns rows y, y + 8, y + 16 and y + 24 of column x.
     const int y = threadIdx.x / TILE, x = threadIdx.x % TILE;
 
-    float sum[4] = {};
+    float acc[4] = {};
     for (int k0 = 0; k0 < k; k0 += TILE) {
         const int y4 = threadIdx.x / (TILE / 4), x4 = threadIdx.x % (TILE / 4) * 4;
         *reinterpret_cast<float4*>(&a_tile[y4][x4]) =
@@ -20,9 +20,9 @@ __global__ void multiply(const float* at, const float* b, float* c, int m, int n
         __syncthreads();
 
         for (int i = 0; i < TILE; ++i) {
-            for (int r = 0; r < 4; ++r) sum[r] += a_tile[i][y + 8 * r] * b_tile[i][x];
+            for (int r = 0; r < 4; ++r) acc[r] += a_tile[i][y + 8 * r] * b_tile[i][x];
         }
         __syncthreads();
     }
-    for (int r = 0; r < 4; ++r) c[(row0 + y + 8 * r) * n + col0 + x] = sum[r];
+    for (int r = 0; r < 4; ++r) c[(row0 + y + 8 * r) * n + col0 + x] = acc[r];
 }

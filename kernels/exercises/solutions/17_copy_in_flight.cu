@@ -1,4 +1,4 @@
-// A copy still in flight: a solution.
+// An asynchronous copy still in flight: a solution.
 
 #include <cuda_pipeline.h>
 

@@ -1,7 +1,7 @@
-// Threads past the edge.
+// Out-of-bounds threads.
 //
-// C = A * B. B is stored transposed: element (i, col) of B is bt[col * k + i]. This kernel is right
-// when m and n are multiples of 16. Make it right for every size.
+// C = A * B. B is stored transposed: element (i, col) of B is bt[col * k + i]. This kernel is
+// correct when m and n are multiples of 16. Make it correct for every size.
 //
 // Check it with `gemmlab exercises check 2`. Stuck? `gemmlab exercises hint 2`.
 

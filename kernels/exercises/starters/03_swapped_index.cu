@@ -1,7 +1,7 @@
 // A swapped index.
 //
-// C = A * B. A is stored transposed: element (row, i) of A is at[i * m + row]. This kernel never
-// leaves its arrays, and yet its answer is wrong. Find out why.
+// C = A * B. A is stored transposed: element (row, i) of A is at[i * m + row]. This kernel makes no
+// out-of-bounds access, but its result is wrong. Find out why.
 //
 // Check it with `gemmlab exercises check 3`. Stuck? `gemmlab exercises hint 3`.
 

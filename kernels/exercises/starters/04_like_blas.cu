@@ -1,8 +1,8 @@
 // Scalars and strides, as in BLAS.
 //
 // Make this compute C = alpha * A * B + beta * C. B is stored transposed: element (i, col) of B is
-// bt[col * ldb + i]. Rows may have unused elements at their ends: they lie lda, ldb and ldc
-// elements apart, which lets a kernel work on part of a larger matrix.
+// bt[col * ldb + i]. The leading dimensions lda, ldb and ldc are the strides between rows, in
+// elements. They may be larger than a row, which lets a kernel work on part of a larger matrix.
 //
 // Check it with `gemmlab exercises check 4`. Stuck? `gemmlab exercises hint 4`.
 

@@ -1,8 +1,8 @@
 // Coalesce the loads.
 //
 // C = A * B, in blocks of 32 x 32 threads. bias[col] is added to every element of column col. The
-// kernel is right, but it fetches far more sectors than it needs. Bring it within the budget, with
-// no shared memory.
+// kernel is correct, but its global loads are not coalesced, so it fetches far more 32-byte sectors
+// than it needs. Bring it within the budget without using shared memory.
 //
 // Check it with `gemmlab exercises check 5`. Stuck? `gemmlab exercises hint 5`.
 

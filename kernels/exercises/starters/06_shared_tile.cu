@@ -1,8 +1,8 @@
 // Tiles in shared memory.
 //
-// C = A * B, in blocks of 16 x 16 threads. B is stored transposed: element (i, col) of B is bt[col
-// * k + i]. Each thread here fetches all that it needs by itself. Let the block fetch one tile of A
-// and one of B at a time into shared memory, and multiply from there.
+// C = A * B, in blocks of 16 x 16 threads. B is stored transposed: element (i, col) of B is
+// bt[col * k + i]. Here each thread loads all its operands from global memory. Make the block load
+// one tile of A and one of B at a time into shared memory, and compute from those tiles.
 //
 // Check it with `gemmlab exercises check 6`. Stuck? `gemmlab exercises hint 6`.
 

@@ -1,7 +1,7 @@
 // A missing barrier.
 //
 // C = A * B. A is stored transposed: element (row, i) of A is at[i * m + row]. On a GPU this kernel
-// would be right most of the time. Make it right every time.
+// would be correct most of the time. Make it correct every time.
 //
 // Check it with `gemmlab exercises check 7`. Stuck? `gemmlab exercises hint 7`.
 

@@ -1,7 +1,7 @@
-// Leaving too early.
+// An early return.
 //
-// C = A * B. bias[col] is added to every element of column col. The test for the edge that served
-// the first kernel breaks this one. Why?
+// C = A * B. bias[col] is added to every element of column col. The bounds check that worked in the
+// first kernel breaks this one. Find out why, and fix it.
 //
 // Check it with `gemmlab exercises check 8`. Stuck? `gemmlab exercises hint 8`.
 

@@ -1,7 +1,8 @@
-// Something is left out.
+// An untested size.
 //
-// C = A * B, in blocks of 8 x 8 threads. B is stored transposed: element (i, col) of B is bt[col *
-// k + i]. Its author tested it on 1024 x 1024 matrices, and it passed.
+// C = A * B, in blocks of 8 x 8 threads. B is stored transposed: element (i, col) of B is
+// bt[col * k + i]. The kernel passed its author's test on 1024 x 1024 matrices, but it is wrong for
+// some other sizes. Fix it.
 //
 // Check it with `gemmlab exercises check 9`. Stuck? `gemmlab exercises hint 9`.
 

@@ -1,8 +1,8 @@
 // Remove a bank conflict.
 //
-// C = A * B, in blocks of 32 x 32 threads. B is stored transposed: element (i, col) of B is bt[col
-// * k + i]. The kernel is right, but one of its reads of shared memory takes 32 passes where one
-// would do.
+// C = A * B, in blocks of 32 x 32 threads. B is stored transposed: element (i, col) of B is
+// bt[col * k + i]. The kernel is correct, but one of its shared memory loads has a 32-way bank
+// conflict: it takes 32 wavefronts instead of one. Remove the conflict.
 //
 // Check it with `gemmlab exercises check 10`. Stuck? `gemmlab exercises hint 10`.
 

@@ -1,8 +1,8 @@
-// Copy the way the matrix lies.
+// Coalesce the tile loads.
 //
-// C = A * B, in blocks of 32 x 32 threads. A is stored transposed: element (row, i) of A is at[i *
-// m + row]. The tiles are there, and yet the copy of A fetches eight times what it uses. Cut that,
-// and add no bank conflict.
+// C = A * B, in blocks of 32 x 32 threads. A is stored transposed: element (row, i) of A is
+// at[i * m + row]. The kernel already uses shared memory tiles, but its loads of A fetch eight
+// times as many bytes as they use. Coalesce them without adding a bank conflict.
 //
 // Check it with `gemmlab exercises check 11`. Stuck? `gemmlab exercises hint 11`.
 

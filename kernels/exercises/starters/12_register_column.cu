@@ -1,8 +1,9 @@
-// A column of C for each thread.
+// 1D register tiling.
 //
-// C = A * B. bias[col] is added to every element of column col. A block of 128 threads computes 32
-// x 32 elements of C, so each thread computes eight. The copies are written. Add the products and
-// the stores, and load each value of B from shared memory only once.
+// C = A * B. bias[col] is added to every element of column col. A block of 128 threads computes
+// 32 x 32 elements of C, so each thread computes eight elements of one column. The copies to shared
+// memory are already written. Add the multiply-adds and the stores, and load each value of B from
+// shared memory only once.
 //
 // Check it with `gemmlab exercises check 12`. Stuck? `gemmlab exercises hint 12`.
 
@@ -18,7 +19,7 @@ __global__ void multiply(const float* a, const float* b, const float* bias, floa
     // This thread owns rows y, y + THREADS_Y, ... of column x.
     const int y = threadIdx.x / BLOCK_N, x = threadIdx.x % BLOCK_N;
 
-    float sum[THREAD_M] = {};
+    float acc[THREAD_M] = {};
     for (int k0 = 0; k0 < k; k0 += BLOCK_K) {
         for (int e = threadIdx.x; e < BLOCK_M * BLOCK_K; e += THREADS) {
             const int r = e / BLOCK_K, i = e % BLOCK_K;
@@ -30,9 +31,9 @@ __global__ void multiply(const float* a, const float* b, const float* bias, floa
         }
         __syncthreads();
 
-        // TODO: add this step's BLOCK_K products to each of the sums.
+        // TODO: add this step's BLOCK_K products to each accumulator.
         __syncthreads();
     }
 
-    // TODO: store the sums that lie inside C, each with its bias.
+    // TODO: store the accumulators that are inside C, each with its bias.
 }

@@ -1,8 +1,9 @@
-// A square of C for each thread.
+// 2D register tiling.
 //
 // C = A * B. B is stored transposed: element (i, col) of B is bt[col * k + i]. A block of 256
-// threads computes 64 x 64 elements of C, so each thread computes 4 x 4. Write the copy of B, the
-// products and the stores. Eight loads from shared memory should feed sixteen multiply-adds.
+// threads computes 64 x 64 elements of C, so each thread computes 4 x 4. Write the copy of B to
+// shared memory, the multiply-adds and the stores. Eight loads from shared memory should feed
+// sixteen multiply-adds.
 //
 // Check it with `gemmlab exercises check 13`. Stuck? `gemmlab exercises hint 13`.
 
@@ -17,7 +18,7 @@ __global__ void multiply(const float* a, const float* bt, float* c, int m, int n
     // This thread owns rows y, y + 16, ... and columns x, x + 16, ...
     const int y = threadIdx.x / 16, x = threadIdx.x % 16;
 
-    float sum[THREAD_M][THREAD_N] = {};
+    float acc[THREAD_M][THREAD_N] = {};
     for (int k0 = 0; k0 < k; k0 += BLOCK_K) {
         for (int e = threadIdx.x; e < BLOCK_M * BLOCK_K; e += THREADS) {
             const int r = e / BLOCK_K, i = e % BLOCK_K;
@@ -28,9 +29,9 @@ __global__ void multiply(const float* a, const float* bt, float* c, int m, int n
         }
         __syncthreads();
 
-        // TODO: add this step's BLOCK_K products to each of the sums.
+        // TODO: add this step's BLOCK_K products to each accumulator.
         __syncthreads();
     }
 
-    // TODO: store the sums that lie inside C.
+    // TODO: store the accumulators that are inside C.
 }

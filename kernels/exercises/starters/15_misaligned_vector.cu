@@ -1,8 +1,8 @@
-// A vector in the wrong place.
+// A misaligned vector load.
 //
 // C = A * B. B is stored transposed: element (i, col) of B is bt[col * k + i]. This kernel loads
-// four floats at a time, and takes care of the last few terms. It still crashes on some sizes. Mend
-// it, and keep the wide loads wherever they are allowed.
+// four floats at a time, and handles the remainder with a scalar loop. It still crashes on some
+// sizes. Fix it, and keep the vector loads wherever they are allowed.
 //
 // Check it with `gemmlab exercises check 15`. Stuck? `gemmlab exercises hint 15`.
 

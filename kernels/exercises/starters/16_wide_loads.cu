@@ -1,8 +1,8 @@
-// Fewer, wider loads.
+// Vectorised loads.
 //
 // C = A * B, with every size a multiple of 32. A is stored transposed: element (row, i) of A is
-// at[i * m + row]. The copies waste no byte, but spend an instruction on every four. Cut the
-// requests to global memory.
+// at[i * m + row]. The loads are coalesced, but each instruction loads only four bytes per thread.
+// Reduce the number of global memory requests.
 //
 // Check it with `gemmlab exercises check 16`. Stuck? `gemmlab exercises hint 16`.
 
@@ -16,7 +16,7 @@ __global__ void multiply(const float* at, const float* b, float* c, int m, int n
     // This thread owns rows y, y + 8, y + 16 and y + 24 of column x.
     const int y = threadIdx.x / TILE, x = threadIdx.x % TILE;
 
-    float sum[4] = {};
+    float acc[4] = {};
     for (int k0 = 0; k0 < k; k0 += TILE) {
         for (int i = y; i < TILE; i += 8) {
             a_tile[i][x] = at[(k0 + i) * m + row0 + x];
@@ -25,9 +25,9 @@ __global__ void multiply(const float* at, const float* b, float* c, int m, int n
         __syncthreads();
 
         for (int i = 0; i < TILE; ++i) {
-            for (int r = 0; r < 4; ++r) sum[r] += a_tile[i][y + 8 * r] * b_tile[i][x];
+            for (int r = 0; r < 4; ++r) acc[r] += a_tile[i][y + 8 * r] * b_tile[i][x];
         }
         __syncthreads();
     }
-    for (int r = 0; r < 4; ++r) c[(row0 + y + 8 * r) * n + col0 + x] = sum[r];
+    for (int r = 0; r < 4; ++r) c[(row0 + y + 8 * r) * n + col0 + x] = acc[r];
 }

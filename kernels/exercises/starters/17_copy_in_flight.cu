@@ -1,9 +1,10 @@
-// A copy still in flight.
+// An asynchronous copy still in flight.
 //
 // C = A * B, with every size a multiple of 16. bias[col] is added to every element of column col.
-// The next tiles are copied while these are used. __pipeline_commit makes one group of the copies
-// started since the last, and __pipeline_wait_prior(N) waits for all but the latest N groups. One
-// step reads too soon.
+// The kernel uses double buffering: it copies the next tiles while it computes with the current
+// ones. __pipeline_commit puts the copies issued since the previous commit into one group, and
+// __pipeline_wait_prior(N) waits for all but the N most recent groups. One iteration reads its
+// tiles before their copies have completed. Fix it.
 //
 // Check it with `gemmlab exercises check 17`. Stuck? `gemmlab exercises hint 17`.
 

@@ -2,7 +2,8 @@
 //
 // C = A * B, with A and B in half precision and every size a multiple of 16. B is stored
 // transposed: element (i, col) of B is bt[col * k + i]. A block is one warp, and computes 16 x 16
-// elements of C. Move the multiply-adds from the ordinary cores to a tensor core, with WMMA.
+// elements of C. Move the multiply-adds from the CUDA cores to the tensor cores, using the WMMA
+// API.
 //
 // Check it with `gemmlab exercises check 18`. Stuck? `gemmlab exercises hint 18`.
 
