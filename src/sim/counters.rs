@@ -14,12 +14,12 @@ const BANKS: usize = 32;
 
 macro_rules! counters {
     ($($name:ident),* $(,)?) => {
-        /// What a kernel, or one of its lines, asked of the card.
+        /// The memory traffic and arithmetic of a kernel, or of one of its lines.
         ///
         /// A request is one instruction of one warp. A sector is an aligned 32 bytes. A wavefront
-        /// is one pass over the 32 banks of shared memory, and a conflict is a pass that another
-        /// arrangement of the same accesses would have saved. The `merged` counts are what is left
-        /// once ptxas has joined neighbouring loads into wide ones.
+        /// is one access to the 32 banks of shared memory, and each extra wavefront that a bank
+        /// conflict causes counts as one conflict. The `merged` counts are what is left once ptxas
+        /// has joined neighbouring loads into wide ones.
         #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
         pub struct Counters {
             $(pub $name: u64,)*
@@ -130,7 +130,8 @@ impl Counters {
         self.shared_load_wavefronts += wavefronts;
         self.shared_load_conflicts += conflicts;
 
-        // ptxas must prove the alignment. Seeing it here is the nearest that a run can come.
+        // ptxas must prove the alignment. The simulator approximates that by checking it at run
+        // time.
         let aligned = |merge: &Merge| {
             lanes_of(request.lanes)
                 .all(|lane| request.addresses[lane] as u8 & (merge.width - 1) == merge.position)
@@ -213,7 +214,7 @@ impl Request<'_> {
         {
             return 1;
         }
-        // Accesses are aligned, so wide ones meet in all of their banks or in none.
+        // Accesses are aligned, so wide ones conflict in all of their banks or in none.
         let (mut word_in_bank, mut used) = ([0; BANKS], 0_u32);
         let conflict_free =
             lanes_of(phase).map(|lane| (self.addresses[lane] / 4) as u32).all(|word| {

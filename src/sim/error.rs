@@ -1,6 +1,6 @@
 //! Why the simulator cannot run something. What a kernel does wrong is a `Finding` instead.
 
-/// A refusal by the simulator. It says nothing about whether the kernel is right.
+/// An input that the simulator rejects. It says nothing about whether the kernel is correct.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
     #[error("line {line} of the PTX: {message}")]

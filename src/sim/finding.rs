@@ -1,4 +1,4 @@
-//! What the sanitizer has to say about a kernel.
+//! The errors that the sanitizer reports in a kernel.
 
 use std::fmt;
 
@@ -36,19 +36,19 @@ pub struct Thread {
     pub thread: Dim3,
 }
 
-/// The other side of a race, the other barrier, or where an unwritten value was read.
+/// The other side of a race, the other barrier, or where an uninitialised value was read.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Related {
     pub line: Line,
     pub message: String,
 }
 
-/// One fault in a kernel. Its repeats on the same lines are folded into it.
+/// One error in a kernel. Repeats on the same lines are merged into it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Finding {
     pub kind: FindingKind,
     pub line: Option<Line>,
-    /// The first to which it happened.
+    /// The first thread in which it occurred.
     pub thread: Option<Thread>,
     pub message: String,
     pub related: Option<Related>,
@@ -58,7 +58,7 @@ pub struct Finding {
 }
 
 impl Finding {
-    /// One that concerns no particular line or thread.
+    /// Creates a finding that concerns no particular line or thread.
     pub fn new(kind: FindingKind, message: String, help: &'static str) -> Self {
         Self { kind, line: None, thread: None, message, related: None, help, count: 1 }
     }
@@ -93,7 +93,7 @@ impl fmt::Display for Finding {
     }
 }
 
-/// Findings in the order they were first met.
+/// Findings in the order they first occurred.
 #[derive(Default)]
 pub struct Findings {
     pub all: Vec<(Key, Finding)>,

@@ -39,7 +39,8 @@ pub struct Buffer {
     /// A bit for each byte that has been written, 32 to a sector. Empty if all have been.
     pub written: Vec<u32>,
     pub read_only: bool,
-    /// Set for a launch if reads need no check but bounds: it is whole, and nothing writes it.
+    /// Set for a launch if reads need only a bounds check, because the buffer is fully initialised
+    /// and the kernel never writes it.
     pub quiet: bool,
 }
 

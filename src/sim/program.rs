@@ -57,7 +57,7 @@ pub struct Line {
     pub kernel_line: u32,
 }
 
-/// What a look at the whole program tells the sanitizer before it starts.
+/// The results of the static analysis, which the sanitizer uses.
 #[derive(Debug, Default)]
 pub struct Habits {
     /// Whether blocks can see each other's work, through atomics, and so must run in order.
@@ -69,7 +69,8 @@ pub struct Habits {
     pub global_unit: u32,
     /// Bit `i`: a store may go through the pointer at byte `8 * i` of the parameters.
     pub written_pointers: u64,
-    /// The registers that decide every branch. `None` if memory or other lanes have a say.
+    /// The registers that determine every branch. `None` if a branch depends on memory or other
+    /// lanes.
     pub steering: Option<Vec<Reg>>,
 }
 
@@ -93,7 +94,7 @@ pub enum Preset {
     GridSize(usize),
     Lane,
     Warp,
-    /// `%lanemask_lt` and its kin: whether lanes below, at and above this one are set.
+    /// `%lanemask_lt` and the like: whether lanes below, at and above this one are set.
     LaneMask([bool; 3]),
     DynamicSharedBytes,
     /// The address of this offset in the block's own shared memory.
@@ -123,9 +124,9 @@ pub struct Instruction {
     pub line: u32,
     /// Of a warp's diverged paths, the one at the lowest rank runs first.
     pub rank: u32,
-    /// The rank of a path that has looped back to here: behind the whole loop, ahead of its exit.
+    /// The rank of a path that has looped back to here: after the loop's body, before its exit.
     pub lap_rank: u32,
-    /// Whether diverged paths can meet here.
+    /// Whether diverged paths can reconverge here.
     pub joins: bool,
     pub merge: Option<Merge>,
 }
@@ -239,7 +240,7 @@ pub struct Access {
 }
 
 /// `cp.async.bulk`, which TMA carries out. Its sources are the three addresses, the mask of the
-/// blocks to multicast to, and then the corner of the box or the number of bytes.
+/// blocks to multicast to, and then the coordinates of the box or the number of bytes.
 pub struct BulkCopy {
     pub shared: Access,
     /// The tensor map, or with no `rank` the bytes themselves.
@@ -253,7 +254,7 @@ pub struct BulkCopy {
 #[derive(Debug, Clone, Copy)]
 pub struct Barrier {
     pub waits: bool,
-    /// Whether every thread must come to this very instruction, as with `__syncthreads()`.
+    /// Whether every thread must reach this same instruction, as with `__syncthreads()`.
     pub aligned: bool,
     pub reduce: Option<Vote>,
 }
@@ -275,7 +276,7 @@ pub enum Shuffle {
     Index,
 }
 
-/// Something that lanes of a warp wait for each other to do.
+/// An operation that lanes of a warp execute together.
 pub enum Collective {
     Sync,
     /// value, lane, clamp
@@ -306,7 +307,7 @@ pub enum Collective {
     Multiply(Box<[Fragment; 4]>),
     Elect,
     FenceProducts,
-    /// whether to add to the sums, B's descriptor, A's descriptor or registers: `wgmma`
+    /// scale-d (whether to accumulate), B's descriptor, A's descriptor or registers: `wgmma`
     StartProduct(Box<WarpgroupProduct>),
     CommitProducts,
 }
@@ -337,7 +338,7 @@ pub enum LeftOperand {
 #[derive(Debug, Clone, Copy)]
 pub struct SharedOperand {
     pub element: Type,
-    /// Whether neighbours in memory are neighbours along k.
+    /// Whether the operand is K-major: contiguous along k.
     pub along_k: bool,
 }
 
@@ -349,6 +350,6 @@ pub struct Fragment {
     pub registers: usize,
     /// For each register, lane and element within the register: its row-major place in the matrix.
     pub places: Box<[u16]>,
-    /// True for WMMA, where a right kernel does not depend on `places`.
+    /// True for WMMA, where a correct kernel does not depend on `places`.
     pub unspecified: bool,
 }

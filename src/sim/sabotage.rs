@@ -1,4 +1,5 @@
-//! Deletes synchronisation, to test that the sanitizer misses none and that no kernel has too much.
+//! Mutation testing: deletes one synchronisation at a time, to check that the sanitizer detects
+//! each deletion and that no kernel synchronises more than it needs to.
 
 use std::mem::{Discriminant, discriminant};
 

@@ -23,7 +23,7 @@ fn corpus() -> Vec<&'static str> {
     crate::ladder().map(|rung| code(rung.ptx())).collect()
 }
 
-/// Takes `text` as far as it will go, with a small product for arguments.
+/// Parses, lowers and runs `text`, with the arguments of a small GEMM.
 fn attempt(text: &str) -> Result<Outcome, Error> {
     let module = Module::parse(text)?;
     let program = Program::new(&module, module.kernel_names().next().unwrap_or(""))?;

@@ -1,5 +1,5 @@
-// Right kernels of the kinds that a CUDA course sets. None may get a finding.
-// Unless it says otherwise, each takes (in, out, n) and runs in blocks of 128 threads.
+// Correct kernels of the kinds that a CUDA course assigns. None may get a finding. Unless it says
+// otherwise, each takes (in, out, n) and runs in blocks of 128 threads.
 #include <cooperative_groups.h>
 #include <cooperative_groups/reduce.h>
 #include <cuda_fp16.h>
@@ -228,7 +228,7 @@ __global__ void copy_async(const float* in, float* out, int n) {
     if (mirrored < n) out[mirrored] = staged[BLOCK - 1 - threadIdx.x];
 }
 
-// Neighbours write the two halves of one word, which is no race.
+// Neighbours write the two halves of one word, which is not a race.
 __global__ void copy_through_halves(const float* in, float* out, int n) {
     __shared__ half staged[BLOCK];
     if (thread_index() < n) staged[threadIdx.x] = in[thread_index()];

@@ -1,5 +1,5 @@
-// Products written with NVIDIA's CuTe, whose layouts are an independent reading of the PTX manual.
-// C = A * B^T with A m x k and B n x k, all f32 in global memory. 32 x 32 tiles, 64 threads.
+// GEMMs written with NVIDIA's CuTe, which implements the PTX ISA's layouts independently. C = A *
+// B^T with A m x k and B n x k, all f32 in global memory. 32 x 32 tiles, 64 threads.
 #include <cute/tensor.hpp>
 
 using namespace cute;

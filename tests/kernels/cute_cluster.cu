@@ -1,4 +1,4 @@
-// A pair of blocks kept in step by CUTLASS's own pipeline, with multicast loads and TMA stores.
+// A pair of blocks synchronised by CUTLASS's own pipeline, with multicast loads and TMA stores.
 // CuTe lays out the tile that is stored, so the store's swizzle is checked against NVIDIA's.
 #include <cutlass/arch/reg_reconfig.h>
 

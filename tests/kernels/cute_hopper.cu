@@ -25,7 +25,7 @@ __device__ void warpgroup_product(const float* a, const float* b, float* c, int 
     auto left = thread.partition_fragment_A(a_tile);
     auto right = thread.partition_fragment_B(b_tile);
 
-    // The first product overwrites the sums, which start unwritten.
+    // The first wgmma overwrites the accumulators, which start uninitialised.
     mma.accumulate_ = ScaleOut::Zero;
 #pragma unroll 1
     for (int k0 = 0; k0 < k; k0 += STEP) {

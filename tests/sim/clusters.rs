@@ -181,7 +181,7 @@ fn each_mistake_with_a_peers_memory_is_named() {
     }
 }
 
-/// Thread 0 of the block of rank `sender` hands a word to its peer through an mbarrier, set up as
+/// Thread 0 of the block of rank `sender` sends a word to its peer through an mbarrier, set up as
 /// CUTLASS does. The receiver's wait is all that keeps it from exiting too soon.
 fn signal(sender: usize) -> String {
     kernel(&format!(

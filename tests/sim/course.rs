@@ -1,4 +1,4 @@
-//! The kernels of a CUDA course give right results and no findings.
+//! The kernels of a CUDA course give correct results and no findings.
 
 use std::path::PathBuf;
 use std::sync::LazyLock;

@@ -1,4 +1,4 @@
-//! Each kind of fault is found, on the line where its author would look.
+//! Each kind of error is reported, on the line where its author would look.
 
 use crate::harness::{Sim, compile, integers};
 

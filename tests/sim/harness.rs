@@ -23,7 +23,7 @@ pub fn compile(name: &str) -> PathBuf {
     ptx
 }
 
-/// Whole numbers, on which every type of input and every order of summing gives the same result.
+/// Integers, on which every type of input and every order of summing gives the same result.
 pub fn integers(seed: u64, count: usize, limit: i32) -> Vec<f32> {
     let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
     (0..count).map(|_| random.random_range(-limit..=limit) as f32).collect()

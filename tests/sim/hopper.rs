@@ -1,4 +1,4 @@
-//! Mistakes with TMA, `mbarrier` and `wgmma`, each made by one edit to a rung that is right.
+//! Mistakes with TMA, `mbarrier` and `wgmma`, each made by one edit to a correct rung.
 
 use std::fs;
 

@@ -38,8 +38,8 @@ fn kinds(body: &str, threads: usize) -> Vec<String> {
 fn shared_loads_cost_what_their_phases_need() {
     let (word, pair, quad) = ("b32 %r1", "v2.b32 {%r1, %r2}", "v4.b32 {%r1, %r2, %r3, %r4}");
     let stride = |bytes| format!("mul.lo.u32 %r0, %t, {bytes};");
-    // Lane t takes vector 8 * (t % 4) + t / 4. The warp covers 512 bytes evenly, four words in
-    // each bank, but each quarter of it crowds into 8 banks.
+    // Lane t takes vector 8 * (t % 4) + t / 4. The warp covers 512 bytes evenly, four words in each
+    // bank, but each quarter of it uses only 8 banks.
     let transposed = "and.b32 %r0, %t, 3; shr.u32 %r5, %t, 2; mad.lo.u32 %r0, %r0, 8, %r5;
                       shl.b32 %r0, %r0, 4;";
     for (offset, load, wavefronts, conflicts) in [
@@ -158,7 +158,7 @@ fn a_loop_that_cannot_end_is_told_from_a_long_one() {
     counting("add.u32 %r0, %r0, 1;").run("--max-steps 9999").exits(1).says("after 9999 warp");
     counting("add.u32 %r0, %r0, %t;").run("").exits(1).says("this loop never ends");
     counting("xor.b32 %r0, %r0, 1;").run("").exits(1).says("this loop never ends");
-    // These close by running on into their first instruction, not by a branch.
+    // These loops repeat by falling through to their first instruction, not by a branch.
     for last in ["bar.sync 0;", "bar.warp.sync -1;", "setp.eq.u32 %p0, %t, 0; @%p0 exit;"] {
         sim(&format!("bra top; tail: {last} top: bra tail;"), 64)
             .run("")

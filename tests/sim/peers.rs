@@ -1,4 +1,4 @@
-//! PTX from CuTe and Triton, which is known to work on real cards, gives right results here.
+//! PTX from CuTe and Triton, which is known to work on real cards, gives correct results here.
 
 use std::path::PathBuf;
 use std::{env, fs};

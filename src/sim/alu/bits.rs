@@ -44,7 +44,7 @@ fn pair(low: u64, high: u64) -> u64 {
     high << 32 | u64::from(low as u32)
 }
 
-/// What `.wrap` or `.clamp` makes of a count of bits.
+/// Returns the function that applies `.wrap` or `.clamp` to a bit count.
 fn count_limiter(modifiers: &mut Modifiers<'_>) -> Option<impl Fn(u64) -> u8 + Copy + use<>> {
     let wraps = modifiers.take_any(&["wrap", "clamp"])? == "wrap";
     Some(move |count| if wraps { count as u8 % 32 } else { (count as u32).min(32) as u8 })

@@ -47,7 +47,8 @@ pub fn decode(to: Type, from: Type, modifiers: &mut Modifiers<'_>) -> Option<Dec
     Some(Decoded(alu, vec![from]))
 }
 
-/// `cvt.pack`: two saturated integers, below what is left of a third source if they are bytes.
+/// `cvt.pack`: packs two saturated integers. If they are bytes, a third source fills the upper
+/// bits.
 pub fn pack(to: Type, modifiers: &mut Modifiers<'_>) -> Option<Decoded> {
     let (from, bits) = (Type::Signed(32), to.bits());
     let known = matches!(to, Type::Signed(8 | 16) | Type::Unsigned(8 | 16))

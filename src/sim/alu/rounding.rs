@@ -19,7 +19,7 @@ impl Rounding {
         modifiers.take_any(&["rn", "rna", "rz", "rm", "rp"]).map_or(Self::NearestEven, Self::named)
     }
 
-    /// `.rni` and its kin, which round to a whole number.
+    /// `.rni`, `.rzi`, `.rmi` and `.rpi`, which round to an integer.
     pub fn take_whole(modifiers: &mut Modifiers<'_>) -> Option<Self> {
         modifiers.take_any(&["rni", "rzi", "rmi", "rpi"]).map(|name| Self::named(&name[..2]))
     }
@@ -55,7 +55,7 @@ impl Rounding {
     }
 }
 
-/// A real number: the nearest f64, and something with the sign of what that leaves out.
+/// A real number: the nearest f64, and a value with the sign of the rounding error.
 #[derive(Debug, Clone, Copy)]
 pub struct Exact {
     pub nearest: f64,
@@ -122,7 +122,7 @@ impl Exact {
             // The card has one NaN for each of these types.
             return ty.mask() >> 1;
         }
-        // Taking the odd neighbour first keeps the second rounding from going the wrong way.
+        // Rounding to odd first prevents a double-rounding error.
         let value = other.filter(|_| self.nearest.to_bits() & 1 == 0).unwrap_or(self.nearest);
         let (fraction_bits, min_exponent) = format_of(ty);
         let exponent = ((value.to_bits() >> 52 & 0x7ff) as i32 - 1023).max(min_exponent);
@@ -186,7 +186,7 @@ fn widen_f16(bits: u32) -> f32 {
     f32::from_bits((bits & 0x8000) << 16 | widened)
 }
 
-/// A scalar float type together with the modifiers that shape values going in and out.
+/// A scalar float type together with the modifiers that apply to its inputs and results.
 #[derive(Debug, Clone, Copy)]
 pub struct Format {
     pub ty: Type,

@@ -94,7 +94,7 @@ impl<'a> Block<'a> {
         })
     }
 
-    /// The value in `cell`, with no record of anyone having read it.
+    /// Returns the value in `cell` without recording a read.
     #[inline]
     pub fn peek(&self, cell: Cell<'_>, width: usize, pc: u32) -> Value {
         let mut value = match cell {
@@ -109,7 +109,8 @@ impl<'a> Block<'a> {
         value
     }
 
-    /// After a bad address the kernel goes on with zero, so that one run can show several faults.
+    /// After a bad address the read returns zero and the kernel continues, so that one run can show
+    /// several faults.
     pub fn read(
         &mut self,
         step: Step<'_>,

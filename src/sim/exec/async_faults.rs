@@ -1,4 +1,4 @@
-//! Puts into words what goes wrong with work that runs on its own: `cp.async`, TMA and `wgmma`.
+//! Builds the findings for asynchronous operations: `cp.async`, TMA and `wgmma`.
 
 use super::block::{Block, Step, Stop};
 use super::faults::Words;
@@ -7,7 +7,7 @@ use crate::sim::program::Op;
 use crate::sim::sanitizer::{Kind, Stamp};
 
 impl Words {
-    /// `access` meets the `earlier` one, which `thread` started and which may not be over.
+    /// `access` conflicts with the `earlier` one, which `thread` issued and which may be in flight.
     pub fn for_work_in_flight(
         access: &str,
         thread: &str,

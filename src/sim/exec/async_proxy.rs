@@ -9,8 +9,8 @@ use crate::sim::program::Op;
 use crate::sim::sanitizer::{Kind, Stamp};
 
 impl Block<'_> {
-    /// Checks a read of 16 bytes that `threads` start together. `cleared` is the last write that
-    /// was checked: neighbouring bytes mostly have the same one.
+    /// Checks a read of 16 bytes that `threads` issue together. `cleared` caches the last write
+    /// that was checked, because adjacent bytes usually come from the same write.
     #[inline]
     pub fn check_async_read(
         &mut self,

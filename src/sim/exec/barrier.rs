@@ -8,15 +8,15 @@ use crate::sim::{WARP_SIZE, lanes_of};
 
 const BARRIERS: usize = 16;
 
-/// Who has come to one barrier since it last opened. The card counts whole warps.
+/// The arrivals at one barrier since it last completed. The hardware counts whole warps.
 #[derive(Default)]
 pub struct Gathering {
     warps: u32,
     /// `None` for every warp of the block.
     expected: Option<u32>,
-    /// What warps that went on without waiting had done by then.
+    /// The vector clock of the warps that arrived without waiting (`bar.arrive`).
     passed: Option<Clock>,
-    /// The first `__syncthreads()` that a thread came by, and that thread.
+    /// The first `__syncthreads()` that a thread reached, and that thread.
     site: Option<(u32, usize)>,
 }
 
@@ -70,7 +70,8 @@ impl<'a> Block<'a> {
         self.release_barriers(step.warp)
     }
 
-    /// Counts `warp` in if all its lanes now wait at one barrier, and opens every full barrier.
+    /// Counts `warp` as arrived if all its lanes now wait at one barrier, and releases every
+    /// barrier that is complete.
     pub fn release_barriers(&mut self, warp: usize) -> Result<(), Stop> {
         let layout = &self.grid.layout;
         let rank = layout.rank_of(warp);
@@ -129,7 +130,8 @@ impl<'a> Block<'a> {
         } else {
             let mut clock = passed.unwrap_or_default();
             self.order.tick();
-            // A barrier of the whole block also comes after the warps that have exited.
+            // A barrier of the whole block is also ordered after the accesses of warps that have
+            // exited.
             let before = block.filter(|warp| whole_block || waiting.contains(warp));
             before.for_each(|warp| self.order.release(warp, u32::MAX, &mut clock));
             waiting.iter().for_each(|&warp| self.order.acquire(warp, u32::MAX, &clock));

@@ -23,9 +23,9 @@ use crate::sim::program::{Instruction, Op};
 use crate::sim::sanitizer::{AsyncReads, Clock, Order, Publication, Region, Shadow};
 use crate::sim::{Counters, Lanes, Program, WARP_SIZE};
 
-/// After this many polls that changed nothing, a loop is taken to be waiting for another thread.
+/// After this many polls that changed nothing, a loop is assumed to be a spin-wait.
 const PATIENCE: u32 = 4;
-/// After this many turns of every warp in which nobody synchronised, a wait is taken to be for ever.
+/// After this many scheduling rounds with no synchronisation, a wait is reported as a deadlock.
 const MAX_IDLE_ROUNDS: u32 = 1 << 10;
 
 thread_local! {
@@ -33,7 +33,7 @@ thread_local! {
     static SPARE_REGISTERS: RefCell<Vec<Registers>> = RefCell::default();
 }
 
-/// A finding after which the block cannot go on.
+/// A finding after which the block cannot continue.
 pub struct Stop;
 
 /// One instruction, about to be executed by some lanes of a warp.
@@ -72,7 +72,7 @@ pub struct Block<'a> {
     pub mbarriers: FxHashMap<u64, Mbarrier>,
     /// For each warp, if the kernel has a `wgmma`.
     pub products: Vec<Products>,
-    /// The first wait in this round that was not over.
+    /// The first wait in this round that did not complete.
     pub stalled: Option<(u32, usize)>,
 
     pub shared: Region,
@@ -80,29 +80,29 @@ pub struct Block<'a> {
     pub async_reads: AsyncReads,
     pub local: Region,
     pub overlay: Overlay,
-    /// Set if a store reaches a buffer that was thought quiet. No buffer is, after that.
+    /// Set if a store writes to an untracked buffer. From then on every buffer is tracked.
     pub wrote_quiet_buffer: bool,
 
     pub order: Order,
-    /// What each thread had done at its last fence, and whether that was a `__threadfence()`.
+    /// Each thread's vector clock at its last fence, and the time of its last `__threadfence()`.
     pub fenced: FxHashMap<usize, (Clock, Option<u32>)>,
-    /// What an atomic read of each address gets ordered after.
+    /// The vector clock that an atomic read of each address acquires.
     pub released: FxHashMap<u64, Clock>,
     pub publication: Publication,
 
     pub findings: Findings,
     pub counters: Vec<Counters>,
     pub output: String,
-    /// By instruction and memory. `None` in a block that is not to keep any.
+    /// By instruction and memory. `None` in a block that records none.
     pub examples: Option<BTreeMap<(u32, bool), Example>>,
     /// A row of registers to compute into.
     pub scratch: Box<Lanes>,
     pub steps: u32,
-    /// Something that the simulator lacks, and that only shows as the kernel runs.
+    /// An unsupported feature that can be detected only at run time.
     pub unsupported: Option<&'static str>,
 }
 
-/// What is left of a block when it has run.
+/// The results of running a block.
 pub struct Finished {
     pub index: u64,
     pub overlay: Overlay,
@@ -221,13 +221,13 @@ impl<'a> Block<'a> {
         Ok(())
     }
 
-    /// Notes a wait that is not over, and makes the warp give way at the end of its loop.
+    /// Records a wait that has not completed, and makes the warp yield at the end of its loop.
     pub fn stall(&mut self, step: Step<'_>) {
         self.stalled.get_or_insert((step.pc, step.first_thread()));
         self.warps[step.warp].idle_polls = PATIENCE;
     }
 
-    /// Runs until the path splits, waits, ends, or comes to where another may join it.
+    /// Runs until the path diverges, waits, exits, or reaches a reconvergence point.
     #[inline(always)]
     fn run_path(&mut self, warp: usize, Path { mut pc, lanes, .. }: Path) -> Result<(), Stop> {
         let program = self.program;
@@ -267,7 +267,7 @@ impl<'a> Block<'a> {
                 | Op::Barrier(_)
                 | Op::WaitForCluster
                 | Op::Collective(_) => {
-                    // A loop can also close by running on into its first instruction.
+                    // A loop can also repeat by falling through to its first instruction.
                     let runs_on =
                         skipping != 0 || !matches!(instruction.op, Op::Branch { .. } | Op::Exit);
                     if runs_on && program.instructions[next as usize].rank <= instruction.rank {
@@ -303,7 +303,7 @@ impl<'a> Block<'a> {
         }
     }
 
-    /// False if the warp must come back to this instruction.
+    /// False if the warp must retry this instruction.
     fn try_waiting(&mut self, step: Step<'_>) -> bool {
         match step.instruction.op {
             Op::WaitForProducts(pending) => self.wait_for_products(step, pending),
@@ -336,7 +336,7 @@ impl<'a> Block<'a> {
             Op::WaitForCluster => self.wait_for_cluster(step),
             Op::Collective(_) => self.wait_at_collective(step),
             _ => {
-                // Lanes that have exited hold up nothing.
+                // Barriers and collectives do not wait for lanes that have exited.
                 self.warps[warp].alive &= !lanes;
                 self.release_collectives(warp)?;
                 self.release_cluster_barrier();
@@ -373,7 +373,7 @@ impl<'a> Block<'a> {
                 step.lanes,
                 &[step.lanes.into(); WARP_SIZE],
             ),
-            // There is no time here, so the clocks count the instructions that have run.
+            // Timing is not modelled, so the clocks count the instructions that have run.
             Op::ReadClock => self.warps[step.warp].registers.set_row(
                 step.instruction.targets[0],
                 step.lanes,

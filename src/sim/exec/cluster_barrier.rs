@@ -13,7 +13,7 @@ const HELP: &str =
 pub struct ClusterBarrier {
     /// Whether any thread has arrived in this phase.
     begun: bool,
-    /// What those who have arrived had done, and the same as of the end of the last phase.
+    /// The joined vector clocks of all arrivals so far, and a copy from the last completed phase.
     gathered: Clock,
     ended: Clock,
 }
@@ -45,7 +45,7 @@ impl Block<'_> {
         barrier.begun = true;
         self.order.tick();
         if relaxed {
-            // Like an atomic write, it passes on only what came before the thread's last fence.
+            // Like an atomic write, it releases only the accesses before the thread's last fence.
             let fenced =
                 lanes_of(step.lanes).filter_map(|lane| self.fenced.get(&step.thread(lane)));
             fenced.for_each(|(clock, _)| barrier.gathered.join(clock));
@@ -74,7 +74,7 @@ impl Block<'_> {
         Ok(())
     }
 
-    /// Ends the phase if every thread has arrived or exited.
+    /// Completes the phase if every thread has arrived or exited.
     pub fn release_cluster_barrier(&mut self) {
         let barrier = &mut self.cluster_barrier;
         if !barrier.begun

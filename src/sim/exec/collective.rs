@@ -16,8 +16,8 @@ fn collective_of(instruction: &Instruction) -> &Collective {
 }
 
 impl Collective {
-    /// Tensor-core instructions need all 32 lanes at the very same instruction. The others may
-    /// meet lanes that are at another instruction of their kind.
+    /// Tensor-core instructions need all 32 lanes at the same instruction. Other collectives can
+    /// synchronise with lanes that are at a different instruction of the same kind.
     pub fn needs_whole_warp(&self) -> bool {
         matches!(
             self,
@@ -128,7 +128,7 @@ impl<'a> Block<'a> {
         Ok(())
     }
 
-    /// Shuffles, votes, matches and reductions: every lane offers a value and gets a result.
+    /// Shuffles, votes, matches and reductions: every lane contributes a value and gets a result.
     fn exchange(&mut self, steps: &[Step<'a>], present: u32) -> Result<(), Stop> {
         let mut offered = [Value { bits: 0, poison: u16::MAX, origin: steps[0].pc }; WARP_SIZE];
         for &step in steps {

@@ -1,5 +1,5 @@
-//! `cp.async`. The bytes move at once, but stay marked in flight until the thread waits for them,
-//! and any access to them before that is a race.
+//! `cp.async`. The bytes are copied immediately, but stay marked in flight until the thread waits
+//! for them, and any access to them before that is a race.
 
 use std::collections::VecDeque;
 
@@ -11,7 +11,7 @@ use crate::sim::program::{Access, Space};
 use crate::sim::sanitizer::{Agent, Kind, Stamp, Value};
 use crate::sim::{lanes_of, mask_where};
 
-/// Far more than fit in shared memory. Older copies than this stay in flight for good.
+/// Far more than fit in shared memory. Older copies than this stay in flight permanently.
 const MAX_IN_FLIGHT: usize = 1 << 14;
 
 struct Copy {
@@ -27,7 +27,7 @@ pub struct CopyQueue {
     committed_groups: usize,
     /// Copies that an mbarrier tracks are batches of this agent's work instead.
     agent: Option<Agent>,
-    /// For each group with such copies, oldest first: how many batches are over when it is.
+    /// For each group with such copies, oldest first: how many batches complete when it does.
     batches: VecDeque<(usize, u32)>,
 }
 
@@ -60,7 +60,7 @@ impl<'a> Block<'a> {
         );
 
         for lane in lanes_of(step.lanes) {
-            // What lies past the size is filled with zeros.
+            // Bytes past the source size are filled with zeros.
             let mut value = Value::default();
             if sizes[lane] > 0 && !origins[lane].is_multiple_of(width as u64) {
                 self.report_miss(step, lane, Miss::Misaligned, origins[lane], width, Kind::Read);
@@ -112,7 +112,7 @@ impl<'a> Block<'a> {
         }
     }
 
-    /// Makes the thread's copies an agent's work, so that an mbarrier or a wait can end them.
+    /// Assigns the thread's copies to an agent, so that an mbarrier or a wait can complete them.
     /// Returns the agent, and how many batches hold them all.
     pub fn hand_copies_over(&mut self, thread: usize) -> (Agent, u32) {
         let queue = self.copies.entry(thread).or_default();

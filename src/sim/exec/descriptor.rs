@@ -23,7 +23,7 @@ struct Descriptor {
 }
 
 impl Descriptor {
-    /// The field for a swizzle that does not start on its own boundary.
+    /// The field for a matrix that is not aligned to the swizzle pattern's repeating boundary.
     const BASE_OFFSET: u64 = 7 << 49;
 
     fn new(bits: u64) -> Self {
@@ -32,8 +32,9 @@ impl Descriptor {
         Self { start: field(0), leading: field(16), stride: field(32), swizzle }
     }
 
-    /// The place in shared memory of the `piece`th 16 bytes of a line. Lines run along k, or across
-    /// it, and are stored in groups of eight: the PTX manual's canonical layouts.
+    /// The offset in shared memory of the `piece`th 16 bytes of a line. Lines are K-major
+    /// (`along_k`) or MN-major, and are stored in groups of eight, as in the PTX ISA's canonical
+    /// layouts.
     fn offset(&self, along_k: bool, line: u64, piece: u64) -> u64 {
         let (to_next_group, to_next_span) = match (along_k, self.swizzle) {
             (false, 0) => (self.leading, self.stride),
@@ -103,7 +104,7 @@ impl Block<'_> {
             let place = line * line_step + piece * per_piece * element_step;
             operand.set_piece(element, value, place, element_step);
         }
-        // The four warps share one reading of B.
+        // The four warps share one read of B.
         if !is_b || step.warp == first_warp {
             self.count_wavefronts(step, &addresses);
         }
@@ -125,7 +126,8 @@ impl Block<'_> {
         Ok(Descriptor::new(row[0]))
     }
 
-    /// Eight lines of 16 bytes make a phase, as for `ldmatrix`. No request passes the load unit.
+    /// Eight lines of 16 bytes make a phase, as for `ldmatrix`. No request is counted, because
+    /// `wgmma` bypasses the load/store unit.
     fn count_wavefronts(&mut self, step: Step<'_>, addresses: &[u64]) {
         let counters = &mut self.counters[step.instruction.line as usize];
         for some in addresses.chunks(WARP_SIZE) {

@@ -1,13 +1,13 @@
-//! Tells an endless loop from a long one.
+//! Distinguishes an infinite loop from a long one.
 
 use super::Options;
 use super::block::{Block, Step, Stop};
 use crate::sim::{Lanes, lanes_of};
 
-/// Most blocks end before this, and pay nothing.
+/// Most blocks finish in fewer steps than this, so they never pay for the check.
 const FIRST_LOOK: u32 = 1 << 16;
 
-/// Where some lanes of a warp once were, and all that decides where they go next.
+/// An earlier program counter of some lanes, and the registers that determine their branches.
 pub struct Sighting {
     steps: u32,
     pc: u32,
@@ -36,7 +36,7 @@ impl Block<'_> {
         }
     }
 
-    /// Brent's search for a cycle: the sighting is renewed each time the run's length doubles.
+    /// Brent's cycle detection: a new snapshot is taken each time the step count doubles.
     fn repeats_itself(&mut self, Step { warp, pc, lanes, .. }: Step<'_>) -> bool {
         let Some(steering) = &self.program.habits.steering else { return false };
         let warp = &mut self.warps[warp];

@@ -1,4 +1,4 @@
-//! Puts what went wrong into words.
+//! Builds the findings for bad addresses, races, uninitialised values and deadlocks.
 
 use super::block::{Block, Step, Stop};
 use super::grid::Grid;
@@ -25,7 +25,7 @@ struct Culprit {
     pc: u32,
 }
 
-/// The parts of a finding that take time to make, and so are made only for the first of its kind.
+/// The parts of a finding that are slow to format, and so are built only for the first of its kind.
 #[derive(Default)]
 pub struct Words {
     pub message: String,
@@ -140,7 +140,7 @@ impl Block<'_> {
         );
     }
 
-    /// Reports a fault of `step` after which the block cannot go on.
+    /// Reports a fault of `step` after which the block cannot continue.
     #[cold]
     pub fn stop(
         &mut self,
@@ -305,7 +305,8 @@ impl Block<'_> {
                 )
             })
             .collect();
-        // Lanes stuck within a warp hold up the block's barriers, so they are the likelier cause.
+        // Lanes stuck within a warp also stall the block's barriers, so they are the likelier
+        // cause.
         waiting.sort_unstable();
         let (at_barrier, pc, thread) = waiting[0];
         let other =

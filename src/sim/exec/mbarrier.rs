@@ -19,7 +19,7 @@ pub struct Mbarrier {
     missing_arrivals: i64,
     missing_bytes: i64,
     phases_ended: u64,
-    /// What those who have arrived had done, and the same as of the end of the last phase.
+    /// The joined vector clocks of all arrivals so far, and a copy from the last completed phase.
     gathered: Clock,
     ended: Clock,
 }
@@ -36,7 +36,7 @@ impl<'a> Block<'a> {
         self.require_defined(step, sources[1], "this mbarrier operation")?;
         let operands = *self.warps[step.warp].registers.row(sources[1]);
 
-        // Most often the lanes all do the same, and can share one clock.
+        // Usually all lanes have the same operands, so they can share one clock.
         let mut left = step.lanes;
         while let Some(lane) = lanes_of(left).next() {
             let (address, operand) = (addresses[lane], operands[lane]);
@@ -119,7 +119,7 @@ impl<'a> Block<'a> {
         let found =
             self.mbarriers.get(&address).filter(|found| is_shared && found.expected.is_some());
         if self.is_in_peer(step, address) {
-            // The same finding, whichever block happened to run first.
+            // This gives the same finding, whichever block happened to run first.
             let is_ready = |found: &Mbarrier| {
                 lanes_of(step.lanes)
                     .all(|lane| self.order.happens_before(found.initialized, step.thread(lane)))
@@ -166,7 +166,7 @@ impl<'a> Block<'a> {
         Ok(phase)
     }
 
-    /// `cp.async.mbarrier.arrive`: each lane's copies so far are over when this phase is.
+    /// `cp.async.mbarrier.arrive`: each lane's copies so far complete when this phase does.
     pub fn arrive_after_copies(
         &mut self,
         step: Step<'a>,
@@ -186,7 +186,7 @@ impl<'a> Block<'a> {
         Ok(())
     }
 
-    /// Counts the bytes of a copy in, and returns its time: it is over when this phase is.
+    /// Performs a copy's complete-tx operation, and returns its time. It completes with this phase.
     pub fn complete_bytes(
         &mut self,
         step: Step<'_>,

@@ -1,8 +1,9 @@
 //! Runs a launch.
 //!
-//! Blocks run in batches. Each block of a batch sees global memory as the batch found it, plus its
-//! own writes; the writes are then merged in block order. So nothing depends on how many threads
-//! the host has, even for a kernel with races. A cluster runs, and counts here, as one block.
+//! Blocks run in batches. Each block of a batch sees global memory as it was at the start of the
+//! batch, plus its own writes; the writes are then merged in block order. So nothing depends on how
+//! many threads the host has, even for a kernel with races. A cluster runs, and counts here, as one
+//! block.
 
 mod access;
 mod async_faults;
@@ -60,7 +61,8 @@ pub struct Options {
     pub registers: Option<u32>,
     /// Whether the host has asked for more than 48 KB of shared memory.
     pub shared_opt_in: bool,
-    /// A block whose warps execute more instructions than this is taken to be in an endless loop.
+    /// A block whose warps execute more instructions than this is assumed to be in an infinite
+    /// loop.
     pub max_steps: u32,
     /// Run only a few blocks, scale their counts up to the grid, and keep [`Example`]s.
     pub profile: bool,
@@ -91,7 +93,7 @@ pub struct Outcome {
     pub counters_by_line: Vec<(Line, Counters)>,
     /// What `printf` printed, in block order, up to a megabyte.
     pub output: String,
-    /// Whether every block that was to run came to its end.
+    /// Whether every block that was selected ran to completion.
     pub finished: bool,
     pub blocks_run: u64,
     pub examples: Vec<Example>,
@@ -184,7 +186,7 @@ pub fn run(
     by_line.iter().for_each(|&line| outcome.counters += line);
     outcome.counters_by_line = program.lines.iter().cloned().zip(by_line).collect();
     outcome.findings = findings.all.into_iter().map(|(_, finding)| finding).collect();
-    // A value is often unwritten only because of a race, so the cause goes first.
+    // A value is often uninitialised only because of a race, so the cause goes first.
     outcome.findings.sort_by_key(|finding| finding.kind == FindingKind::Uninitialized);
     Ok(outcome)
 }

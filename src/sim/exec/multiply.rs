@@ -1,4 +1,4 @@
-//! The operands of a tensor-core product: out of registers, multiplied, and back.
+//! Reads the operands of an MMA from registers, multiplies them, and writes the result back.
 
 use super::block::{Block, Step};
 use super::registers::Registers;

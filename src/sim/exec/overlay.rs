@@ -1,4 +1,4 @@
-//! A block's own copy of the sectors of global memory that it has touched and that may change.
+//! A block's private copy of the sectors of global memory that it has touched and that may change.
 
 use rustc_hash::FxHashMap;
 

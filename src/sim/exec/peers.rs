@@ -1,5 +1,6 @@
-//! Distributed shared memory. A block may use a peer's only while that peer runs, so each use must
-//! be ordered after the peer's start and before its exit.
+//! Distributed shared memory. A block may access the shared memory of a peer (another block in its
+//! cluster) only while that peer is running, so each access must be ordered after the peer's start
+//! and before its exit.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +13,7 @@ use crate::sim::program::Space;
 use crate::sim::sanitizer::Stamp;
 use crate::sim::{Lanes, lanes_of};
 
-/// A use of a peer's shared memory.
+/// An access to a peer's shared memory.
 #[derive(Clone, Copy)]
 pub struct Visit {
     stamp: Stamp,
@@ -21,8 +22,8 @@ pub struct Visit {
     phase: Option<u32>,
 }
 
-/// The latest by each thread to each peer; for TMA loads, through each mbarrier. Earlier ones end
-/// sooner.
+/// The latest access by each thread to each peer, and for TMA loads through each mbarrier. Earlier
+/// accesses complete sooner, so they need no check.
 pub type Visits = BTreeMap<(usize, usize, Option<u64>), Visit>;
 
 impl Block<'_> {

@@ -1,4 +1,4 @@
-//! `setmaxnreg`: the warps of a block trade the registers that it was launched with.
+//! `setmaxnreg`: the warps of a block redistribute the registers that it was launched with.
 
 use super::block::{Block, Step};
 use crate::sim::{Card, Dim3, WARP_SIZE};
@@ -15,14 +15,15 @@ impl Block<'_> {
         counts.find(|&count| Card::warps_with_registers(count) >= warps).unwrap_or(MAX_REGISTERS)
     }
 
-    /// False if the warp must wait for others to give registers up.
+    /// False if the warp must wait for others to release registers.
     pub fn set_register_count(&mut self, step: Step<'_>, count: u32) -> bool {
         let (layout, at_launch) = (&self.grid.layout, self.registers_at_launch());
         let others = layout.warps_of(layout.rank_of(step.warp)).filter(|&warp| warp != step.warp);
         let held: u32 =
             others.map(|warp| self.warps[warp].register_count.unwrap_or(at_launch)).sum();
         if held + count > at_launch * layout.warps_per_block as u32 {
-            // Other warps may be waiting too, but for this one.
+            // This replaces any other stalled wait, because those warps may be waiting for this
+            // one.
             self.stalled = Some((step.pc, step.first_thread()));
             return false;
         }

@@ -12,12 +12,12 @@ use crate::sim::{Lanes, WARP_SIZE, lanes_of};
 pub struct Span<'a> {
     /// `None` for shared memory.
     buffer: Option<&'a [u8]>,
-    /// Idle lanes repeat an active one, so that loops need no test.
+    /// Inactive lanes repeat an active lane's offset, so that loops need no branch.
     offsets: [u32; WARP_SIZE],
 }
 
 impl<'a> Block<'a> {
-    /// Records a plain read and returns its span, if no lane can fault, race or meet poison.
+    /// Records a plain read and returns its span, if no lane can fault, race or read poison.
     #[inline(always)]
     pub fn read_together(
         &mut self,
@@ -45,7 +45,7 @@ impl<'a> Block<'a> {
             return Some(Span { buffer: Some(buffer), offsets });
         }
 
-        // No barrier settles the shared memory of a cluster.
+        // The fast path relies on `Order::floor`, which no barrier raises in a cluster.
         if self.grid.layout.has_peers() {
             return None;
         }
@@ -66,7 +66,7 @@ impl<'a> Block<'a> {
     pub fn load_span(&mut self, step: Step<'_>, span: &Span<'_>, access: &Access) {
         #[inline(always)]
         fn gather<const N: usize>(from: &[u8], offsets: &[u32; WARP_SIZE], row: &mut Lanes) {
-            // Whole elements, so that each lane needs one check of bounds.
+            // Indexing by element needs only one bounds check for each lane.
             let elements = from.as_chunks::<N>().0;
             for (value, &offset) in row.iter_mut().zip(offsets) {
                 let mut wide = [0; 8];

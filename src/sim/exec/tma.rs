@@ -1,5 +1,6 @@
-//! TMA loads, and what they share with stores. As with `cp.async` the bytes move at once, but any
-//! access to them is a race until its thread has seen the end of the mbarrier's phase.
+//! TMA loads, and what they share with stores. As with `cp.async` the bytes are copied immediately,
+//! but any access to them is a race until the accessing thread has observed the completion of the
+//! mbarrier's phase.
 
 use super::block::{Block, Step, Stop};
 use super::layout::{owner_of, window_of};
@@ -107,7 +108,7 @@ impl<'a> Block<'a> {
         let sectors = transfer.pieces().filter_map(|(_, global)| Some(global?.0 / SECTOR_BYTES));
         let sectors = sectors.filter(|&sector| last.replace(sector) != Some(sector)).count();
         self.counters[step.instruction.line as usize].add_global_sectors(store, sectors as u64);
-        // So that the limits on a run see what this cost.
+        // Count the cost of this copy toward the step limits.
         self.steps += (transfer.map.box_bytes() / 128) as u32;
     }
 

@@ -1,5 +1,6 @@
-//! TMA stores. The bytes move at once, but the source stays in use until the thread that started the
-//! store has waited for its reads, and the destination until it has waited for the whole store.
+//! TMA stores. The bytes are copied immediately, but the source stays in use until the thread that
+//! issued the store has waited for its reads, and the destination until it has waited for the whole
+//! store.
 
 use std::collections::VecDeque;
 
@@ -12,7 +13,7 @@ use crate::sim::lanes_of;
 use crate::sim::program::BulkCopy;
 use crate::sim::sanitizer::{Agent, Kind, Stamp};
 
-/// Older pieces than this stay in flight for good.
+/// Older pieces than this stay in flight permanently.
 const MAX_IN_FLIGHT: usize = 1 << 20;
 
 /// One thread's stores.

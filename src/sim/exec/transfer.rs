@@ -19,7 +19,7 @@ impl<'a> Block<'a> {
         Ok(addresses)
     }
 
-    /// The same, with no regard for whose shared memory they are in.
+    /// Like `addresses`, without checking which block's shared memory they are in.
     #[inline(always)]
     pub fn unchecked_addresses(
         &mut self,
@@ -212,7 +212,7 @@ impl<'a> Block<'a> {
         }
     }
 
-    /// An atomic write passes on what came before the thread's last fence.
+    /// An atomic write releases the accesses before the thread's last fence.
     fn release(&mut self, thread: usize, address: u64) {
         let Some((clock, device_time)) = self.fenced.get(&thread) else { return };
         self.released.entry(address).or_default().join(clock);

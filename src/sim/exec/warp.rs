@@ -1,4 +1,5 @@
-//! The paths that a warp's lanes are on. As on any card since Volta, each can wait on its own.
+//! A warp's divergent paths. Each can wait separately, as with Volta's independent thread
+//! scheduling.
 
 use super::endless::Sighting;
 use super::registers::Registers;
@@ -11,7 +12,7 @@ pub enum State {
     Yielded,
     AtCollective,
     AtClusterBarrier,
-    /// `arrived` once all the warp's lanes have come and the barrier has counted them.
+    /// `arrived` once all the warp's lanes have reached it and the barrier has counted them.
     AtBarrier {
         number: usize,
         arrived: bool,
@@ -58,7 +59,7 @@ impl Warp {
         }
     }
 
-    /// Sets `lanes` down at `to`, having come from `from`.
+    /// Queues `lanes` to resume at `to`, after the instruction at `from`.
     pub fn queue(&mut self, program: &Program, from: u32, to: u32, lanes: u32, state: State) {
         let [source, target] = [from, to].map(|pc| &program.instructions[pc as usize]);
         let rank = if target.rank <= source.rank { target.lap_rank } else { target.rank };

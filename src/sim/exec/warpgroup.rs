@@ -1,5 +1,5 @@
-//! `wgmma`. Each warp computes its 16 rows at once, but the sums and the shared memory that it read
-//! stay in use until a wait has seen the whole warpgroup's batch through.
+//! `wgmma`. Each warp computes its 16 rows immediately, but the accumulators and the shared memory
+//! that it read stay in use until `wgmma.wait_group` has waited for the whole warpgroup's batch.
 
 use super::block::{Block, Step, Stop};
 use super::descriptor::Part;
@@ -12,12 +12,12 @@ use crate::sim::sanitizer::Agent;
 
 const WARPS: usize = 4;
 
-/// What a register was last given. Of two, the greater is the one to worry about.
+/// What last wrote a register. The variants are in increasing order of hazard.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 enum Use {
     #[default]
     Idle,
-    /// A value from an ordinary instruction, when the warp had made this many `wgmma.fence`s.
+    /// A value from an ordinary instruction, when the warp had executed this many `wgmma.fence`s.
     Written {
         fences: u32,
     },
@@ -27,7 +27,7 @@ enum Use {
     },
 }
 
-/// One warp's products.
+/// The state of one warp's `wgmma` operations.
 pub struct Products {
     /// The warpgroup's number in the cluster, its first warp, and itself as an agent.
     pub warpgroup: usize,
@@ -65,7 +65,7 @@ impl Block<'_> {
         self.order.time_of_batch(agent, committed)
     }
 
-    /// Sees every instruction of a kernel that has a `wgmma`, before it runs.
+    /// Called before every instruction of a kernel that has a `wgmma`.
     pub fn watch_sums(&mut self, step: Step<'_>) {
         let (instruction, products) = (step.instruction, &mut self.products[step.warp]);
         if step.lanes == 0 || matches!(instruction.op, Op::Collective(Collective::StartProduct(_)))
@@ -77,7 +77,8 @@ impl Block<'_> {
             other => other,
         });
         let worst = uses.max().unwrap_or_default();
-        // PTX is full of moves that ptxas removes, so a move is no use. It only passes the state on.
+        // PTX is full of moves that ptxas removes, so a move does not count as a use. It only
+        // propagates the state.
         let moves = matches!(&instruction.op, Op::Alu(alu) if alu.moves_bits);
         let new = if moves { worst } else { Use::Written { fences: products.fences } };
         instruction.targets.iter().for_each(|&target| products.uses[target as usize] = new);
@@ -143,7 +144,7 @@ impl Block<'_> {
         sums.to_registers(file, sum, targets);
         self.counters[step.instruction.line as usize]
             .add_tensor_flops(b.element, sum.rows * sum.cols * depth);
-        // So that the limits on a run see what this cost.
+        // Count the cost of this instruction toward the step limits.
         self.steps += sum.cols as u32;
         Ok(())
     }
@@ -168,7 +169,8 @@ impl Block<'_> {
         self.order.tick();
     }
 
-    /// False if other warps of the warpgroup have yet to start the batches that this one waits for.
+    /// False if other warps of the warpgroup have yet to commit the batches that this one waits
+    /// for.
     pub fn wait_for_products(&mut self, step: Step<'_>, pending: u32) -> bool {
         let Products { first_warp, agent, committed, awaited, .. } = self.products[step.warp];
         let batches = committed.saturating_sub(pending);

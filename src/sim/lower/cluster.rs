@@ -1,4 +1,4 @@
-//! Lowers what the blocks of a cluster use to reach each other.
+//! Lowers the cluster barrier, the cluster's special registers, `mapa` and `getctarank`.
 
 use super::operands::{U32, U64, exactly};
 use super::{Lowered, Lowerer, Modifiers, Refusal};
@@ -7,7 +7,7 @@ use crate::sim::memory::RANK_SHIFT;
 use crate::sim::program::{Op, Preset};
 use crate::sim::syntax::Operand;
 
-/// The most that a shared address has room for. No cluster is that large.
+/// The largest rank that a shared address can encode. No cluster is that large.
 const MAX_RANK: u64 = 127;
 
 pub fn rank_in(address: u64) -> u64 {

@@ -1,4 +1,4 @@
-//! Lowers branches, barriers and the instructions by which lanes talk to each other.
+//! Lowers branches, barriers and warp-level collectives.
 
 use super::operands::{U32, exactly};
 use super::symbols::Symbol;

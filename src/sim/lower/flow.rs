@@ -1,8 +1,9 @@
-//! Resolves branches, and ranks instructions so that diverged lanes meet again as early as they can.
+//! Resolves branches, and ranks instructions so that diverged lanes reconverge as early as they
+//! can.
 //!
-//! A warp always runs its lowest-ranked path. The order of the text will not do for that, because
-//! nvcc moves blocks about. In this order everything that leads to an instruction comes before it,
-//! and a whole loop comes before its exits.
+//! A warp always runs its lowest-ranked path. Textual order would not work, because nvcc reorders
+//! basic blocks. In rank order everything that leads to an instruction comes before it, and a whole
+//! loop comes before its exits.
 
 use crate::sim::program::{Instruction, Op};
 

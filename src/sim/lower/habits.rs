@@ -1,4 +1,4 @@
-//! Reads a whole program to learn how much the sanitizer must watch.
+//! Static analysis of a program, which determines how much the sanitizer must track.
 
 use crate::sim::TensorMap;
 use crate::sim::alu::MAX_SOURCES;
@@ -7,7 +7,7 @@ use crate::sim::program::{
     Access, Collective, Habits, Instruction, Op, Ordering, Preset, Reg, Register, Space,
 };
 
-/// Facts about registers flow along the program this many times before the search gives up.
+/// The dataflow analysis gives up if it has not converged after this many passes.
 const MAX_PASSES: usize = 16;
 
 /// One operand in memory: how it is reached, through which register, and whether it is written.
@@ -93,7 +93,7 @@ fn steering(instructions: &[Instruction], registers: usize) -> Option<Vec<Reg>> 
 }
 
 /// A compare-and-swap loop takes its first guess from a plain load. A stale guess only costs
-/// another lap, so that load is no race.
+/// another iteration, so that load is not a race.
 fn relax_first_guesses(instructions: &mut [Instruction], registers: usize) {
     let mut is_guess = vec![false; registers];
     for _ in 0..2 {

@@ -21,7 +21,7 @@ impl<'a> Lowerer<'a> {
         modifiers.take_any(&["cta", "cluster"]);
         let name = modifiers.take_any(&["init", "inval", "arrive", "test_wait", "try_wait"]);
         let (expects, by_parity) = (modifiers.take("expect_tx"), modifiers.take("parity"));
-        // Only each one's default ordering is modelled.
+        // Only each operation's default memory ordering is modelled.
         modifiers.take(match name {
             Some("arrive") => "release",
             Some(_) => "acquire",
@@ -41,7 +41,7 @@ impl<'a> Lowerer<'a> {
             (Some("arrive"), false, [token, address, count @ ..]) if count.len() < 2 => {
                 (MbarrierOp::Arrive, Some(token), address, count.first().unwrap_or(&one))
             }
-            // A last operand says how long to try for.
+            // An optional last operand is a time limit.
             (
                 Some("test_wait" | "try_wait"),
                 false,

@@ -31,7 +31,7 @@ impl<'a> LineTable<'a> {
             self.module.files.get(&position.file).map_or("?".into(), |path| unescape(path).into())
         };
         let (own_file, name) = self.own_file.get_or_insert_with(|| (position.file, name()));
-        // Line 0 marks code that the compiler moved or made up.
+        // Line 0 marks code that the compiler moved or generated.
         let own_line = |at: Position| {
             (at.file == *own_file && at.line != 0).then(|| Line {
                 file: Some(name.clone()),

@@ -61,7 +61,8 @@ impl<'a> Lowerer<'a> {
         let (base, offset) = match parts[..] {
             [Operand::Integer(address)] => (ZERO, address),
             [Operand::Name(name, offset)] => {
-                // A variable knows its space better than `.param` does, which stands for two.
+                // Use the variable's own space, because `.param` covers both kernel and call
+                // parameters.
                 if let Some(Symbol::Variable { space: own, .. }) = self.symbols.find(name)? {
                     space = own;
                 }

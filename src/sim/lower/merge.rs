@@ -16,7 +16,7 @@ pub fn mark_neighbouring_loads(instructions: &mut [Instruction]) {
     for (pc, Instruction { op, guard, targets, sources, joins, .. }) in
         instructions.iter().enumerate()
     {
-        // Loads move freely past arithmetic and each other, and past nothing else.
+        // ptxas can reorder loads only across arithmetic and other loads.
         if !open.is_empty() && (*joins || !matches!(op, Op::Alu(_) | Op::Load(_))) {
             closed.extend(std::mem::take(&mut open).into_values());
         }

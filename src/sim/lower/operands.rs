@@ -1,4 +1,4 @@
-//! Operands to registers.
+//! Lowers operands to registers.
 
 use std::borrow::Cow;
 
@@ -66,7 +66,7 @@ fn reserved_offset(name: &str) -> Option<u64> {
 }
 
 impl<'a> Lowerer<'a> {
-    /// Spells out each vector register `v` as `{v.x, v.y, ...}`, which every instruction knows.
+    /// Spells out each vector register `v` as `{v.x, v.y, ...}`, which every instruction accepts.
     pub(super) fn expand_vectors(
         &mut self,
         operands: &'a [Operand<'a>],

@@ -1,4 +1,4 @@
-//! Names to registers and addresses. Only what the kernel uses gets a place.
+//! Maps names to registers and addresses. Only the symbols that the kernel uses are allocated.
 
 use std::ops::Range;
 
@@ -52,7 +52,7 @@ pub struct Scope<'a> {
     families: FxHashMap<&'a str, (u32, Type, u32)>,
 }
 
-/// Where everything went.
+/// The registers and variables that have been allocated.
 #[derive(Default)]
 pub struct Placed {
     pub registers: Vec<Register>,

@@ -8,7 +8,7 @@ use crate::sim::program::{Collective, Fragment, Line, Op, Program, Reg};
 use crate::sim::syntax::Operand;
 use crate::sim::types::Type;
 
-/// The sums of the widest `wgmma`.
+/// The number of accumulator registers in the widest `wgmma`.
 const MAX_REGISTERS: usize = 128;
 
 /// Which operand of D = A * B + C. C and D have one layout.
@@ -94,7 +94,7 @@ impl MmaShape {
         }
     }
 
-    /// The layouts that the PTX manual gives for `mma` and `wgmma`: lanes work in groups of four.
+    /// The layouts that the PTX ISA gives for `mma` and `wgmma`: lanes work in groups of four.
     pub fn mma_fragment(self, role: Role, element: Type, registers: usize) -> Lowered<Fragment> {
         let packed = (4 / element.bytes()).max(1);
         self.fragment(role, element, registers, |lane, index| {

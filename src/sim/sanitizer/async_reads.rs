@@ -7,12 +7,12 @@ use super::{Order, Stamp};
 
 const GRAIN: usize = 16;
 
-/// Each reader's latest read of every 16 bytes. Its earlier ones end sooner.
+/// Each reader's latest read of every 16 bytes. Its earlier reads complete sooner.
 #[derive(Default)]
 pub struct AsyncReads {
-    /// By warpgroup, then by place.
+    /// By warpgroup, then by offset.
     products: Vec<Vec<Stamp>>,
-    /// By place, since any thread can start a store and few read each byte.
+    /// By offset, since any thread can issue a store and few read each byte.
     stores: FxHashMap<usize, Vec<Stamp>>,
 }
 
@@ -30,7 +30,7 @@ impl AsyncReads {
         stamps.push(stamp);
     }
 
-    /// A read that `thread` does not know to be over.
+    /// Returns a read whose completion `thread` has not observed.
     #[inline]
     pub fn unfinished(&self, offset: usize, thread: usize, order: &Order) -> Option<Stamp> {
         if self.products.is_empty() && self.stores.is_empty() {

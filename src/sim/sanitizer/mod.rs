@@ -1,4 +1,4 @@
-//! What it takes to find races and unwritten values, whatever order the warps run in.
+//! Detects races and uninitialised values, whatever order the warps run in.
 
 mod across_blocks;
 mod async_reads;

@@ -1,12 +1,13 @@
-//! Which accesses in a block, or in a cluster of blocks, happen before which.
+//! The happens-before relation between the accesses of a block, or of a cluster of blocks.
 //!
 //! A block has one logical time, which each synchronising instruction advances. A barrier of the
-//! whole block raises a floor that orders everything before it. Anything less, such as
+//! whole block raises a floor that orders everything before it. Narrower synchronisation, such as
 //! `__syncwarp()`, a named barrier or a fence, passes vector clocks between threads. A cluster has
 //! one time for all its blocks, and uses vector clocks alone.
 //!
-//! TMA and `wgmma` work on their own, as agents. An agent's work ends a batch at a time, and no
-//! floor covers it: a thread must have waited for the batch, or heard from one that has.
+//! TMA and `wgmma` run asynchronously, and are modelled as agents. An agent's work completes a
+//! batch at a time, and the floor does not order it: a thread must have waited for the batch, or
+//! synchronised with a thread that has.
 
 use std::ops::Range;
 use std::rc::Rc;
@@ -61,7 +62,7 @@ impl Stamp {
 #[derive(Debug, Clone, Copy)]
 pub struct Agent(usize);
 
-/// What is known to have happened.
+/// A vector clock: the accesses that are known to have completed.
 #[derive(Debug, Clone, Default)]
 pub struct Clock {
     /// For each thread, its accesses before this time.
@@ -71,7 +72,8 @@ pub struct Clock {
     /// `threads`, and the floor, as of a `fence.proxy.async`: what agents can see.
     proxied: Vec<u32>,
     proxied_floor: u32,
-    /// How many phases of the cluster barrier are over. Even a relaxed arrival passes this on.
+    /// How many phases of the cluster barrier have completed. Even a relaxed arrival propagates
+    /// this.
     pub cluster_phases: u32,
 }
 
@@ -156,7 +158,7 @@ impl Order {
         self.clocks_of(thread).map(|clock| clock.cluster_phases).max().unwrap_or(0)
     }
 
-    /// Whether `thread` comes after anything that one of `others` did.
+    /// Whether `thread` is ordered after anything that one of `others` did.
     pub fn has_heard_from(&self, thread: usize, mut others: Range<usize>) -> bool {
         self.known[thread]
             .as_ref()
@@ -178,7 +180,7 @@ impl Order {
         );
     }
 
-    /// Tells these lanes what lane `from` has acquired, but nothing of its own accesses.
+    /// Orders these lanes after what lane `from` has acquired, but not after its own accesses.
     pub fn pass_on(&mut self, warp: usize, from: usize, lanes: u32) {
         if let Some(clock) = self.known[warp * WARP_SIZE + from].clone() {
             self.acquire(warp, lanes, &clock);
@@ -211,7 +213,7 @@ impl Order {
         self.agents[agent].closed_batches
     }
 
-    /// Accesses so far are now in the past, where `release` and `synchronize_block` can reach them.
+    /// Advances the time, so that `release` and `synchronize_block` cover all accesses so far.
     pub fn tick(&mut self) {
         self.now += 1;
     }
@@ -219,7 +221,7 @@ impl Order {
     pub fn synchronize_block(&mut self) {
         self.tick();
         self.floor = self.now;
-        // Of the threads that share a clock, the last one to let go of it passes it on.
+        // Of the threads that share a clock, only the last one to drop it merges it.
         for clock in self.known.iter_mut().filter_map(|known| Rc::into_inner(known.take()?)) {
             self.settled.join_what_no_floor_covers(&clock);
         }
@@ -240,7 +242,7 @@ impl Order {
         }
     }
 
-    /// Tells these lanes that so many of the agent's batches are over.
+    /// Orders these lanes after the agent's first `batches` batches.
     pub fn await_batches(&mut self, warp: usize, lanes: u32, agent: Agent, batches: u32) {
         let mut clock = Clock::default();
         clock.include(agent, batches);

@@ -1,4 +1,4 @@
-//! Bytes that remember whether they hold poison: a value that nothing ever wrote.
+//! Memory that tracks which of its bytes hold poison, meaning an uninitialised value.
 
 use crate::sim::segments::Segments;
 

@@ -57,7 +57,7 @@ struct Cell {
     reads: Crowd,
 }
 
-/// What few units ever have.
+/// The kinds of access that most units never have, stored separately.
 #[derive(Default)]
 struct Rare {
     /// Unordered writes of the value that `Cell::write` wrote.
@@ -68,7 +68,7 @@ struct Rare {
 
 /// One warp's plain reads.
 pub struct Reads {
-    /// That of lane 0.
+    /// The stamp of lane 0.
     pub stamp: Stamp,
     pub lanes: u32,
     pub width: usize,
@@ -137,7 +137,7 @@ impl Shadow {
         self.cells.resize(bytes.div_ceil(1 << self.unit), Cell::default());
     }
 
-    /// To be called when the floor rises: every crowd is then out of date.
+    /// To be called when the floor rises: every `AccessSet` is then out of date.
     pub fn forget_crowds(&mut self) {
         self.nodes.clear();
         self.log.clear();

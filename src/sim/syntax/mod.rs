@@ -1,4 +1,4 @@
-//! PTX text to a syntax tree. Any instruction parses; `lower` decides which ones have a meaning.
+//! Parses PTX into a syntax tree. Any instruction parses; `lower` decides which ones are supported.
 
 mod body;
 mod declarations;

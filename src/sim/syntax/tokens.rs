@@ -1,11 +1,11 @@
-//! The lexer, and the parser's one-token window onto it.
+//! The lexer, and the parser's one-token lookahead.
 
 use logos::{Lexer, Logos};
 
 use super::Operand;
 use crate::sim::Error;
 
-/// Real PTX nests scopes and operands a few deep. The limit keeps recursion off the stack's end.
+/// Real PTX nests scopes and operands a few deep. The limit prevents a stack overflow.
 const MAX_NESTING: u64 = 64;
 
 #[derive(Logos, Debug, Clone, Copy, PartialEq)]
