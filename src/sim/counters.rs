@@ -158,7 +158,7 @@ impl Request<'_> {
             .for_each(|(sector, address)| *sector = address / SECTOR_BYTES);
         if self.lanes != u32::MAX {
             let first = sectors[self.lanes.trailing_zeros() as usize % WARP_SIZE];
-            lanes_of(!self.lanes).for_each(|idle| sectors[idle] = first);
+            lanes_of(!self.lanes).for_each(|inactive| sectors[inactive] = first);
         }
         // Sectors are far below 2^63, so the top bit of a difference is its sign.
         let rises = |sectors: &Lanes| -> u64 {
@@ -175,9 +175,9 @@ impl Request<'_> {
 
     #[inline(always)]
     pub fn wavefronts_and_conflicts(&self) -> (u64, u64) {
-        let passes = self.phases().map(|phase| self.wavefronts(phase));
-        passes.fold((0, 0), |(wavefronts, conflicts), passes| {
-            (wavefronts + passes, conflicts + passes - 1)
+        let per_phase = self.phases().map(|phase| self.wavefronts(phase));
+        per_phase.fold((0, 0), |(wavefronts, conflicts), count| {
+            (wavefronts + count, conflicts + count - 1)
         })
     }
 

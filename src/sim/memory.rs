@@ -41,12 +41,12 @@ pub struct Buffer {
     pub read_only: bool,
     /// Set for a launch if reads need only a bounds check, because the buffer is fully initialised
     /// and the kernel never writes it.
-    pub quiet: bool,
+    pub untracked: bool,
 }
 
 impl Buffer {
     pub fn holding(name: &str, bytes: Vec<u8>, read_only: bool) -> Self {
-        Self { name: name.to_owned(), bytes, written: Vec::new(), read_only, quiet: read_only }
+        Self { name: name.to_owned(), bytes, written: Vec::new(), read_only, untracked: read_only }
     }
 }
 

@@ -29,7 +29,7 @@ pub struct Program {
     pub(super) local: Segments,
     pub(super) variables: Vec<GlobalVariable>,
     pub(super) lines: Vec<Line>,
-    pub(super) habits: Habits,
+    pub(super) analysis: Analysis,
 }
 
 #[derive(Debug)]
@@ -59,7 +59,7 @@ pub struct Line {
 
 /// The results of the static analysis, which the sanitizer uses.
 #[derive(Debug, Default)]
-pub struct Habits {
+pub struct Analysis {
     /// Whether blocks can see each other's work, through atomics, and so must run in order.
     pub blocks_communicate: bool,
     pub has_fences: bool,
@@ -71,10 +71,10 @@ pub struct Habits {
     pub written_pointers: u64,
     /// The registers that determine every branch. `None` if a branch depends on memory or other
     /// lanes.
-    pub steering: Option<Vec<Reg>>,
+    pub branch_inputs: Option<Vec<Reg>>,
 }
 
-impl Habits {
+impl Analysis {
     /// The bit of `written_pointers` for a pointer that may come from anywhere.
     pub const ANY_POINTER: u64 = 1 << 63;
 }
@@ -125,7 +125,7 @@ pub struct Instruction {
     /// Of a warp's diverged paths, the one at the lowest rank runs first.
     pub rank: u32,
     /// The rank of a path that has looped back to here: after the loop's body, before its exit.
-    pub lap_rank: u32,
+    pub back_edge_rank: u32,
     /// Whether diverged paths can reconverge here.
     pub joins: bool,
     pub merge: Option<Merge>,
@@ -188,7 +188,7 @@ pub enum Op {
     SetRegisterCount(u32),
     FenceProxy,
     /// Waits until at most this many groups of `wgmma`s are in flight.
-    WaitForProducts(u32),
+    WgmmaWaitGroup(u32),
     Branch {
         target: u32,
     },
@@ -306,10 +306,10 @@ pub enum Collective {
     /// the registers of A, B and C; the fragments are those and D
     Multiply(Box<[Fragment; 4]>),
     Elect,
-    FenceProducts,
+    WgmmaFence,
     /// scale-d (whether to accumulate), B's descriptor, A's descriptor or registers: `wgmma`
-    StartProduct(Box<WarpgroupProduct>),
-    CommitProducts,
+    WgmmaMmaAsync(Box<Wgmma>),
+    WgmmaCommitGroup,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -323,10 +323,10 @@ pub enum MbarrierOp {
 }
 
 /// One warp's quarter of a `wgmma`.
-pub struct WarpgroupProduct {
+pub struct Wgmma {
     pub a: LeftOperand,
     pub b: SharedOperand,
-    pub sum: Fragment,
+    pub accumulator: Fragment,
     pub negated: bool,
 }
 

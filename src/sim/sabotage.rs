@@ -54,11 +54,11 @@ impl Op {
             self,
             Self::Barrier(_)
                 | Self::Collective(
-                    Collective::Sync | Collective::FenceProducts | Collective::CommitProducts
+                    Collective::Sync | Collective::WgmmaFence | Collective::WgmmaCommitGroup
                 )
                 | Self::CommitCopies
                 | Self::WaitForCopies(_)
-                | Self::WaitForProducts(_)
+                | Self::WgmmaWaitGroup(_)
                 | Self::Mbarrier(..)
                 | Self::ArriveAfterCopies { .. }
                 | Self::CommitStores

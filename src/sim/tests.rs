@@ -39,7 +39,7 @@ fn attempt(text: &str) -> Result<Outcome, Error> {
         bytes => 8_u8.to_le_bytes().into_iter().chain(std::iter::repeat(0)).take(bytes).collect(),
     };
     let arguments: Vec<_> = program.parameters.iter().map(&mut argument).collect();
-    let threads = program.max_threads.filter(|_| program.habits.has_wgmma).unwrap_or([128, 1, 1]);
+    let threads = program.max_threads.filter(|_| program.analysis.has_wgmma).unwrap_or([128, 1, 1]);
     let launch = Launch {
         grid: program.cluster_size(),
         block: Dim3(threads),

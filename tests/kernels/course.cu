@@ -202,7 +202,7 @@ __global__ void count_positive(const float* in, float* out, int n) {
 }
 
 // Two warps: the first passes the input to the second through named barriers.
-__global__ void hand_over(const float* in, float* out, int n) {
+__global__ void producer_consumer(const float* in, float* out, int n) {
     __shared__ float slot[32];
     const int lane = threadIdx.x % 32;
     for (int first = 0; first < n; first += 32) {

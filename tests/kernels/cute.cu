@@ -21,12 +21,13 @@ __device__ void tiled_product(const float* a, const float* b, float* c, int m, i
         return local_tile(whole, Tile{}, make_coord(y, x));
     };
 
-    auto mover = make_tiled_copy(Copy_Atom<SM80_CP_ASYNC_CACHEALWAYS<uint128_t>, float>{},
-                                 Layout<Shape<_8, _8>, Stride<_8, _1>>{}, Layout<Shape<_1, _4>>{});
+    auto tiled_copy =
+        make_tiled_copy(Copy_Atom<SM80_CP_ASYNC_CACHEALWAYS<uint128_t>, float>{},
+                        Layout<Shape<_8, _8>, Stride<_8, _1>>{}, Layout<Shape<_1, _4>>{});
     auto fetch = [&](auto from, auto& to) {
         auto stage = make_tensor(make_smem_ptr(staged), Tile{}, LayoutRight{});
-        auto mine = mover.get_slice(threadIdx.x);
-        copy(mover, mine.partition_S(from), mine.partition_D(stage));
+        auto mine = tiled_copy.get_slice(threadIdx.x);
+        copy(tiled_copy, mine.partition_S(from), mine.partition_D(stage));
         cp_async_fence();
         cp_async_wait<0>();
         __syncthreads();
@@ -37,23 +38,23 @@ __device__ void tiled_product(const float* a, const float* b, float* c, int m, i
     auto mma = make_tiled_mma(Atom{}, Layout<Shape<_2, _1, _1>>{}, cute::Tile<_32, _32, _16>{});
     auto thread = mma.get_slice(threadIdx.x);
     auto result = thread.partition_C(tile_of(c, m, n, blockIdx.y, blockIdx.x));
-    auto sum = thread.make_fragment_C(result);
-    auto left = thread.partition_fragment_A(a_tile);
-    auto right = thread.partition_fragment_B(b_tile);
+    auto acc = thread.make_fragment_C(result);
+    auto a_frag = thread.partition_fragment_A(a_tile);
+    auto b_frag = thread.partition_fragment_B(b_tile);
     auto load = [](auto move, auto& tile, auto& fragment) {
         auto mine = move.get_slice(threadIdx.x);
         auto target = mine.retile_D(fragment);
         copy(move, mine.partition_S(tile), target);
     };
-    clear(sum);
+    clear(acc);
     for (int step = 0; step < k / 32; ++step) {
         fetch(tile_of(a, m, k, blockIdx.y, step), a_tile);
         fetch(tile_of(b, n, k, blockIdx.x, step), b_tile);
-        load(make_tiled_copy_A(Copy_Atom<AMove, In>{}, mma), a_tile, left);
-        load(make_tiled_copy_B(Copy_Atom<BMove, In>{}, mma), b_tile, right);
-        gemm(mma, left, right, sum);
+        load(make_tiled_copy_A(Copy_Atom<AMove, In>{}, mma), a_tile, a_frag);
+        load(make_tiled_copy_B(Copy_Atom<BMove, In>{}, mma), b_tile, b_frag);
+        gemm(mma, a_frag, b_frag, acc);
     }
-    for (int i = 0; i < size(sum); ++i) result(i) = sum(i);
+    for (int i = 0; i < size(acc); ++i) result(i) = acc(i);
 }
 
 #define CASE(name, ...)                                                                     \
@@ -64,7 +65,7 @@ __device__ void tiled_product(const float* a, const float* b, float* c, int m, i
 
 CASE(f16_k16, SM80_16x8x16_F32F16F16F32_TN, SM75_U32x4_LDSM_N, SM75_U16x8_LDSM_T, true)
 CASE(f16_k8, SM75_16x8x8_F32F16F16F32_TN, SM75_U32x2_LDSM_N, SM75_U32x1_LDSM_N, false)
-CASE(f16_sums, SM80_16x8x16_F16F16F16F16_TN, SM75_U32x4_LDSM_N, SM75_U32x4_LDSM_N, false)
+CASE(f16_acc, SM80_16x8x16_F16F16F16F16_TN, SM75_U32x4_LDSM_N, SM75_U32x4_LDSM_N, false)
 CASE(bf16_k16, SM80_16x8x16_F32BF16BF16F32_TN, SM75_U32x4_LDSM_N, SM75_U16x4_LDSM_T, true)
 CASE(tf32_k8, SM80_16x8x8_F32TF32TF32F32_TN, SM75_U32x4_LDSM_N, DefaultCopy, false)
 CASE(tf32_k4, SM80_16x8x4_F32TF32TF32F32_TN, DefaultCopy, DefaultCopy, false)

@@ -38,23 +38,23 @@ __device__ void consume(Storage& storage, Pipeline& pipeline, const TmaDescripto
     auto mma = make_tiled_mma(SM90_64x128x16_F32F16F16_SS<Major::K, Major::K>{});
     auto thread = mma.get_slice(threadIdx.x % 128);
     auto places = thread.partition_C(make_identity_tensor(Shape<_64, _128>{}));
-    auto sum = partition_fragment_C(mma, Shape<_64, _128>{});
-    clear(sum);
+    auto acc = partition_fragment_C(mma, Shape<_64, _128>{});
+    clear(acc);
 
     Pipeline::PipelineState at;
     for (int k0 = 0; k0 < k; k0 += STEP, ++at) {
         using Atom = Layout_K_SW128_Atom<half_t>;
-        auto left = thread.partition_fragment_A(make_tensor(
+        auto a_frag = thread.partition_fragment_A(make_tensor(
             make_smem_ptr(storage.a[at.index()]), tile_to_shape(Atom{}, Shape<_64, Int<STEP>>{})));
-        auto right = thread.partition_fragment_B(make_tensor(
+        auto b_frag = thread.partition_fragment_B(make_tensor(
             make_smem_ptr(storage.b[at.index()]), tile_to_shape(Atom{}, Shape<_128, Int<STEP>>{})));
         pipeline.consumer_wait(at);
-        warpgroup_fence_operand(sum);
+        warpgroup_fence_operand(acc);
         warpgroup_arrive();
-        gemm(mma, left, right, sum);
+        gemm(mma, a_frag, b_frag, acc);
         warpgroup_commit_batch();
         warpgroup_wait<0>();
-        warpgroup_fence_operand(sum);
+        warpgroup_fence_operand(acc);
         pipeline.consumer_release(at);
     }
 
@@ -63,9 +63,9 @@ __device__ void consume(Storage& storage, Pipeline& pipeline, const TmaDescripto
 #pragma unroll 1
     for (int col0 = 0; col0 < 128; col0 += STORE_COLS) {
 #pragma unroll
-        for (int i = 0; i < size(sum); ++i) {
+        for (int i = 0; i < size(acc); ++i) {
             const int row = get<0>(places(i)), col = get<1>(places(i)) - col0;
-            if (0 <= col && col < STORE_COLS) box(row, col) = sum(i);
+            if (0 <= col && col < STORE_COLS) box(row, col) = acc(i);
         }
         tma_store_fence();
         cutlass::arch::NamedBarrier::sync(128, 0);

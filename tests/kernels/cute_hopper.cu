@@ -21,9 +21,9 @@ __device__ void warpgroup_product(const float* a, const float* b, float* c, int 
     auto thread = mma.get_slice(threadIdx.x);
     auto result =
         thread.partition_C(make_tensor(make_gmem_ptr(c), Shape<_64, _128>{}, LayoutRight{}));
-    auto sum = thread.make_fragment_C(result);
-    auto left = thread.partition_fragment_A(a_tile);
-    auto right = thread.partition_fragment_B(b_tile);
+    auto acc = thread.make_fragment_C(result);
+    auto a_frag = thread.partition_fragment_A(a_tile);
+    auto b_frag = thread.partition_fragment_B(b_tile);
 
     // The first wgmma overwrites the accumulators, which start uninitialised.
     mma.accumulate_ = ScaleOut::Zero;
@@ -38,21 +38,21 @@ __device__ void warpgroup_product(const float* a, const float* b, float* c, int 
         tma_store_fence();
         __syncthreads();
 
-        if constexpr (is_same_v<typename decltype(left)::value_type, In>)
-            copy(thread.partition_A(a_tile), left);
-        warpgroup_fence_operand(sum);
+        if constexpr (is_same_v<typename decltype(a_frag)::value_type, In>)
+            copy(thread.partition_A(a_tile), a_frag);
+        warpgroup_fence_operand(acc);
         warpgroup_arrive();
 #pragma unroll
-        for (int i = 0; i < size<2>(right); ++i) {
-            gemm(mma, left(_, _, i), right(_, _, i), sum);
+        for (int i = 0; i < size<2>(b_frag); ++i) {
+            gemm(mma, a_frag(_, _, i), b_frag(_, _, i), acc);
             mma.accumulate_ = ScaleOut::One;
         }
         warpgroup_commit_batch();
         warpgroup_wait<0>();
-        warpgroup_fence_operand(sum);
+        warpgroup_fence_operand(acc);
         __syncthreads();
     }
-    for (int i = 0; i < size(sum); ++i) result(i) = sum(i);
+    for (int i = 0; i < size(acc); ++i) result(i) = acc(i);
 }
 
 #define PRODUCT(name, ...)                                                             \
@@ -73,7 +73,7 @@ PRODUCT(sparse_along, AlongK, Layout_K_SW32_Atom<H>, Layout_K_INTER_Atom<H>, Ste
 PRODUCT(sparse_across, AcrossK, Layout_MN_INTER_Atom<H>, Layout_MN_SW128_Atom<H>, Step<_2, _1>)
 PRODUCT(bf16_from_registers, SM90_64x64x16_F32BF16BF16_RS<Major::K, Major::MN>,
         Layout_K_SW128_Atom<bfloat16_t>, Layout_MN_SW64_Atom<bfloat16_t>)
-PRODUCT(f16_sums_negated_twice,
+PRODUCT(f16_acc_negated_twice,
         SM90_64x32x16_F16F16F16_SS<Major::MN, Major::K, ScaleIn::Neg, ScaleIn::Neg>,
         Layout_MN_SW128_Atom<H>, Layout_K_SW64_Atom<H>)
 PRODUCT(tf32, SM90_64x128x8_F32TF32TF32_SS_TN<>, Layout_K_SW128_Atom<tfloat32_t>,

@@ -43,16 +43,16 @@ KERNEL(past_local) {
     out[threadIdx.x] = own[threadIdx.x % 9];  // past_local: out-of-bounds
 }
 
-KERNEL(odd_vector) {
+KERNEL(unaligned_vector) {
     FIRST_BLOCK_ONLY;
-    const float4 v = *reinterpret_cast<const float4*>(in + 1);  // odd_vector: misaligned
+    const float4 v = *reinterpret_cast<const float4*>(in + 1);  // unaligned_vector: misaligned
     out[threadIdx.x] = v.x + v.y + v.z + v.w;
 }
 
-KERNEL(odd_fragment) {
+KERNEL(unaligned_wmma) {
     wmma::fragment<wmma::accumulator, 16, 16, 16, float> sum;
     wmma::fill_fragment(sum, 0);
-    wmma::store_matrix_sync(out + 4, sum, 16, wmma::mem_row_major);  // odd_fragment: misaligned
+    wmma::store_matrix_sync(out + 4, sum, 16, wmma::mem_row_major);  // unaligned_wmma: misaligned
 }
 
 KERNEL(half_a_tile) {
@@ -76,10 +76,10 @@ KERNEL(unset_sum) {
     out[threadIdx.x] = sum;  // unset_sum: uninitialized
 }
 
-KERNEL(shuffle_from_the_dead) {
+KERNEL(inactive_shuffle) {
     if (blockIdx.x > 0 || threadIdx.x >= 20) return;
-    const float sum = __shfl_down_sync(0xffffffff, in[threadIdx.x], 16);  // shuffle_from_the_dead
-    out[threadIdx.x] = sum;  // shuffle_from_the_dead: uninitialized
+    const float sum = __shfl_down_sync(0xffffffff, in[threadIdx.x], 16);  // inactive_shuffle
+    out[threadIdx.x] = sum;  // inactive_shuffle: uninitialized
 }
 
 KERNEL(no_barrier) {
@@ -120,15 +120,15 @@ KERNEL(split_barrier) {
     }
 }
 
-KERNEL(nobody_comes) {
-    asm volatile("bar.sync %0, 64;" ::"r"(threadIdx.x / 32));  // nobody_comes: barrier
+KERNEL(deadlock) {
+    asm volatile("bar.sync %0, 64;" ::"r"(threadIdx.x / 32));  // deadlock: barrier
 }
 
-KERNEL(endless) {
+KERNEL(infinite_loop) {
     volatile const float* flag = in;
-    for (float sum = 0; sum >= 0;) sum = fabsf(*flag);  // endless: timeout
+    for (float sum = 0; sum >= 0;) sum = fabsf(*flag);  // infinite_loop: timeout
 }
 
-KERNEL(gives_up) {
-    assert(threadIdx.x < 40);  // gives_up: assert
+KERNEL(failed_assert) {
+    assert(threadIdx.x < 40);  // failed_assert: assert
 }

@@ -54,7 +54,7 @@ for element in ["fp16", "bf16", "fp32"]:
     for sm in [80, 90]:
         # Only with aligned sizes does Triton pipeline its loads, through cp.async.
         save(f"aligned_{element}_{sm}", product, types, TILING, sm, aligned=True)
-        save(f"ragged_{element}_{sm}", product, types, TILING, sm)
+        save(f"unaligned_{element}_{sm}", product, types, TILING, sm)
 for element in ["fp16", "bf16"]:
     maps = [f"tensordesc<{element}[64,32]>", f"tensordesc<{element}[32,64]>"]
     save(f"tma_{element}", tma_product, [*maps, "tensordesc<fp32[64,64]>", "i32"], TILING, 90)

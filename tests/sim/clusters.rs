@@ -94,7 +94,7 @@ fn special_registers_place_a_block_in_its_cluster() {
 }
 
 #[test]
-fn atomics_of_both_blocks_meet_in_one() {
+fn atomics_from_both_blocks_update_one_word() {
     let ptx = kernel(&format!(
         "@%first st.shared.u32 [%s], 0; {FIRST_SYNC}
         mapa.shared::cluster.u32 %r1, %s, 1; atom.shared::cluster.add.u32 %r2, [%r1], 1; {FIRST_SYNC}
@@ -264,7 +264,7 @@ fn a_launch_must_be_made_of_whole_clusters() {
 }
 
 #[test]
-fn setmaxnreg_shares_out_the_registers_of_the_launch() {
+fn setmaxnreg_redistributes_the_registers_of_the_launch() {
     // Three warpgroups start with 168 each, and the consumers come first, so they must wait.
     let ptx = kernel(
         "setp.lt.u32 %p0, %t, 256;

@@ -129,8 +129,8 @@ fn calls_local_arrays_and_divergent_loops() {
 fn copies_through_shared_memory() {
     assert_eq!(mapped("copy_async"), input());
     assert_eq!(mapped("copy_through_halves"), input());
-    let handed = call("hand_over", "--grid 1 --block 64", |sim| sim.output("f32", N));
-    assert_eq!(handed.values::<f32>(), input());
+    let pipeline = call("producer_consumer", "--grid 1 --block 64", |sim| sim.output("f32", N));
+    assert_eq!(pipeline.values::<f32>(), input());
 }
 
 #[test]
@@ -151,7 +151,7 @@ fn wmma_in_every_shape_and_type() {
         ("square", [16; 3]),
         ("tall", [32, 8, 16]),
         ("wide", [8, 32, 16]),
-        ("f16_sums", [16; 3]),
+        ("f16_acc", [16; 3]),
         ("bf16", [16; 3]),
         ("tf32", [16, 16, 8]),
     ] {

@@ -38,7 +38,7 @@ fn the_ceilings_in_the_docs_are_current_and_bound_the_published_ladder() {
 }
 
 #[test]
-fn sampled_blocks_give_the_counts_of_the_whole_grid_at_a_ragged_size() {
+fn sampled_blocks_give_the_counts_of_the_whole_grid_with_partial_tiles() {
     for rung in ["naive", "shared_tile"] {
         let sampled = json(&format!("{rung} --size 200x170x45"))["simulated"].take();
         let bench = format!("bench --device sim --sizes 200x170x45 --kernels {rung} --json");

@@ -86,7 +86,7 @@ fn depending_on_the_layout_of_a_wmma_fragment_is_a_finding() {
 
 #[test]
 #[ignore = "needs nvcc"]
-fn what_the_simulator_lacks_is_not_the_kernels_fault() {
+fn an_unsupported_instruction_is_an_error_and_not_a_finding() {
     let source = "__global__ void fetch(cudaTextureObject_t t, float* x) {
         *x = tex1Dfetch<float>(t, 0);
     }";

@@ -38,7 +38,12 @@ fn each_mistake_is_named() {
             "never completes",
         ),
         ("wgmma.wait_group.sync.aligned 1;", "", "race", "while a wgmma may still be reading it"),
-        ("wgmma.wait_group.sync.aligned 0;", "", "race", "register that a wgmma may still be writing"),
+        (
+            "wgmma.wait_group.sync.aligned 0;",
+            "",
+            "race",
+            "register that a wgmma may still be writing",
+        ),
         ("wgmma.fence.sync.aligned;", "", "race", "there is no wgmma.fence between"),
         (
             "p; mbarrier.try_wait",
@@ -53,7 +58,7 @@ fn each_mistake_is_named() {
 }
 
 #[test]
-fn boxes_that_are_not_what_the_kernel_expects_are_found_out() {
+fn a_box_of_the_wrong_size_is_reported() {
     tma_wgmma("", "", ["64x64:128", BOXES[1]]).run("").exits(1).says("never completes");
     tma_wgmma("", "", ["256x64:128", BOXES[1]])
         .run("")

@@ -112,7 +112,7 @@ fn only_writes_of_different_values_race() {
 }
 
 #[test]
-fn threads_that_have_exited_hold_up_no_barrier() {
+fn a_barrier_does_not_wait_for_exited_threads() {
     assert!(kinds("setp.ge.u32 %p0, %t, 20; @%p0 exit; bar.sync 0;", 96).is_empty());
 }
 
@@ -145,7 +145,7 @@ fn a_copy_is_in_flight_until_its_own_group_is_waited_for() {
 }
 
 #[test]
-fn a_loop_that_cannot_end_is_told_from_a_long_one() {
+fn an_infinite_loop_is_distinguished_from_a_long_one() {
     let counting = |step: &str| {
         let body = format!(
             "mov.u32 %r0, 0; mov.u32 %r1, 0; again: add.u32 %r1, %r1, 1; {step}

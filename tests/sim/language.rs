@@ -103,9 +103,9 @@ fn misused_vectors_and_parameters_are_refused() {
 
 #[test]
 fn shared_variables_have_their_declared_alignment() {
-    let body = ".shared .align 16384 .b8 ring[64]; mov.b32 %r0, ring; mov.b32 %r1, dynamic;
+    let body = ".shared .align 16384 .b8 stages[64]; mov.b32 %r0, stages; mov.b32 %r1, dynamic;
         st.shared.b32 [%r0+60], 7; st.shared.b32 [%r1], 8;
-        ld.shared.b32 %r2, [ring+60]; ld.shared.b32 %r3, [dynamic];
+        ld.shared.b32 %r2, [stages+60]; ld.shared.b32 %r3, [dynamic];
         rem.u32 %r0, %r0, 16384; rem.u32 %r1, %r1, 8192;";
     let ptx = saving(body) + ".extern .shared .align 8192 .b8 dynamic[];";
     assert_eq!(sim(&ptx).flags("--shared 4").values::<u32>(), [0, 0, 7, 8]);

@@ -15,6 +15,6 @@ mod math;
 #[allow(dead_code)]
 #[path = "../../src/kernel/nvcc.rs"]
 mod nvcc;
-mod peers;
 mod tensor_cores;
+mod third_party;
 mod tma;

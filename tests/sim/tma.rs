@@ -363,7 +363,13 @@ fn an_mbarrier_can_track_cp_async() {
             on: "ld.shared",
             says: "in flight",
         },
-        Mistake { old: counted, new: extra, kind: "barrier", on: "try_wait", says: "never completes" },
+        Mistake {
+            old: counted,
+            new: extra,
+            kind: "barrier",
+            on: "try_wait",
+            says: "never completes",
+        },
     ] {
         mistake.is_found(&ptx, copy_bytes);
     }

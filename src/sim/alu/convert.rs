@@ -19,12 +19,13 @@ pub fn decode(to: Type, from: Type, modifiers: &mut Modifiers<'_>) -> Option<Dec
         return Some(Decoded(alu, vec![from]));
     }
 
-    let whole = Rounding::take_whole(modifiers);
+    let to_integer = Rounding::take_integer(modifiers);
     let format = Format::take(to, modifiers);
     // In a conversion, `.ftz` concerns f32 alone.
     let source = Format { ty: from, flush: format.flush && from == Type::F32, ..format };
     let target = Format { flush: format.flush && to == Type::F32, ..format };
-    let read = move |bits| whole.map_or(source.read(bits), |mode| mode.to_whole(source.read(bits)));
+    let read =
+        move |bits| to_integer.map_or(source.read(bits), |mode| mode.to_integer(source.read(bits)));
 
     let alu = if !from.is_float() {
         Alu::new(move |[a, ..]| {

@@ -20,7 +20,7 @@ impl Rounding {
     }
 
     /// `.rni`, `.rzi`, `.rmi` and `.rpi`, which round to an integer.
-    pub fn take_whole(modifiers: &mut Modifiers<'_>) -> Option<Self> {
+    pub fn take_integer(modifiers: &mut Modifiers<'_>) -> Option<Self> {
         modifiers.take_any(&["rni", "rzi", "rmi", "rpi"]).map(|name| Self::named(&name[..2]))
     }
 
@@ -34,7 +34,7 @@ impl Rounding {
         }
     }
 
-    pub fn to_whole(self, value: f64) -> f64 {
+    pub fn to_integer(self, value: f64) -> f64 {
         match self {
             Self::NearestEven => value.round_ties_even(),
             Self::NearestAway => value.round(),
@@ -127,7 +127,7 @@ impl Exact {
         let (fraction_bits, min_exponent) = format_of(ty);
         let exponent = ((value.to_bits() >> 52 & 0x7ff) as i32 - 1023).max(min_exponent);
         let step = power_of_two(exponent - fraction_bits);
-        let mut rounded = mode.to_whole(value / step) * step;
+        let mut rounded = mode.to_integer(value / step) * step;
         let largest = largest(ty);
         if rounded.abs() > largest && value.is_finite() {
             rounded = if mode.may_move(value, value > 0.0) { f64::INFINITY } else { largest }

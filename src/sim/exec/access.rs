@@ -1,7 +1,7 @@
 //! One thread's read or write of one generic address, with every check.
 
 use super::block::{Block, Step};
-use super::faults::Miss;
+use super::faults::AddressError;
 use super::grid::Grid;
 use super::layout::{owner_of, window_of};
 use crate::sim::memory::{Buffer, LOCAL_SLOT, SHARED_SLOT, slot_of, start_of};
@@ -14,7 +14,7 @@ pub enum Cell<'a> {
     Shared(usize),
     Local(usize),
     Overlay(usize),
-    Quiet(&'a Buffer, usize),
+    Untracked(&'a Buffer, usize),
 }
 
 /// The storage offset of `bytes` bytes at `offset`, if they lie within one variable.
@@ -38,12 +38,12 @@ impl Grid<'_> {
 }
 
 impl<'a> Block<'a> {
-    pub fn quiet_buffer(&self, slot: u64) -> Option<&'a Buffer> {
+    pub fn untracked_buffer(&self, slot: u64) -> Option<&'a Buffer> {
         self.grid
             .memory
             .buffers
             .get(&slot)
-            .filter(|buffer| buffer.quiet && !self.wrote_quiet_buffer)
+            .filter(|buffer| buffer.untracked && !self.wrote_untracked_buffer)
     }
 
     /// Reports a bad address, and returns `None` for it.
@@ -66,12 +66,14 @@ impl<'a> Block<'a> {
             }
             _ => self.locate_global(address, offset as usize, width, kind),
         };
-        let miss = match cell {
-            _ if !address.is_multiple_of(width.next_power_of_two() as u64) => Miss::Misaligned,
-            None => Miss::OutOfBounds,
+        let error = match cell {
+            _ if !address.is_multiple_of(width.next_power_of_two() as u64) => {
+                AddressError::Misaligned
+            }
+            None => AddressError::OutOfBounds,
             Some(_) => return cell,
         };
-        self.report_miss(step, lane, miss, address, width, kind);
+        self.report_address_error(step, lane, error, address, width, kind);
         None
     }
 
@@ -87,9 +89,9 @@ impl<'a> Block<'a> {
         if offset.checked_add(width)? > buffer.bytes.len() || (kind.writes() && buffer.read_only) {
             return None;
         }
-        self.wrote_quiet_buffer |= buffer.quiet && kind.writes();
-        Some(match buffer.quiet && !self.wrote_quiet_buffer {
-            true => Cell::Quiet(buffer, offset),
+        self.wrote_untracked_buffer |= buffer.untracked && kind.writes();
+        Some(match buffer.untracked && !self.wrote_untracked_buffer {
+            true => Cell::Untracked(buffer, offset),
             false => Cell::Overlay(self.overlay.offset_of(address, buffer, offset)),
         })
     }
@@ -101,7 +103,7 @@ impl<'a> Block<'a> {
             Cell::Shared(offset) => self.shared.get(offset, width),
             Cell::Local(offset) => self.local.get(offset, width),
             Cell::Overlay(offset) => self.overlay.region.get(offset, width),
-            Cell::Quiet(buffer, offset) => Value::read_from(&buffer.bytes, offset, width),
+            Cell::Untracked(buffer, offset) => Value::read_from(&buffer.bytes, offset, width),
         };
         if value.origin == UNWRITTEN {
             value.origin = pc;
@@ -126,7 +128,7 @@ impl<'a> Block<'a> {
         let (shadow, offset) = match cell {
             Cell::Shared(offset) => (&mut self.shared_shadow, offset),
             Cell::Overlay(offset) => (&mut self.overlay.shadow, offset),
-            Cell::Local(_) | Cell::Quiet(..) => return value,
+            Cell::Local(_) | Cell::Untracked(..) => return value,
         };
         let stamp = Stamp::new(self.order.now, step.pc, step.thread(lane));
         if let Some(earlier) = shadow.access(offset, width, stamp, kind, 0, &self.order) {
@@ -187,8 +189,8 @@ impl<'a> Block<'a> {
                 self.overlay.mark_written(offset, width);
                 (&mut self.overlay.region, &mut self.overlay.shadow, offset)
             }
-            Cell::Quiet(..) => {
-                unreachable!("a buffer stops being quiet when it is located for a write")
+            Cell::Untracked(..) => {
+                unreachable!("locating a write makes every buffer tracked")
             }
         };
         let changed = region.get(offset, width).differences(value);

@@ -1,12 +1,12 @@
 //! Builds the findings for asynchronous operations: `cp.async`, TMA and `wgmma`.
 
 use super::block::{Block, Step, Stop};
-use super::faults::Words;
+use super::faults::FindingText;
 use crate::sim::finding::FindingKind;
 use crate::sim::program::Op;
 use crate::sim::sanitizer::{Kind, Stamp};
 
-impl Words {
+impl FindingText {
     /// `access` conflicts with the `earlier` one, which `thread` issued and which may be in flight.
     pub fn for_work_in_flight(
         access: &str,
@@ -69,7 +69,7 @@ impl Block<'_> {
                 "wgmma reads shared memory through the async proxy, so put fence.proxy.async after the stores",
             ),
         };
-        self.report(FindingKind::Race, read.pc(), read.thread(), Some(write.pc()), || Words {
+        self.report(FindingKind::Race, read.pc(), read.thread(), Some(write.pc()), || FindingText {
             message: format!(
                 "{reader} reads {}, but may not see an earlier store to it because there is no proxy fence between them",
                 grid.describe(address)
@@ -81,25 +81,25 @@ impl Block<'_> {
 
     #[cold]
     pub fn report_missing_wgmma_fence(&mut self, step: Step<'_>) {
-        self.report(FindingKind::Race, step.pc, step.first_thread(), None, || Words {
+        self.report(FindingKind::Race, step.pc, step.first_thread(), None, || FindingText {
             message: "there is no wgmma.fence between this wgmma and the earlier accesses to its accumulator registers".to_owned(),
             help: "put wgmma.fence before the first wgmma, and again whenever other instructions have written its registers",
-            ..Words::default()
+            ..FindingText::default()
         });
     }
 
     #[cold]
-    pub fn report_early_use_of_sums(&mut self, step: Step<'_>, product: u32) {
-        self.report(FindingKind::Race, step.pc, step.first_thread(), Some(product), || Words {
+    pub fn report_early_accumulator_use(&mut self, step: Step<'_>, wgmma_pc: u32) {
+        self.report(FindingKind::Race, step.pc, step.first_thread(), Some(wgmma_pc), || FindingText {
             message: "this instruction reads an accumulator register that a wgmma may still be writing".to_owned(),
             related: "the wgmma is issued here".to_owned(),
             help: "put wgmma.commit_group and wgmma.wait_group before any use of the accumulators",
         });
     }
 
-    pub fn report_endless_wait(&mut self, pc: u32, thread: usize) -> Stop {
+    pub fn report_deadlocked_wait(&mut self, pc: u32, thread: usize) -> Stop {
         let (message, help) = match self.program.instructions[pc as usize].op {
-            Op::WaitForProducts(_) => (
+            Op::WgmmaWaitGroup(_) => (
                 "deadlock: this wgmma.wait_group waits for wgmma operations that the other warps of the warpgroup never commit",
                 "make all four warps of the warpgroup execute the same wgmma instructions",
             ),

@@ -10,7 +10,7 @@ const BARRIERS: usize = 16;
 
 /// The arrivals at one barrier since it last completed. The hardware counts whole warps.
 #[derive(Default)]
-pub struct Gathering {
+pub struct BarrierState {
     warps: u32,
     /// `None` for every warp of the block.
     expected: Option<u32>,
@@ -20,7 +20,7 @@ pub struct Gathering {
     site: Option<(u32, usize)>,
 }
 
-pub type Barriers = [Gathering; BARRIERS];
+pub type Barriers = [BarrierState; BARRIERS];
 
 impl<'a> Block<'a> {
     fn barrier_at(&self, pc: u32) -> Barrier {
@@ -32,9 +32,9 @@ impl<'a> Block<'a> {
 
     pub fn wait_at_barrier(&mut self, step: Step<'a>) -> Result<(), Stop> {
         let sources = &step.instruction.sources;
-        sources
-            .iter()
-            .try_for_each(|&source| self.require_defined(step, source, "an operand of this barrier"))?;
+        sources.iter().try_for_each(|&source| {
+            self.require_defined(step, source, "an operand of this barrier")
+        })?;
         let lane = step.lanes.trailing_zeros() as usize;
         let [number, threads] =
             [0, 1].map(|index| self.warps[step.warp].registers.row(sources[index])[lane] as u32);
@@ -50,10 +50,10 @@ impl<'a> Block<'a> {
         }
 
         let aligned = self.barrier_at(step.pc).aligned;
-        let gathering = &mut self.barriers[self.grid.layout.rank_of(step.warp)][number as usize];
-        gathering.expected = (threads != 0).then_some(threads / WARP_SIZE as u32);
+        let barrier = &mut self.barriers[self.grid.layout.rank_of(step.warp)][number as usize];
+        barrier.expected = (threads != 0).then_some(threads / WARP_SIZE as u32);
         if aligned && threads == 0 {
-            let first = *gathering.site.get_or_insert((step.pc, step.first_thread()));
+            let first = *barrier.site.get_or_insert((step.pc, step.first_thread()));
             if first.0 != step.pc {
                 let help = "every thread of the block must reach the same __syncthreads(), so move it out of the `if`, or give every thread the same number of loop iterations";
                 return Err(self.report_barrier(
@@ -103,7 +103,7 @@ impl<'a> Block<'a> {
             .rev()
             .fold(0, |mask, warp| mask << 1 | u32::from(warp.alive != 0));
         for number in 0..BARRIERS {
-            let Gathering { warps, expected, .. } = self.barriers[rank][number];
+            let BarrierState { warps, expected, .. } = self.barriers[rank][number];
             let expected = expected.unwrap_or(all);
             let only_exited_are_missing = running & !warps == 0 && expected <= all;
             if warps != 0 && (warps.count_ones() >= expected || only_exited_are_missing) {
@@ -114,7 +114,7 @@ impl<'a> Block<'a> {
     }
 
     fn open_barrier(&mut self, rank: usize, number: usize, running: u32) {
-        let Gathering { warps, passed, .. } = std::mem::take(&mut self.barriers[rank][number]);
+        let BarrierState { warps, passed, .. } = std::mem::take(&mut self.barriers[rank][number]);
         let block = self.grid.layout.warps_of(rank);
         let state = State::AtBarrier { number, arrived: true };
         let waiting: Vec<_> = lanes_of(warps)
@@ -125,8 +125,8 @@ impl<'a> Block<'a> {
         let whole_block = waiting.len() == running.count_ones() as usize && passed.is_none();
         if whole_block && !self.grid.layout.has_peers() {
             self.order.synchronize_block();
-            self.shared_shadow.forget_crowds();
-            self.overlay.shadow.forget_crowds();
+            self.shared_shadow.clear_access_sets();
+            self.overlay.shadow.clear_access_sets();
         } else {
             let mut clock = passed.unwrap_or_default();
             self.order.tick();
@@ -137,24 +137,24 @@ impl<'a> Block<'a> {
             waiting.iter().for_each(|&warp| self.order.acquire(warp, u32::MAX, &clock));
         }
 
-        let (mut voters, mut ayes) = (0, 0);
+        let (mut voters, mut true_votes) = (0, 0);
         for warp in waiting.iter().map(|&warp| &self.warps[warp]) {
             for path in warp.paths.iter().filter(|path| self.barrier_at(path.pc).reduce.is_some()) {
                 let predicate = self.program.instructions[path.pc as usize].sources[2];
                 voters += path.lanes.count_ones();
-                ayes += (warp.registers.true_lanes(predicate) & path.lanes).count_ones();
+                true_votes += (warp.registers.true_lanes(predicate) & path.lanes).count_ones();
             }
         }
-        waiting.into_iter().for_each(|warp| self.go_past_barrier(warp, voters, ayes));
+        waiting.into_iter().for_each(|warp| self.go_past_barrier(warp, voters, true_votes));
     }
 
-    fn go_past_barrier(&mut self, warp: usize, voters: u32, ayes: u32) {
+    fn go_past_barrier(&mut self, warp: usize, voters: u32, true_votes: u32) {
         for Path { pc, lanes, .. } in self.warps[warp].take_lanes(u32::MAX) {
             if let Some(vote) = self.barrier_at(pc).reduce {
                 let result = match vote {
-                    Vote::All => (ayes == voters).into(),
-                    Vote::Any => (ayes > 0).into(),
-                    _ => ayes.into(),
+                    Vote::All => (true_votes == voters).into(),
+                    Vote::Any => (true_votes > 0).into(),
+                    _ => true_votes.into(),
                 };
                 let target = self.program.instructions[pc as usize].targets[0];
                 self.warps[warp].registers.set_row(target, lanes, &[result; WARP_SIZE]);

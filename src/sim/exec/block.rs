@@ -8,15 +8,15 @@ use rustc_hash::FxHashMap;
 use super::barrier::Barriers;
 use super::cluster_barrier::ClusterBarrier;
 use super::copies::CopyQueue;
+use super::distributed_shared::RemoteAccesses;
 use super::grid::Grid;
 use super::mbarrier::Mbarrier;
 use super::overlay::Overlay;
-use super::peers::Visits;
 use super::registers::Registers;
 use super::sample::Example;
 use super::tma_store::StoreQueue;
 use super::warp::{Path, State, Warp};
-use super::warpgroup::Products;
+use super::warpgroup::WgmmaState;
 use crate::sim::alu::with_vector_unit;
 use crate::sim::finding::Findings;
 use crate::sim::program::{Instruction, Op};
@@ -24,7 +24,7 @@ use crate::sim::sanitizer::{AsyncReads, Clock, Order, Publication, Region, Shado
 use crate::sim::{Counters, Lanes, Program, WARP_SIZE};
 
 /// After this many polls that changed nothing, a loop is assumed to be a spin-wait.
-const PATIENCE: u32 = 4;
+const MAX_IDLE_POLLS: u32 = 4;
 /// After this many scheduling rounds with no synchronisation, a wait is reported as a deadlock.
 const MAX_IDLE_ROUNDS: u32 = 1 << 10;
 
@@ -64,14 +64,14 @@ pub struct Block<'a> {
     /// By rank in the cluster.
     pub barriers: Vec<Barriers>,
     pub cluster_barrier: ClusterBarrier,
-    pub visits: Visits,
+    pub remote_accesses: RemoteAccesses,
     /// By thread.
     pub stores: BTreeMap<usize, StoreQueue>,
     pub copies: FxHashMap<usize, CopyQueue>,
     /// By address.
     pub mbarriers: FxHashMap<u64, Mbarrier>,
     /// For each warp, if the kernel has a `wgmma`.
-    pub products: Vec<Products>,
+    pub wgmma: Vec<WgmmaState>,
     /// The first wait in this round that did not complete.
     pub stalled: Option<(u32, usize)>,
 
@@ -81,7 +81,7 @@ pub struct Block<'a> {
     pub local: Region,
     pub overlay: Overlay,
     /// Set if a store writes to an untracked buffer. From then on every buffer is tracked.
-    pub wrote_quiet_buffer: bool,
+    pub wrote_untracked_buffer: bool,
 
     pub order: Order,
     /// Each thread's vector clock at its last fence, and the time of its last `__threadfence()`.
@@ -137,18 +137,18 @@ impl<'a> Block<'a> {
             index,
             barriers: (0..layout.blocks).map(|_| Barriers::default()).collect(),
             cluster_barrier: ClusterBarrier::default(),
-            visits: Visits::default(),
+            remote_accesses: RemoteAccesses::default(),
             stores: BTreeMap::new(),
             copies: FxHashMap::default(),
             mbarriers: FxHashMap::default(),
-            products: Vec::new(),
+            wgmma: Vec::new(),
             stalled: None,
             async_reads: AsyncReads::default(),
             shared: Region::shared(&grid.shared, shared_bytes),
-            shared_shadow: Shadow::new(program.habits.shared_unit, shared_bytes),
+            shared_shadow: Shadow::new(program.analysis.shared_unit, shared_bytes),
             local: Region::unwritten(threads * program.local.storage_bytes() as usize),
-            overlay: Overlay::new(program.habits.global_unit),
-            wrote_quiet_buffer: false,
+            overlay: Overlay::new(program.analysis.global_unit),
+            wrote_untracked_buffer: false,
             order: Order::new(warps.len()),
             fenced: FxHashMap::default(),
             released: FxHashMap::default(),
@@ -165,8 +165,8 @@ impl<'a> Block<'a> {
     }
 
     pub fn run(mut self) -> Finished {
-        if self.program.habits.has_wgmma {
-            self.prepare_for_products();
+        if self.program.analysis.has_wgmma {
+            self.prepare_wgmma();
         }
         let stopped = with_vector_unit(
             #[inline(always)]
@@ -174,7 +174,7 @@ impl<'a> Block<'a> {
         )
         .is_err();
         if !stopped {
-            self.check_visits_are_over();
+            self.check_remote_accesses_completed();
             self.check_stores_have_read();
         }
         // Setting up is work too, and must count toward the limit on a whole launch.
@@ -215,7 +215,7 @@ impl<'a> Block<'a> {
             match self.stalled.take().filter(|_| self.order.now == time_before) {
                 None => idle_rounds = 0,
                 Some(_) if idle_rounds < MAX_IDLE_ROUNDS => idle_rounds += 1,
-                Some((pc, thread)) => return Err(self.report_endless_wait(pc, thread)),
+                Some((pc, thread)) => return Err(self.report_deadlocked_wait(pc, thread)),
             }
         }
         Ok(())
@@ -224,7 +224,7 @@ impl<'a> Block<'a> {
     /// Records a wait that has not completed, and makes the warp yield at the end of its loop.
     pub fn stall(&mut self, step: Step<'_>) {
         self.stalled.get_or_insert((step.pc, step.first_thread()));
-        self.warps[step.warp].idle_polls = PATIENCE;
+        self.warps[step.warp].idle_polls = MAX_IDLE_POLLS;
     }
 
     /// Runs until the path diverges, waits, exits, or reaches a reconvergence point.
@@ -241,8 +241,8 @@ impl<'a> Block<'a> {
                 step.lanes &= if guard.negated { !holds } else { holds };
             }
             let skipping = lanes & !step.lanes;
-            if program.habits.has_wgmma {
-                self.watch_sums(step);
+            if program.analysis.has_wgmma {
+                self.track_accumulators(step);
             }
 
             let mut next = pc + 1;
@@ -268,9 +268,10 @@ impl<'a> Block<'a> {
                 | Op::WaitForCluster
                 | Op::Collective(_) => {
                     // A loop can also repeat by falling through to its first instruction.
-                    let runs_on =
+                    let falls_through =
                         skipping != 0 || !matches!(instruction.op, Op::Branch { .. } | Op::Exit);
-                    if runs_on && program.instructions[next as usize].rank <= instruction.rank {
+                    if falls_through && program.instructions[next as usize].rank <= instruction.rank
+                    {
                         self.check_progress(Step { lanes, ..step })?;
                     }
                     if skipping != 0 {
@@ -278,7 +279,7 @@ impl<'a> Block<'a> {
                     }
                     return self.leave_path(step);
                 }
-                Op::WaitForProducts(_) | Op::SetRegisterCount(_) => {
+                Op::WgmmaWaitGroup(_) | Op::SetRegisterCount(_) => {
                     if !self.try_waiting(step) {
                         self.warps[warp].add(Path {
                             pc,
@@ -306,7 +307,7 @@ impl<'a> Block<'a> {
     /// False if the warp must retry this instruction.
     fn try_waiting(&mut self, step: Step<'_>) -> bool {
         match step.instruction.op {
-            Op::WaitForProducts(pending) => self.wait_for_products(step, pending),
+            Op::WgmmaWaitGroup(pending) => self.wgmma_wait_group(step, pending),
             Op::SetRegisterCount(count) => self.set_register_count(step, count),
             _ => unreachable!("no other instruction waits by trying again"),
         }
@@ -317,7 +318,7 @@ impl<'a> Block<'a> {
             return Ok(State::Ready);
         }
         self.check_progress(step)?;
-        if self.warps[step.warp].idle_polls < PATIENCE {
+        if self.warps[step.warp].idle_polls < MAX_IDLE_POLLS {
             return Ok(State::Ready);
         }
         self.warps[step.warp].idle_polls = 0;
@@ -388,7 +389,7 @@ impl<'a> Block<'a> {
             | Op::Collective(_)
             | Op::WaitForCluster
             | Op::SetRegisterCount(_)
-            | Op::WaitForProducts(_) => {
+            | Op::WgmmaWaitGroup(_) => {
                 unreachable!("`run_path` handles these")
             }
         }

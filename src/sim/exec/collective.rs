@@ -24,9 +24,9 @@ impl Collective {
             Self::MoveMatrices { .. }
                 | Self::MoveFragment { .. }
                 | Self::Multiply(_)
-                | Self::FenceProducts
-                | Self::StartProduct(_)
-                | Self::CommitProducts
+                | Self::WgmmaFence
+                | Self::WgmmaMmaAsync(_)
+                | Self::WgmmaCommitGroup
         )
     }
 }
@@ -37,8 +37,10 @@ impl<'a> Block<'a> {
         self.require_defined(step, mask, "this member mask")?;
         let masks = self.warps[step.warp].registers.row(mask);
         if let Some(lane) = lanes_of(step.lanes).find(|&lane| masks[lane] >> lane & 1 == 0) {
-            let message =
-                format!("lane {lane} executes this instruction but is not in its member mask, {:#010x}", masks[lane] as u32);
+            let message = format!(
+                "lane {lane} executes this instruction but is not in its member mask, {:#010x}",
+                masks[lane] as u32
+            );
             return Err(self.report_barrier(
                 step.pc,
                 step.thread(lane),
@@ -120,9 +122,9 @@ impl<'a> Block<'a> {
                 self.move_fragment(first, access, fragment, by_row, store)?
             }
             Collective::Multiply(fragments) => self.multiply(first, fragments),
-            Collective::FenceProducts => self.fence_products(first),
-            Collective::StartProduct(product) => self.start_product(first, product)?,
-            Collective::CommitProducts => self.commit_products(first),
+            Collective::WgmmaFence => self.wgmma_fence(first),
+            Collective::WgmmaMmaAsync(product) => self.wgmma_mma_async(first, product)?,
+            Collective::WgmmaCommitGroup => self.wgmma_commit_group(first),
             _ => self.exchange(steps, present)?,
         }
         Ok(())
@@ -202,7 +204,7 @@ impl<'a> Block<'a> {
         // PTX does not promise this, but cooperative groups rely on it: one lane acquires a flag
         // and broadcasts it, and the others then read what the flag guards.
         if lanes_read.is_power_of_two() {
-            self.order.pass_on(steps[0].warp, lanes_read.ilog2() as usize, present);
+            self.order.forward_clock(steps[0].warp, lanes_read.ilog2() as usize, present);
         }
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 
 use super::access::Cell;
 use super::block::{Block, Step, Stop};
-use super::faults::Miss;
+use super::faults::AddressError;
 use crate::sim::counters::Request;
 use crate::sim::program::{Access, Space};
 use crate::sim::sanitizer::{Agent, Kind, Stamp, Value};
@@ -63,7 +63,14 @@ impl<'a> Block<'a> {
             // Bytes past the source size are filled with zeros.
             let mut value = Value::default();
             if sizes[lane] > 0 && !origins[lane].is_multiple_of(width as u64) {
-                self.report_miss(step, lane, Miss::Misaligned, origins[lane], width, Kind::Read);
+                self.report_address_error(
+                    step,
+                    lane,
+                    AddressError::Misaligned,
+                    origins[lane],
+                    width,
+                    Kind::Read,
+                );
             } else if sizes[lane] > 0 {
                 value = self.read(step, lane, origins[lane], sizes[lane], Kind::Read);
             }
@@ -99,13 +106,13 @@ impl<'a> Block<'a> {
             let thread = step.thread(lane);
             let Some(queue) = self.copies.get_mut(&thread) else { continue };
             let first_pending = queue.committed_groups.saturating_sub(groups_left);
-            let landed = queue.copies.partition_point(|copy| copy.group < first_pending);
-            queue.copies.drain(..landed).for_each(|copy| {
-                self.shared_shadow.land(copy.offset, copy.width, thread, self.order.now)
+            let completed = queue.copies.partition_point(|copy| copy.group < first_pending);
+            queue.copies.drain(..completed).for_each(|copy| {
+                self.shared_shadow.complete_copy(copy.offset, copy.width, thread, self.order.now)
             });
             if let Some(agent) = queue.agent {
-                let landed = queue.batches.partition_point(|&(group, _)| group < first_pending);
-                if let Some((_, batches)) = queue.batches.drain(..landed).next_back() {
+                let completed = queue.batches.partition_point(|&(group, _)| group < first_pending);
+                if let Some((_, batches)) = queue.batches.drain(..completed).next_back() {
                     self.order.await_batches(step.warp, 1 << lane, agent, batches);
                 }
             }
@@ -114,14 +121,14 @@ impl<'a> Block<'a> {
 
     /// Assigns the thread's copies to an agent, so that an mbarrier or a wait can complete them.
     /// Returns the agent, and how many batches hold them all.
-    pub fn hand_copies_over(&mut self, thread: usize) -> (Agent, u32) {
+    pub fn assign_copies_to_agent(&mut self, thread: usize) -> (Agent, u32) {
         let queue = self.copies.entry(thread).or_default();
         let agent = *queue.agent.get_or_insert_with(|| self.order.new_agent());
         for copies in queue.copies.make_contiguous().chunk_by(|a, b| a.group == b.group) {
             let time = self.order.time_of_open_batch(agent);
-            copies
-                .iter()
-                .for_each(|copy| self.shared_shadow.land(copy.offset, copy.width, thread, time));
+            copies.iter().for_each(|copy| {
+                self.shared_shadow.complete_copy(copy.offset, copy.width, thread, time)
+            });
             queue.batches.pop_back_if(|(group, _)| *group == copies[0].group);
             queue.batches.push_back((copies[0].group, self.order.close_batch(agent)));
         }

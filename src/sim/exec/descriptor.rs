@@ -4,7 +4,7 @@ use super::access::Cell;
 use super::block::{Block, Step, Stop};
 use super::layout::window_of;
 use super::multiply::Operand;
-use super::warpgroup::Products;
+use super::warpgroup::WgmmaState;
 use crate::sim::counters::Request;
 use crate::sim::finding::FindingKind;
 use crate::sim::program::{Reg, SharedOperand};
@@ -57,7 +57,7 @@ pub struct Part {
 }
 
 impl Block<'_> {
-    pub fn read_described(
+    pub fn read_shared_operand(
         &mut self,
         step: Step<'_>,
         register: Reg,
@@ -74,8 +74,8 @@ impl Block<'_> {
         let (line_step, element_step) =
             if along_k == is_b { (1, operand.cols) } else { (operand.cols, 1) };
 
-        let Products { first_warp, warpgroup, .. } = self.products[step.warp];
-        let stamp = Stamp::new(self.time_of_open_products(step.warp), step.pc, step.thread(0));
+        let WgmmaState { first_warp, warpgroup, .. } = self.wgmma[step.warp];
+        let stamp = Stamp::new(self.time_of_open_wgmma_group(step.warp), step.pc, step.thread(0));
         let window = window_of(self.grid.layout.rank_of(step.warp));
         let (mut addresses, mut cleared) = (Vec::with_capacity(lines * pieces), Stamp::default());
         for (piece, line) in (0..pieces).flat_map(|piece| (0..lines).map(move |line| (piece, line)))
@@ -92,7 +92,7 @@ impl Block<'_> {
             else {
                 continue;
             };
-            self.async_reads.record_product(warpgroup, offset, stamp);
+            self.async_reads.record_wgmma(warpgroup, offset, stamp);
             self.check_async_read(
                 stamp,
                 step.thread(0)..step.thread(WARP_SIZE),
@@ -115,7 +115,8 @@ impl Block<'_> {
         self.require_defined(step, register, "this matrix descriptor")?;
         let row = self.warps[step.warp].registers.row(register);
         if row.iter().any(|&bits| bits != row[0]) {
-            let message = "the threads of this warp pass different matrix descriptors to wgmma".to_owned();
+            let message =
+                "the threads of this warp pass different matrix descriptors to wgmma".to_owned();
             let help = "all threads of a warpgroup must pass the same descriptor, so compute it from the warpgroup index, not the thread index";
             return Err(self.stop(step, FindingKind::Barrier, message, help));
         }

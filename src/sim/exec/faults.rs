@@ -12,14 +12,14 @@ use crate::sim::sanitizer::{Kind, Race, Stamp, UNWRITTEN};
 use crate::sim::segments::Segments;
 
 #[derive(Clone, Copy)]
-pub enum Miss {
+pub enum AddressError {
     OutOfBounds,
     Misaligned,
 }
 
 /// The thread that a finding is about.
 #[derive(Clone, Copy)]
-struct Culprit {
+struct FaultSite {
     block: u64,
     thread: usize,
     pc: u32,
@@ -27,7 +27,7 @@ struct Culprit {
 
 /// The parts of a finding that are slow to format, and so are built only for the first of its kind.
 #[derive(Default)]
-pub struct Words {
+pub struct FindingText {
     pub message: String,
     pub related: String,
     pub help: &'static str,
@@ -47,18 +47,16 @@ impl Grid<'_> {
         &self,
         findings: &mut Findings,
         kind: FindingKind,
-        culprit: Culprit,
+        site: FaultSite,
         related_pc: Option<u32>,
-        words: impl FnOnce() -> Words,
+        text: impl FnOnce() -> FindingText,
     ) {
         let index_at = |pc: u32| self.program.instructions[pc as usize].line;
         let line_at = |pc: u32| self.program.lines[index_at(pc) as usize].clone();
-        findings.add((kind, index_at(culprit.pc), related_pc.map(index_at)), 1, || {
-            let Words { message, related, help } = words();
-            let (line, thread) = (
-                Some(line_at(culprit.pc)),
-                Some(self.layout.identify(culprit.block, culprit.thread)),
-            );
+        findings.add((kind, index_at(site.pc), related_pc.map(index_at)), 1, || {
+            let FindingText { message, related, help } = text();
+            let (line, thread) =
+                (Some(line_at(site.pc)), Some(self.layout.identify(site.block, site.thread)));
             let related = related_pc.map(|pc| Related { line: line_at(pc), message: related });
             Finding { kind, line, thread, message, related, help, count: 1 }
         });
@@ -113,8 +111,8 @@ impl Grid<'_> {
 
     pub fn report_race_across_blocks(&self, race: &Race, block: u64, findings: &mut Findings) {
         let Race { address, later: (stamp, kind), earlier: (mark, other_kind) } = *race;
-        let culprit = Culprit { block, thread: stamp.thread(), pc: stamp.pc() };
-        self.report(findings, FindingKind::Race, culprit, Some(mark.stamp().pc()), || Words {
+        let site = FaultSite { block, thread: stamp.thread(), pc: stamp.pc() };
+        self.report(findings, FindingKind::Race, site, Some(mark.stamp().pc()), || FindingText {
             message: format!("this thread {} {}, and another block accesses it with no synchronisation between them", verb(kind), self.describe(address)),
             related: format!("{} {} it", self.full_thread_name(mark.block().into(), mark.stamp().thread()), verb(other_kind)),
             help: "blocks run in any order, so give each block its own elements, use atomics, or pass data between blocks with __threadfence() and an atomic flag",
@@ -129,14 +127,14 @@ impl Block<'_> {
         pc: u32,
         thread: usize,
         related_pc: Option<u32>,
-        words: impl FnOnce() -> Words,
+        text: impl FnOnce() -> FindingText,
     ) {
         self.grid.report(
             &mut self.findings,
             kind,
-            Culprit { block: self.index, thread, pc },
+            FaultSite { block: self.index, thread, pc },
             related_pc,
-            words,
+            text,
         );
     }
 
@@ -149,50 +147,51 @@ impl Block<'_> {
         message: String,
         help: &'static str,
     ) -> Stop {
-        self.report(kind, step.pc, step.first_thread(), None, || Words {
+        self.report(kind, step.pc, step.first_thread(), None, || FindingText {
             message,
             help,
-            ..Words::default()
+            ..FindingText::default()
         });
         Stop
     }
 
     #[cold]
-    pub fn report_miss(
+    pub fn report_address_error(
         &mut self,
         step: Step<'_>,
         lane: usize,
-        miss: Miss,
+        error: AddressError,
         address: u64,
         width: usize,
         kind: Kind,
     ) {
         let grid = self.grid;
-        let what = || format!("this thread {} {width} bytes at {}", verb(kind), grid.describe(address));
-        match miss {
-            Miss::Misaligned => self.report(FindingKind::Misaligned, step.pc, step.thread(lane), None, || Words {
+        let what =
+            || format!("this thread {} {width} bytes at {}", verb(kind), grid.describe(address));
+        match error {
+            AddressError::Misaligned => self.report(FindingKind::Misaligned, step.pc, step.thread(lane), None, || FindingText {
                 message: format!("{}, which is not aligned to {width} bytes", what()),
                 help: "an address must be a multiple of the access size, so pad the rows, align the array, or use scalar accesses here instead of vector ones",
-                ..Words::default()
+                ..FindingText::default()
             }),
-            Miss::OutOfBounds => self.report(FindingKind::OutOfBounds, step.pc, step.thread(lane), None, || {
+            AddressError::OutOfBounds => self.report(FindingKind::OutOfBounds, step.pc, step.thread(lane), None, || {
                 let (why, help) = match grid.owner(address) {
                     None => ("is outside every allocation".to_owned(), "check that the pointer is not null and that the kernel's arguments are in the correct order"),
                     Some(("dynamic shared memory", bytes, _)) => (format!("has {bytes} bytes"), "check the index, and the size of dynamic shared memory in the launch configuration"),
                     Some((_, bytes, offset)) if (0..=bytes as i64 - width as i64).contains(&offset) => ("is read-only".to_owned(), "write to a __device__ variable or a buffer instead"),
                     Some((_, bytes, _)) => (format!("has {bytes} bytes"), "check the index against the array's bounds first: the last block of a grid usually extends past the end of the data"),
                 };
-                Words { message: format!("{}, which {why}", what()), help, ..Words::default() }
+                FindingText { message: format!("{}, which {why}", what()), help, ..FindingText::default() }
             }),
         }
     }
 
     pub fn report_fragment_alignment(&mut self, step: Step<'_>, address: u64, stride: u64) {
         let grid = self.grid;
-        self.report(FindingKind::Misaligned, step.pc, step.first_thread(), None, || Words {
+        self.report(FindingKind::Misaligned, step.pc, step.first_thread(), None, || FindingText {
             message: format!("this WMMA load or store is misaligned: it starts at {} and has a stride of {stride} bytes", grid.describe(address)),
             help: "WMMA needs a 32-byte aligned pointer and a stride that is a multiple of 16 bytes, so copy unaligned data to shared memory first",
-            ..Words::default()
+            ..FindingText::default()
         });
     }
 
@@ -208,7 +207,7 @@ impl Block<'_> {
             let (access, other) = (format!("this thread {} {}", verb(kind), grid.describe(address)), grid.thread_name(cluster, earlier.thread()));
             if earlier.time() == Stamp::IN_FLIGHT || earlier.is_by_agent() {
                 let op = &grid.program.instructions[earlier.pc() as usize].op;
-                return Words::for_work_in_flight(&access, &other, earlier, op, earlier_kind);
+                return FindingText::for_work_in_flight(&access, &other, earlier, op, earlier_kind);
             }
             let [warp, other_warp] = [stamp, earlier].map(|stamp| stamp.thread() / WARP_SIZE);
             let help = if grid.layout.rank_of(warp) != grid.layout.rank_of(other_warp) {
@@ -220,7 +219,7 @@ impl Block<'_> {
             } else {
                 "put __syncthreads() between the two accesses"
             };
-            Words { message: format!("{access}, and another thread accesses it with no synchronisation between them"), related: format!("{other} {} it", verb(earlier_kind)), help }
+            FindingText { message: format!("{access}, and another thread accesses it with no synchronisation between them"), related: format!("{other} {} it", verb(earlier_kind)), help }
         });
     }
 
@@ -263,7 +262,7 @@ impl Block<'_> {
                 "write every element before it is read: fill the out-of-bounds part of a tile with zeros, and initialise an output before adding to it",
             ),
         };
-        self.report(FindingKind::Uninitialized, pc, thread, source, || Words {
+        self.report(FindingKind::Uninitialized, pc, thread, source, || FindingText {
             message: format!("{what} depends on {cause}"),
             related: related.to_owned(),
             help,
@@ -282,7 +281,7 @@ impl Block<'_> {
         let related = other.map_or(String::new(), |(_, thread)| {
             format!("{} waits here", self.grid.thread_name(self.index, thread))
         });
-        self.report(FindingKind::Barrier, pc, thread, other.map(|(pc, _)| pc), || Words {
+        self.report(FindingKind::Barrier, pc, thread, other.map(|(pc, _)| pc), || FindingText {
             message,
             related,
             help,
@@ -329,8 +328,7 @@ impl Block<'_> {
     }
 
     pub fn report_timeout(&mut self, step: Step<'_>, message: String) -> Stop {
-        let help =
-            "check that the loop counter advances, and that the loop does not wait for a block that runs later";
+        let help = "check that the loop counter advances, and that the loop does not wait for a block that runs later";
         self.stop(step, FindingKind::Timeout, message, help)
     }
 

@@ -7,7 +7,7 @@ use super::block::{Block, Finished};
 use super::layout::Layout;
 use crate::sim::finding::Findings;
 use crate::sim::memory::{Buffer, FIRST_VARIABLE_SLOT, PARAMETER_SLOT, slot_of, start_of};
-use crate::sim::program::Habits;
+use crate::sim::program::Analysis;
 use crate::sim::sanitizer::{AcrossBlocks, Stamp};
 use crate::sim::segments::Segments;
 use crate::sim::{Error, Launch, Memory, Program, WARP_SIZE};
@@ -53,7 +53,7 @@ impl<'a> Grid<'a> {
             MAX_BLOCK_LOCAL_BYTES,
         )?;
 
-        let stored_to = program.habits.written_pointers;
+        let stored_to = program.analysis.written_pointers;
         let pointers = parameters.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word));
         let written: Vec<_> = (0..63)
             .zip(pointers)
@@ -61,7 +61,7 @@ impl<'a> Grid<'a> {
             .map(|(_, pointer)| slot_of(pointer))
             .collect();
         for (slot, buffer) in &mut memory.buffers {
-            buffer.quiet = stored_to & Habits::ANY_POINTER == 0
+            buffer.untracked = stored_to & Analysis::ANY_POINTER == 0
                 && !written.contains(slot)
                 && buffer.written.is_empty();
         }
@@ -117,7 +117,7 @@ impl<'a> Grid<'a> {
         findings: &mut Findings,
     ) {
         let overlay = &block.overlay;
-        let unit_bytes = 1 << self.program.habits.global_unit;
+        let unit_bytes = 1 << self.program.analysis.global_unit;
         for (number, sector) in overlay.sectors.iter().enumerate() {
             let (slot, storage) = (slot_of(sector.address), 32 * number);
             let start = (sector.address - start_of(slot)) as usize;

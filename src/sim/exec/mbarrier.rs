@@ -18,10 +18,10 @@ pub struct Mbarrier {
     initialized: Stamp,
     missing_arrivals: i64,
     missing_bytes: i64,
-    phases_ended: u64,
+    phases_completed: u64,
     /// The joined vector clocks of all arrivals so far, and a copy from the last completed phase.
-    gathered: Clock,
-    ended: Clock,
+    pending_clock: Clock,
+    completed_clock: Clock,
 }
 
 impl<'a> Block<'a> {
@@ -48,7 +48,9 @@ impl<'a> Block<'a> {
             if !matches!(op, MbarrierOp::Arrive | MbarrierOp::ArriveAndExpect | MbarrierOp::Expect)
                 && self.is_in_peer(step, address)
             {
-                let message = "this thread initialises, invalidates or waits on another block's mbarrier".to_owned();
+                let message =
+                    "this thread initialises, invalidates or waits on another block's mbarrier"
+                        .to_owned();
                 let help = "do this in the block that owns the mbarrier: other blocks may only use arrive and expect_tx on it";
                 return Err(self.stop(step, FindingKind::Barrier, message, help));
             }
@@ -101,9 +103,9 @@ impl<'a> Block<'a> {
             initialized: Stamp::new(self.order.now, step.pc, step.first_thread()),
             missing_arrivals: count,
             missing_bytes: 0,
-            phases_ended: 0,
-            gathered: Clock::default(),
-            ended: Clock::default(),
+            phases_completed: 0,
+            pending_clock: Clock::default(),
+            completed_clock: Clock::default(),
         };
         self.mbarriers.insert(address, fresh);
         Ok(0)
@@ -154,12 +156,12 @@ impl<'a> Block<'a> {
         arrivals: i64,
         bytes: i64,
     ) -> Result<u64, Stop> {
-        let phase = self.find_mbarrier(step, address)?.phases_ended;
+        let phase = self.find_mbarrier(step, address)?.phases_completed;
         self.order.tick();
         for lane in lanes_of(step.lanes) {
             let barrier = self.mbarriers.get_mut(&address).expect("it has just been found");
             if arrivals > 0 {
-                self.order.release(step.warp, 1 << lane, &mut barrier.gathered);
+                self.order.release(step.warp, 1 << lane, &mut barrier.pending_clock);
             }
             self.count_down(step, address, arrivals, -bytes)?;
         }
@@ -177,8 +179,8 @@ impl<'a> Block<'a> {
         self.order.tick();
         for lane in lanes_of(step.lanes) {
             let step = Step { lanes: 1 << lane, ..step };
-            let (agent, batches) = self.hand_copies_over(step.thread(lane));
-            self.find_mbarrier(step, addresses[lane])?.gathered.include(agent, batches);
+            let (agent, batches) = self.assign_copies_to_agent(step.thread(lane));
+            self.find_mbarrier(step, addresses[lane])?.pending_clock.include(agent, batches);
             if expected {
                 self.count_down(step, addresses[lane], 1, 0)?;
             }
@@ -210,16 +212,15 @@ impl<'a> Block<'a> {
         barrier.missing_arrivals -= arrivals;
         barrier.missing_bytes -= bytes;
         if barrier.missing_arrivals < 0 || barrier.missing_bytes.abs() > MAX_COUNT {
-            let message =
-                "this mbarrier phase receives more arrivals than it expects, or its transaction count overflows";
+            let message = "this mbarrier phase receives more arrivals than it expects, or its transaction count overflows";
             let help = "check the arrival count given to mbarrier.init and the byte count given to expect_tx, and that no thread runs one phase ahead of the others";
             return Err(self.stop(step, FindingKind::Barrier, message.to_owned(), help));
         }
         if (barrier.missing_arrivals, barrier.missing_bytes) == (0, 0) {
             barrier.missing_arrivals = barrier.expected.unwrap_or(0);
-            barrier.phases_ended += 1;
-            barrier.gathered.include(barrier.agent, self.order.close_batch(barrier.agent));
-            barrier.ended.clone_from(&barrier.gathered);
+            barrier.phases_completed += 1;
+            barrier.pending_clock.include(barrier.agent, self.order.close_batch(barrier.agent));
+            barrier.completed_clock.clone_from(&barrier.pending_clock);
         }
         Ok(())
     }
@@ -231,13 +232,13 @@ impl<'a> Block<'a> {
         phase: u64,
         by_parity: bool,
     ) -> Result<bool, Stop> {
-        let current = self.find_mbarrier(step, address)?.phases_ended;
-        let over = if by_parity { (phase ^ current) & 1 == 1 } else { phase < current };
-        if over {
-            self.order.acquire(step.warp, step.lanes, &self.mbarriers[&address].ended);
+        let current = self.find_mbarrier(step, address)?.phases_completed;
+        let complete = if by_parity { (phase ^ current) & 1 == 1 } else { phase < current };
+        if complete {
+            self.order.acquire(step.warp, step.lanes, &self.mbarriers[&address].completed_clock);
         } else {
             self.stall(step);
         }
-        Ok(over)
+        Ok(complete)
     }
 }

@@ -14,14 +14,14 @@ mod cluster_barrier;
 mod collective;
 mod copies;
 mod descriptor;
-mod endless;
+mod distributed_shared;
 mod faults;
 mod grid;
+mod infinite_loop;
 mod layout;
 mod mbarrier;
 mod multiply;
 mod overlay;
-mod peers;
 mod print;
 mod register_pool;
 mod registers;
@@ -121,7 +121,8 @@ pub fn run(
     }
     let layout = Layout::new(launch, program.cluster_size());
     // A block that waits for another cannot run without it.
-    let selection = Selection::new(layout.clusters, options.profile && !program.habits.has_fences);
+    let selection =
+        Selection::new(layout.clusters, options.profile && !program.analysis.has_fences);
     let (clusters, cluster_blocks) = (selection.len(), layout.blocks as u64);
     let blocks = clusters.saturating_mul(cluster_blocks);
     Error::check_limit(
@@ -132,14 +133,14 @@ pub fn run(
     Error::check_limit(launch.grid.volume(), "blocks", MAX_BLOCKS)?;
 
     let mut grid = Grid::new(program, launch, layout, parameters, memory, options)?;
-    let mut across_blocks = AcrossBlocks::new(program.habits.global_unit);
+    let mut across_blocks = AcrossBlocks::new(program.analysis.global_unit);
     let mut by_line = vec![Counters::default(); program.lines.len()];
     let (mut outcome, mut findings) =
         (Outcome { finished: true, ..Outcome::default() }, Findings::default());
     let mut steps = 0;
 
     while outcome.finished && outcome.blocks_run < blocks {
-        let batch = match (program.habits.blocks_communicate, outcome.blocks_run) {
+        let batch = match (program.analysis.blocks_communicate, outcome.blocks_run) {
             (true, _) => 1,
             (false, 0) => FIRST_BATCH,
             (false, _) => BATCH,

@@ -162,13 +162,13 @@ impl Block<'_> {
         let file = &mut self.warps[step.warp].registers;
         let (a_registers, rest) = step.instruction.sources[1..].split_at(a.registers);
         let (b_registers, c_registers) = rest.split_at(b.registers);
-        let mut sums = Operand::from_registers(file, c, c_registers);
-        sums.add_product(
+        let mut acc = Operand::from_registers(file, c, c_registers);
+        acc.add_product(
             &Operand::from_registers(file, a, a_registers),
             &Operand::from_registers(file, b, b_registers),
             core,
         );
-        sums.to_registers(file, d, &step.instruction.targets);
+        acc.to_registers(file, d, &step.instruction.targets);
         self.counters[step.instruction.line as usize]
             .add_tensor_flops(a.element, a.rows * b.cols * a.cols);
     }

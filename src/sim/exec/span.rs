@@ -33,7 +33,7 @@ impl<'a> Block<'a> {
         if step.lanes != u32::MAX {
             bits = lanes_of(step.lanes)
                 .fold(0, |bits, lane| bits | addresses[lane].wrapping_sub(start));
-            lanes_of(!step.lanes).for_each(|idle| offsets[idle] = first as u32);
+            lanes_of(!step.lanes).for_each(|inactive| offsets[inactive] = first as u32);
         }
         if bits & (width as u64 - 1) != 0 || bits > i32::MAX as u64 {
             return None;
@@ -41,7 +41,7 @@ impl<'a> Block<'a> {
         let highest =
             offsets.iter().fold(0, |highest, &offset| highest.max(offset as i32)) as usize;
         if slot != SHARED_SLOT {
-            let buffer = self.quiet_buffer(slot)?.bytes.get(..highest + width)?;
+            let buffer = self.untracked_buffer(slot)?.bytes.get(..highest + width)?;
             return Some(Span { buffer: Some(buffer), offsets });
         }
 

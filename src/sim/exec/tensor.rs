@@ -77,7 +77,9 @@ impl<'a> Block<'a> {
         let stride =
             u64::from(self.warps[step.warp].registers.row(sources[2])[0] as u32) * bytes as u64;
         if bases.iter().any(|&base| base != bases[0]) {
-            let message = "the threads of this warp pass different pointers to a WMMA load or store".to_owned();
+            let message =
+                "the threads of this warp pass different pointers to a WMMA load or store"
+                    .to_owned();
             return Err(self.report_barrier(step.pc, step.first_thread(), message, None, "all threads of a warp must pass the same pointer, so compute it from the warp index, not the thread index"));
         }
         if !bases[0].is_multiple_of(32) || !stride.is_multiple_of(16) {

@@ -71,7 +71,7 @@ impl<'a> Block<'a> {
                     0
                 };
                 let [to, barrier] = [transfer.shared, barrier].map(|own| own.wrapping_add(shift));
-                let in_peer = self.reach(step, to, copy.shared.space)?;
+                let in_peer = self.check_cluster_address(step, to, copy.shared.space)?;
                 let time = self.complete_bytes(step, barrier, transfer.map.box_bytes())?;
                 let stamp = Stamp::new(time, step.pc, step.thread(lane));
                 if in_peer {
@@ -117,9 +117,9 @@ impl<'a> Block<'a> {
         let (sources, lane) = (&step.instruction.sources, step.lanes.trailing_zeros() as usize);
         let shared = self.unchecked_addresses(step, sources[0], &copy.shared)?[lane];
         let global = self.unchecked_addresses(step, sources[1], &copy.global)?[lane];
-        sources[3..]
-            .iter()
-            .try_for_each(|&source| self.require_defined(step, source, "an operand of this TMA copy"))?;
+        sources[3..].iter().try_for_each(|&source| {
+            self.require_defined(step, source, "an operand of this TMA copy")
+        })?;
         let registers = &self.warps[step.warp].registers;
         let extent = sources[4..].iter().map(|&source| registers.row(source)[lane] as i32);
         let corner: Vec<_> = extent.map(i64::from).collect();

@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 
 use super::access::Cell;
 use super::block::{Block, Step, Stop};
-use super::faults::{Miss, Words};
+use super::faults::{AddressError, FindingText};
 use super::tma::{PIECE, Transfer};
 use crate::sim::finding::FindingKind;
 use crate::sim::lanes_of;
@@ -32,19 +32,21 @@ impl<'a> Block<'a> {
         for lane in lanes_of(step.lanes) {
             let step = Step { lanes: 1 << lane, ..step };
             let transfer = self.transfer(step, copy)?;
-            self.reach(step, transfer.shared, copy.shared.space)?;
+            self.check_cluster_address(step, transfer.shared, copy.shared.space)?;
             if transfer.corner.iter().any(|&index| index < 0) {
-                let message = format!("this TMA store has a negative coordinate: its box starts at {:?}", transfer.corner);
-                let help =
-                    "use coordinates of 0 or more: a TMA store may extend past the end of the tensor, but cannot start before it";
+                let message = format!(
+                    "this TMA store has a negative coordinate: its box starts at {:?}",
+                    transfer.corner
+                );
+                let help = "use coordinates of 0 or more: a TMA store may extend past the end of the tensor, but cannot start before it";
                 return Err(self.stop(step, FindingKind::OutOfBounds, message, help));
             }
             let bytes = transfer.map.box_bytes();
             if self.grid.find_shared(transfer.shared, bytes).is_none() {
-                self.report_miss(
+                self.report_address_error(
                     step,
                     lane,
-                    Miss::OutOfBounds,
+                    AddressError::OutOfBounds,
                     transfer.shared,
                     bytes as usize,
                     Kind::Read,
@@ -106,9 +108,14 @@ impl<'a> Block<'a> {
             let groups = queue.committed_groups.saturating_sub(pending);
             self.order.await_batches(step.warp, 1 << lane, queue.reader, groups);
             if !reads_only {
-                let landed = queue.writes.partition_point(|&(group, _)| group < groups);
-                for (_, offset) in queue.writes.drain(..landed) {
-                    self.overlay.shadow.land(offset, PIECE, step.thread(lane), self.order.now);
+                let completed = queue.writes.partition_point(|&(group, _)| group < groups);
+                for (_, offset) in queue.writes.drain(..completed) {
+                    self.overlay.shadow.complete_copy(
+                        offset,
+                        PIECE,
+                        step.thread(lane),
+                        self.order.now,
+                    );
                 }
             }
         }
@@ -121,10 +128,10 @@ impl<'a> Block<'a> {
             if let Some((read, address)) = queue.latest_read
                 && !self.order.happens_before(read, thread)
             {
-                self.report(FindingKind::Race, read.pc(), thread, None, || Words {
+                self.report(FindingKind::Race, read.pc(), thread, None, || FindingText {
                     message: format!("the block may exit while this TMA store is still reading from {}", grid.describe(address)),
                     help: "make the thread that issued the store execute cp.async.bulk.commit_group and cp.async.bulk.wait_group.read 0 before it exits",
-                    ..Words::default()
+                    ..FindingText::default()
                 });
             }
         }

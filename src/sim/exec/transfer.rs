@@ -14,7 +14,7 @@ impl<'a> Block<'a> {
     pub fn addresses(&mut self, step: Step<'_>, base: Reg, access: &Access) -> Result<Lanes, Stop> {
         let addresses = self.unchecked_addresses(step, base, access)?;
         if self.grid.layout.has_peers() || access.space == Space::SharedCluster {
-            self.visit_peers(step, &addresses, access.space)?;
+            self.record_remote_accesses(step, &addresses, access.space)?;
         }
         Ok(addresses)
     }
@@ -74,7 +74,7 @@ impl<'a> Block<'a> {
     fn is_atomic(&self, access: &Access) -> bool {
         match access.ordering {
             Ordering::Plain => false,
-            Ordering::Volatile => self.program.habits.has_fences,
+            Ordering::Volatile => self.program.analysis.has_fences,
             Ordering::Relaxed | Ordering::Fenced => true,
         }
     }

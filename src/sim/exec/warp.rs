@@ -1,7 +1,7 @@
 //! A warp's divergent paths. Each can wait separately, as with Volta's independent thread
 //! scheduling.
 
-use super::endless::Sighting;
+use super::infinite_loop::Snapshot;
 use super::registers::Registers;
 use crate::sim::Program;
 
@@ -35,7 +35,7 @@ pub struct Warp {
     pub alive: u32,
     /// Atomic accesses that changed nothing, since the warp last yielded.
     pub idle_polls: u32,
-    pub sighting: Option<Sighting>,
+    pub snapshot: Option<Snapshot>,
     /// The lanes that have arrived in this phase of the cluster barrier.
     pub arrived_at_cluster: u32,
     /// The lanes that have not waited there since they last arrived.
@@ -52,7 +52,7 @@ impl Warp {
             paths,
             alive: lanes,
             idle_polls: 0,
-            sighting: None,
+            snapshot: None,
             arrived_at_cluster: 0,
             owes_cluster_wait: 0,
             register_count: None,
@@ -62,7 +62,7 @@ impl Warp {
     /// Queues `lanes` to resume at `to`, after the instruction at `from`.
     pub fn queue(&mut self, program: &Program, from: u32, to: u32, lanes: u32, state: State) {
         let [source, target] = [from, to].map(|pc| &program.instructions[pc as usize]);
-        let rank = if target.rank <= source.rank { target.lap_rank } else { target.rank };
+        let rank = if target.rank <= source.rank { target.back_edge_rank } else { target.rank };
         self.add(Path { pc: to, lanes, rank, state });
     }
 

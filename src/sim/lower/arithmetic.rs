@@ -119,7 +119,9 @@ impl<'a> Lowerer<'a> {
         let (targets, sources) = (self.targets(target)?, self.sources(members(source), ty)?);
         if let Some(vector) = modifiers.take_any(&["v2", "v4", "v8"]) {
             if vector[1..].parse() != Ok(targets.len()) || sources.len() != targets.len() {
-                return Err(Refusal::Malformed("needs two vector operands of the length that its modifier specifies".into()));
+                return Err(Refusal::Malformed(
+                    "needs two vector operands of the length that its modifier specifies".into(),
+                ));
             }
             // A target may be a later source.
             let saved: Vec<_> =

@@ -30,7 +30,7 @@ pub fn link(instructions: &mut [Instruction], labels: &[u32]) {
     while let Some((pc, loop_is_done)) = pending.pop() {
         rank += 1;
         if loop_is_done {
-            instructions[pc].lap_rank = rank;
+            instructions[pc].back_edge_rank = rank;
         } else {
             instructions[pc].rank = rank;
             pending.push((pc, true));

@@ -4,9 +4,7 @@ use super::memory::take_space;
 use super::operands::{U32, U64, exactly, members};
 use super::tensor::{MmaShape, Role};
 use super::{Lowered, Lowerer, Modifiers, Refusal};
-use crate::sim::program::{
-    Collective, LeftOperand, MbarrierOp, Op, SharedOperand, WarpgroupProduct, ZERO,
-};
+use crate::sim::program::{Collective, LeftOperand, MbarrierOp, Op, SharedOperand, Wgmma, ZERO};
 use crate::sim::syntax::Operand;
 use crate::sim::types::Type;
 
@@ -45,8 +43,8 @@ impl<'a> Lowerer<'a> {
             (
                 Some("test_wait" | "try_wait"),
                 false,
-                [over, address, phase] | [over, address, phase, _],
-            ) => (MbarrierOp::Test { by_parity }, Some(over), address, phase),
+                [complete, address, phase] | [complete, address, phase, _],
+            ) => (MbarrierOp::Test { by_parity }, Some(complete), address, phase),
             _ => return Err(Refusal::Unsupported),
         };
         let targets =
@@ -86,7 +84,9 @@ impl<'a> Lowerer<'a> {
                 self.emit(Op::SetRegisterCount(count as u32), [], []);
                 Ok(())
             }
-            _ => Err(Refusal::Malformed("needs a register count that is a multiple of 8 from 24 to 256".into())),
+            _ => Err(Refusal::Malformed(
+                "needs a register count that is a multiple of 8 from 24 to 256".into(),
+            )),
         }
     }
 
@@ -102,21 +102,21 @@ impl<'a> Lowerer<'a> {
         match (modifiers.take_any(&["fence", "commit_group", "wait_group", "mma_async"]), operands)
         {
             (Some("fence"), []) => {
-                self.emit(Op::Collective(Collective::FenceProducts), [], [whole_warp])
+                self.emit(Op::Collective(Collective::WgmmaFence), [], [whole_warp])
             }
             (Some("commit_group"), []) => {
-                self.emit(Op::Collective(Collective::CommitProducts), [], [whole_warp])
+                self.emit(Op::Collective(Collective::WgmmaCommitGroup), [], [whole_warp])
             }
             (Some("wait_group"), &[Operand::Integer(pending @ 0..1024)]) => {
-                self.emit(Op::WaitForProducts(pending as u32), [], [])
+                self.emit(Op::WgmmaWaitGroup(pending as u32), [], [])
             }
-            (Some("mma_async"), _) => self.start_product(modifiers, operands)?,
+            (Some("mma_async"), _) => self.wgmma_mma_async(modifiers, operands)?,
             _ => return Err(Refusal::Unsupported),
         }
         Ok(())
     }
 
-    fn start_product(
+    fn wgmma_mma_async(
         &mut self,
         modifiers: &mut Modifiers<'_>,
         operands: &[Operand<'a>],
@@ -126,12 +126,16 @@ impl<'a> Lowerer<'a> {
             n.parse::<usize>().ok().zip(k.parse::<usize>().ok())
         });
         let types: Vec<_> = std::iter::from_fn(|| modifiers.take_type()).collect();
-        let (Some((n @ 8..=256, k)), &[sum, element @ (Type::F16 | Type::Bf16 | Type::Tf32), same]) =
-            (size, &types[..])
+        let (
+            Some((n @ 8..=256, k)),
+            &[accumulator, element @ (Type::F16 | Type::Bf16 | Type::Tf32), same],
+        ) = (size, &types[..])
         else {
             return Err(Refusal::Unsupported);
         };
-        let [sums, a, b, adds, options @ ..] = operands else { return Err(Refusal::Unsupported) };
+        let [acc, a, b, accumulates, options @ ..] = operands else {
+            return Err(Refusal::Unsupported);
+        };
         let in_registers = matches!(a, Operand::List(_));
         // Two signs, then for each 16-bit operand in shared memory whether it is transposed.
         let transposable = if element == Type::Tf32 { 0 } else { 2 - usize::from(in_registers) };
@@ -154,8 +158,8 @@ impl<'a> Lowerer<'a> {
             element,
             along_k: transposed != Some(&Some(1)),
         };
-        let targets = self.targets(sums)?;
-        let product = WarpgroupProduct {
+        let targets = self.targets(acc)?;
+        let wgmma = Wgmma {
             a: match in_registers {
                 true => LeftOperand::Registers(shape.mma_fragment(
                     Role::A,
@@ -165,15 +169,15 @@ impl<'a> Lowerer<'a> {
                 false => LeftOperand::Shared(shared(transposed.first())),
             },
             b: shared(transposed.last()),
-            sum: shape.mma_fragment(Role::Sum, sum, targets.len())?,
+            accumulator: shape.mma_fragment(Role::Accumulator, accumulator, targets.len())?,
             negated: a_sign != b_sign,
         };
         let mut sources =
-            vec![self.whole_warp(), self.source(adds, Type::Pred)?, self.source(b, U64)?];
+            vec![self.whole_warp(), self.source(accumulates, Type::Pred)?, self.source(b, U64)?];
         sources.extend(self.sources(members(a), U64)?);
         // Its layout takes as much memory as this many ordinary instructions.
         self.statements += targets.len() as u64;
-        self.emit(Op::Collective(Collective::StartProduct(Box::new(product))), targets, sources);
+        self.emit(Op::Collective(Collective::WgmmaMmaAsync(Box::new(wgmma))), targets, sources);
         Ok(())
     }
 

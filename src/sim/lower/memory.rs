@@ -85,7 +85,9 @@ impl<'a> Lowerer<'a> {
             .take_with(|name| name.strip_prefix('v')?.parse::<u8>().ok())
             .map_or(1, usize::from);
         if length != values {
-            return Err(Refusal::Malformed(format!("has a vector length of {length}, but its operand has {values} values")));
+            return Err(Refusal::Malformed(format!(
+                "has a vector length of {length}, but its operand has {values} values"
+            )));
         }
         let (base, access) =
             self.address(address, take_space(modifiers), element, length * element.bytes())?;

@@ -1,12 +1,12 @@
 //! Turns one kernel of a parsed module into a [`Program`], inlining every function that it calls.
 
+mod analysis;
 mod arithmetic;
 mod calls;
 mod clock;
 mod cluster;
 mod control;
 mod flow;
-mod habits;
 mod hopper;
 mod lines;
 mod memory;
@@ -69,7 +69,7 @@ impl Program {
         flow::link(&mut instructions, &labels);
         merge::mark_neighbouring_loads(&mut instructions);
         let placed = symbols.finish()?;
-        let habits = habits::observe(&mut instructions, &placed.registers);
+        let analysis = analysis::analyze(&mut instructions, &placed.registers);
         Ok(Self {
             target: module.target,
             parameters,
@@ -85,7 +85,7 @@ impl Program {
             local: placed.local,
             variables: placed.variables,
             lines: lines.finish(),
-            habits,
+            analysis,
         })
     }
 }
@@ -233,7 +233,7 @@ impl<'a> Lowerer<'a> {
             sources: sources.into(),
             line: self.lines.index(self.ptx_line),
             rank: 0,
-            lap_rank: 0,
+            back_edge_rank: 0,
             joins: false,
             merge: None,
         });

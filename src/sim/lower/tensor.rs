@@ -16,7 +16,7 @@ const MAX_REGISTERS: usize = 128;
 pub enum Role {
     A,
     B,
-    Sum,
+    Accumulator,
 }
 
 #[derive(Clone, Copy)]
@@ -51,7 +51,7 @@ impl MmaShape {
         place: impl Fn(usize, usize) -> (usize, usize),
     ) -> Lowered<Fragment> {
         let (rows, cols) = self.size_of(role);
-        let types = if role == Role::Sum {
+        let types = if role == Role::Accumulator {
             &[Type::F16, Type::F32][..]
         } else {
             &[Type::F16, Type::Bf16, Type::Tf32]
@@ -90,7 +90,7 @@ impl MmaShape {
         match role {
             Role::A => (self.m, self.k),
             Role::B => (self.k, self.n),
-            Role::Sum => (self.m, self.n),
+            Role::Accumulator => (self.m, self.n),
         }
     }
 
@@ -103,7 +103,7 @@ impl MmaShape {
             match role {
                 Role::A => (group + 8 * (register % 2), register / 2 * 4 * packed + depth),
                 Role::B => (register * 4 * packed + depth, group),
-                Role::Sum => {
+                Role::Accumulator => {
                     (group + 8 * (index / 2 % 2), 8 * (index / 4) + 2 * member + index % 2)
                 }
             }
@@ -210,7 +210,7 @@ impl<'a> Lowerer<'a> {
         let role = match modifiers.take_any(&["a", "b", "c", "d"]).ok_or(Refusal::Unsupported)? {
             "a" => Role::A,
             "b" => Role::B,
-            _ => Role::Sum,
+            _ => Role::Accumulator,
         };
         let (&[element], [first, second, stride @ ..]) = (&types[..], operands) else {
             return Err(Refusal::Unsupported);
@@ -263,8 +263,8 @@ impl<'a> Lowerer<'a> {
         let fragments = [
             layout(Role::A, types[1], members(a).len())?,
             layout(Role::B, types[2], members(b).len())?,
-            layout(Role::Sum, types[3], members(c).len())?,
-            layout(Role::Sum, types[0], targets.len())?,
+            layout(Role::Accumulator, types[3], members(c).len())?,
+            layout(Role::Accumulator, types[0], targets.len())?,
         ];
         self.emit(Op::Collective(Collective::Multiply(Box::new(fragments))), targets, sources);
         Ok(())

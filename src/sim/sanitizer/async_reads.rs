@@ -11,15 +11,15 @@ const GRAIN: usize = 16;
 #[derive(Default)]
 pub struct AsyncReads {
     /// By warpgroup, then by offset.
-    products: Vec<Vec<Stamp>>,
+    wgmma: Vec<Vec<Stamp>>,
     /// By offset, since any thread can issue a store and few read each byte.
     stores: FxHashMap<usize, Vec<Stamp>>,
 }
 
 impl AsyncReads {
-    pub fn record_product(&mut self, warpgroup: usize, offset: usize, stamp: Stamp) {
-        self.products.resize_with(self.products.len().max(warpgroup + 1), Vec::new);
-        let stamps = &mut self.products[warpgroup];
+    pub fn record_wgmma(&mut self, warpgroup: usize, offset: usize, stamp: Stamp) {
+        self.wgmma.resize_with(self.wgmma.len().max(warpgroup + 1), Vec::new);
+        let stamps = &mut self.wgmma[warpgroup];
         stamps.resize(stamps.len().max(offset / GRAIN + 1), Stamp::default());
         stamps[offset / GRAIN] = stamp;
     }
@@ -33,11 +33,11 @@ impl AsyncReads {
     /// Returns a read whose completion `thread` has not observed.
     #[inline]
     pub fn unfinished(&self, offset: usize, thread: usize, order: &Order) -> Option<Stamp> {
-        if self.products.is_empty() && self.stores.is_empty() {
+        if self.wgmma.is_empty() && self.stores.is_empty() {
             return None;
         }
-        let products = self.products.iter().filter_map(|stamps| stamps.get(offset / GRAIN));
+        let wgmma = self.wgmma.iter().filter_map(|stamps| stamps.get(offset / GRAIN));
         let stores = self.stores.get(&(offset / GRAIN)).into_iter().flatten();
-        products.chain(stores).copied().find(|&read| !order.happens_before(read, thread))
+        wgmma.chain(stores).copied().find(|&read| !order.happens_before(read, thread))
     }
 }

@@ -159,7 +159,7 @@ impl Order {
     }
 
     /// Whether `thread` is ordered after anything that one of `others` did.
-    pub fn has_heard_from(&self, thread: usize, mut others: Range<usize>) -> bool {
+    pub fn is_ordered_after_any(&self, thread: usize, mut others: Range<usize>) -> bool {
         self.known[thread]
             .as_ref()
             .is_some_and(|clock| others.any(|other| covers(&clock.threads, other, 0)))
@@ -181,7 +181,7 @@ impl Order {
     }
 
     /// Orders these lanes after what lane `from` has acquired, but not after its own accesses.
-    pub fn pass_on(&mut self, warp: usize, from: usize, lanes: u32) {
+    pub fn forward_clock(&mut self, warp: usize, from: usize, lanes: u32) {
         if let Some(clock) = self.known[warp * WARP_SIZE + from].clone() {
             self.acquire(warp, lanes, &clock);
         }

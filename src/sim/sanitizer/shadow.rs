@@ -38,7 +38,7 @@ impl Kind {
 /// Accesses that do not race with each other, such as reads. It keeps the latest, and the latest
 /// two threads of each warp, so that any thread finds in it an access by another if there was one.
 #[derive(Debug, Clone, Copy, Default)]
-struct Crowd {
+struct AccessSet {
     latest: Stamp,
     /// The warps, modulo 32, that have a node in the list that starts at `first`.
     warps: u32,
@@ -54,16 +54,16 @@ struct Node {
 #[derive(Clone, Copy, Default)]
 struct Cell {
     write: Stamp,
-    reads: Crowd,
+    reads: AccessSet,
 }
 
 /// The kinds of access that most units never have, stored separately.
 #[derive(Default)]
 struct Rare {
     /// Unordered writes of the value that `Cell::write` wrote.
-    twin_writes: Crowd,
-    atomic_reads: Crowd,
-    atomic_writes: Crowd,
+    same_value_writes: AccessSet,
+    atomic_reads: AccessSet,
+    atomic_writes: AccessSet,
 }
 
 /// One warp's plain reads.
@@ -87,7 +87,7 @@ pub struct Shadow {
     logged: Vec<bool>,
 }
 
-impl Crowd {
+impl AccessSet {
     #[inline]
     fn add(&mut self, stamp: Stamp, order: &Order, nodes: &mut Vec<Node>) {
         let previous = std::mem::replace(&mut self.latest, stamp);
@@ -138,7 +138,7 @@ impl Shadow {
     }
 
     /// To be called when the floor rises: every `AccessSet` is then out of date.
-    pub fn forget_crowds(&mut self) {
+    pub fn clear_access_sets(&mut self) {
         self.nodes.clear();
         self.log.clear();
         self.logged.clear();
@@ -209,27 +209,29 @@ impl Shadow {
             let (cell, nodes) = (&mut self.cells[unit], &mut self.nodes);
             let rare = if self.rare.is_empty() { None } else { self.rare.get(&unit) };
 
-            let rival_write =
+            let conflicting_write =
                 Some(cell.write).filter(|&write| !order.happens_before(write, thread));
-            let rival_write =
-                rival_write.or_else(|| rare?.twin_writes.unordered(thread, order, nodes));
-            let rival = |other: Kind| match other {
-                Kind::Write => rival_write.filter(|_| !repeats),
+            let conflicting_write = conflicting_write
+                .or_else(|| rare?.same_value_writes.unordered(thread, order, nodes));
+            let conflict = |other: Kind| match other {
+                Kind::Write => conflicting_write.filter(|_| !repeats),
                 Kind::Read => cell.reads.unordered(thread, order, nodes),
                 Kind::AtomicRead => rare?.atomic_reads.unordered(thread, order, nodes),
                 Kind::AtomicWrite => rare?.atomic_writes.unordered(thread, order, nodes),
             };
-            let mut rivals = Kind::ALL.into_iter().filter(|&other| kind.conflicts_with(other));
-            race = race.or_else(|| rivals.find_map(|other| Some((rival(other)?, other))));
+            let mut conflicting_kinds =
+                Kind::ALL.into_iter().filter(|&other| kind.conflicts_with(other));
+            race = race
+                .or_else(|| conflicting_kinds.find_map(|other| Some((conflict(other)?, other))));
 
             match kind {
                 Kind::Read => cell.reads.add(stamp, order, nodes),
-                Kind::Write if !repeats || rival_write.is_none() || stamp.is_by_agent() => {
+                Kind::Write if !repeats || conflicting_write.is_none() || stamp.is_by_agent() => {
                     cell.write = stamp
                 }
                 Kind::Write if stamp.time() == Stamp::IN_FLIGHT => {}
                 Kind::Write => {
-                    self.rare.entry(unit).or_default().twin_writes.add(stamp, order, nodes)
+                    self.rare.entry(unit).or_default().same_value_writes.add(stamp, order, nodes)
                 }
                 Kind::AtomicRead => {
                     self.rare.entry(unit).or_default().atomic_reads.add(stamp, order, nodes)
@@ -243,7 +245,7 @@ impl Shadow {
     }
 
     /// Turns `thread`'s asynchronous copy to these bytes into a write made at `time`.
-    pub fn land(&mut self, offset: usize, width: usize, thread: usize, time: u32) {
+    pub fn complete_copy(&mut self, offset: usize, width: usize, thread: usize, time: u32) {
         let units = self.units(offset, width);
         for Cell { write, .. } in &mut self.cells[units] {
             if write.time() == Stamp::IN_FLIGHT && write.thread() == thread {

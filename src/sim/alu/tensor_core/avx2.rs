@@ -59,9 +59,9 @@ fn add_groups<const G: usize>(core: TensorCore, a: &[f32], b: &[f32], c: &mut [f
                 (columns[depth], exponents[depth]) = (cast(b[at]), cast(b_exponents[at]));
             }
             for row in 0..a.len() / groups {
-                let (at, sums) = (row * groups + group, &mut c[row * strips + strip]);
-                let alignment = alignment(cast(*sums), &a_exponents[at], &exponents);
-                *sums = cast(add_aligned(core, cast(*sums), &a[at], &columns, alignment));
+                let (at, acc) = (row * groups + group, &mut c[row * strips + strip]);
+                let alignment = alignment(cast(*acc), &a_exponents[at], &exponents);
+                *acc = cast(add_aligned(core, cast(*acc), &a[at], &columns, alignment));
             }
         }
     }
@@ -69,8 +69,8 @@ fn add_groups<const G: usize>(core: TensorCore, a: &[f32], b: &[f32], c: &mut [f
 
 #[inline]
 #[target_feature(enable = "avx2")]
-fn alignment<const G: usize>(sums: __m256i, a: &[i32; G], b: &[__m256i; G]) -> __m256i {
-    let biased = _mm256_srli_epi32::<24>(_mm256_slli_epi32::<1>(sums));
+fn alignment<const G: usize>(acc: __m256i, a: &[i32; G], b: &[__m256i; G]) -> __m256i {
+    let biased = _mm256_srli_epi32::<24>(_mm256_slli_epi32::<1>(acc));
     let own = _mm256_sub_epi32(biased, _mm256_set1_epi32(127));
     let mut largest = _mm256_set1_epi32(MIN_ALIGNMENT);
     for depth in 0..G {
@@ -84,7 +84,7 @@ fn alignment<const G: usize>(sums: __m256i, a: &[i32; G], b: &[__m256i; G]) -> _
 #[target_feature(enable = "avx2")]
 fn add_aligned<const G: usize>(
     core: TensorCore,
-    sums: __m256,
+    acc: __m256,
     a: &[f32; G],
     b: &[__m256; G],
     alignment: __m256i,
@@ -106,7 +106,7 @@ fn add_aligned<const G: usize>(
         let bits_of_f32 = _mm256_set1_epi64x(-1 << (f64::MANTISSA_DIGITS - f32::MANTISSA_DIGITS));
         _mm256_cvtpd_ps(_mm256_and_pd(total, cast(bits_of_f32)))
     };
-    let [products, sums]: [[__m128i; 2]; 2] = [cast(products), cast(truncate(sums))];
-    let totals = [add_toward_zero(products[0], sums[0]), add_toward_zero(products[1], sums[1])];
+    let [products, acc]: [[__m128i; 2]; 2] = [cast(products), cast(truncate(acc))];
+    let totals = [add_toward_zero(products[0], acc[0]), add_toward_zero(products[1], acc[1])];
     _mm256_mul_ps(cast(totals), cast(last_bit))
 }

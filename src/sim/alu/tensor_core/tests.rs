@@ -153,10 +153,10 @@ proptest! {
     #[test]
     fn results_equal_the_integer_model((core, operands) in products()) {
         let ([_, n, k], [a, b, c]) = (SHAPE, &operands);
-        let [left, right, mut sums]: [Vec<_>; 3] =
+        let [left, right, mut acc]: [Vec<_>; 3] =
             operands.each_ref().map(|numbers| numbers.iter().map(|x| x.to_f32()).collect());
-        core.multiply_add(&left, &right, &mut sums, n);
-        for (at, sum) in sums.iter().enumerate() {
+        core.multiply_add(&left, &right, &mut acc, n);
+        for (at, sum) in acc.iter().enumerate() {
             let pairs: Vec<_> = (0..k).map(|i| (a[at / n * k + i], b[i * n + at % n])).collect();
             let groups = pairs.chunks(core.group);
             let expected = groups.fold(c[at], |sum, group| model_group(core, sum, group));
@@ -167,10 +167,10 @@ proptest! {
 
 #[test]
 fn the_largest_group_does_not_wrap_around() {
-    let (almost_two, mut sums) = (2.0 - two_to(-10), [1.5; 8]);
+    let (almost_two, mut acc) = (2.0 - two_to(-10), [1.5; 8]);
     let core = TensorCore::new(90, Type::F16, Type::F32);
-    core.multiply_add(&[almost_two; 16], &[almost_two; 128], &mut sums, 8);
-    assert_eq!(sums, [65.5 - two_to(-4) + two_to(-16); 8]);
+    core.multiply_add(&[almost_two; 16], &[almost_two; 128], &mut acc, 8);
+    assert_eq!(acc, [65.5 - two_to(-4) + two_to(-16); 8]);
 }
 
 #[test]

@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 
 use super::block::{Block, Step, Stop};
-use super::faults::Words;
+use super::faults::FindingText;
 use super::layout::owner_of;
 use crate::sim::finding::FindingKind;
 use crate::sim::memory::{SHARED_SLOT, slot_of};
@@ -15,7 +15,7 @@ use crate::sim::{Lanes, lanes_of};
 
 /// An access to a peer's shared memory.
 #[derive(Clone, Copy)]
-pub struct Visit {
+pub struct RemoteAccess {
     stamp: Stamp,
     address: u64,
     /// The phase of the cluster barrier that ends after it. A TMA load can outlast any.
@@ -24,7 +24,7 @@ pub struct Visit {
 
 /// The latest access by each thread to each peer, and for TMA loads through each mbarrier. Earlier
 /// accesses complete sooner, so they need no check.
-pub type Visits = BTreeMap<(usize, usize, Option<u64>), Visit>;
+pub type RemoteAccesses = BTreeMap<(usize, usize, Option<u64>), RemoteAccess>;
 
 impl Block<'_> {
     pub fn is_in_peer(&self, step: Step<'_>, address: u64) -> bool {
@@ -34,7 +34,7 @@ impl Block<'_> {
 
     /// Checks and records the lanes whose address lies in another block.
     #[inline(never)]
-    pub fn visit_peers(
+    pub fn record_remote_accesses(
         &mut self,
         step: Step<'_>,
         addresses: &Lanes,
@@ -42,12 +42,12 @@ impl Block<'_> {
     ) -> Result<(), Stop> {
         for lane in lanes_of(step.lanes) {
             let (step, address) = (Step { lanes: 1 << lane, ..step }, addresses[lane]);
-            if self.reach(step, address, space)? {
+            if self.check_cluster_address(step, address, space)? {
                 let stamp = Stamp::new(self.order.now, step.pc, step.thread(lane));
                 let phase = Some(self.next_cluster_phase(step.warp, lane));
-                self.visits.insert(
+                self.remote_accesses.insert(
                     (owner_of(address), stamp.thread(), None),
-                    Visit { stamp, address, phase },
+                    RemoteAccess { stamp, address, phase },
                 );
             }
         }
@@ -56,11 +56,16 @@ impl Block<'_> {
 
     pub fn record_copy_to_peer(&mut self, stamp: Stamp, address: u64, barrier: u64) {
         let key = (owner_of(address), stamp.thread(), Some(barrier));
-        self.visits.insert(key, Visit { stamp, address, phase: None });
+        self.remote_accesses.insert(key, RemoteAccess { stamp, address, phase: None });
     }
 
     /// Checks that the one lane of `step` may use `address`, and says whether that is in a peer.
-    pub fn reach(&mut self, step: Step<'_>, address: u64, space: Space) -> Result<bool, Stop> {
+    pub fn check_cluster_address(
+        &mut self,
+        step: Step<'_>,
+        address: u64,
+        space: Space,
+    ) -> Result<bool, Stop> {
         let (grid, owner, thread) = (self.grid, owner_of(address), step.first_thread());
         if space == Space::SharedCluster
             && slot_of(address) == SHARED_SLOT
@@ -85,21 +90,23 @@ impl Block<'_> {
             return Err(self.stop(step, FindingKind::OutOfBounds, message, help));
         }
         if self.order.cluster_phases_seen(thread) == 0
-            && !self.order.has_heard_from(thread, grid.layout.threads_of(owner))
+            && !self.order.is_ordered_after_any(thread, grid.layout.threads_of(owner))
         {
-            self.report(FindingKind::Race, step.pc, thread, None, || Words {
+            self.report(FindingKind::Race, step.pc, thread, None, || FindingText {
                 message: format!("this thread accesses {}, but that block may not have started yet", grid.describe(address)),
                 help: "put a cluster barrier before the first access to distributed shared memory, and after any mbarrier.init",
-                ..Words::default()
+                ..FindingText::default()
             });
         }
         Ok(true)
     }
 
     /// To be called when all threads have exited. A block lasts as long as any of its threads.
-    pub fn check_visits_are_over(&mut self) {
+    pub fn check_remote_accesses_completed(&mut self) {
         let grid = self.grid;
-        for ((rank, ..), Visit { stamp, address, phase }) in std::mem::take(&mut self.visits) {
+        for ((rank, ..), RemoteAccess { stamp, address, phase }) in
+            std::mem::take(&mut self.remote_accesses)
+        {
             let outlasts = |thread| {
                 phase.is_some_and(|phase| phase < self.order.cluster_phases_seen(thread))
                     || self.order.happens_before(stamp, thread)
@@ -107,13 +114,13 @@ impl Block<'_> {
             if grid.layout.threads_of(rank).any(outlasts) {
                 continue;
             }
-            self.report(FindingKind::Race, stamp.pc(), stamp.thread(), None, || Words {
+            self.report(FindingKind::Race, stamp.pc(), stamp.thread(), None, || FindingText {
                 message: format!("this thread accesses {}, but that block may already have exited", grid.describe(address)),
                 help: match phase {
                     Some(_) => "end the kernel with a cluster barrier, or have each block wait for the arrivals on its mbarriers before it exits",
                     None => "make every block that the TMA load writes to wait for that phase of its mbarrier before it exits",
                 },
-                ..Words::default()
+                ..FindingText::default()
             });
         }
     }

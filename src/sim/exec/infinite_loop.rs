@@ -5,14 +5,14 @@ use super::block::{Block, Step, Stop};
 use crate::sim::{Lanes, lanes_of};
 
 /// Most blocks finish in fewer steps than this, so they never pay for the check.
-const FIRST_LOOK: u32 = 1 << 16;
+const FIRST_CHECK: u32 = 1 << 16;
 
 /// An earlier program counter of some lanes, and the registers that determine their branches.
-pub struct Sighting {
+pub struct Snapshot {
     steps: u32,
     pc: u32,
     lanes: u32,
-    steering: Vec<Lanes>,
+    branch_inputs: Vec<Lanes>,
 }
 
 impl Block<'_> {
@@ -26,7 +26,7 @@ impl Block<'_> {
             let message =
                 format!("the block is still in this loop after {max_steps} warp instructions");
             Err(self.report_timeout(step, message))
-        } else if self.steps > FIRST_LOOK && self.repeats_itself(step) {
+        } else if self.steps > FIRST_CHECK && self.repeats_itself(step) {
             Err(self.report_timeout(
                 step,
                 "this loop never ends, because the values that its condition depends on stay the same or repeat".to_owned(),
@@ -38,22 +38,22 @@ impl Block<'_> {
 
     /// Brent's cycle detection: a new snapshot is taken each time the step count doubles.
     fn repeats_itself(&mut self, Step { warp, pc, lanes, .. }: Step<'_>) -> bool {
-        let Some(steering) = &self.program.habits.steering else { return false };
+        let Some(branch_inputs) = &self.program.analysis.branch_inputs else { return false };
         let warp = &mut self.warps[warp];
-        let rows = steering.iter().map(|&register| warp.registers.row(register));
-        match &warp.sighting {
+        let rows = branch_inputs.iter().map(|&register| warp.registers.row(register));
+        match &warp.snapshot {
             Some(old) if self.steps / 2 < old.steps => {
                 (old.pc, old.lanes) == (pc, lanes)
                     && rows
-                        .zip(&old.steering)
+                        .zip(&old.branch_inputs)
                         .all(|(now, then)| lanes_of(lanes).all(|lane| now[lane] == then[lane]))
             }
             _ => {
-                warp.sighting = Some(Sighting {
+                warp.snapshot = Some(Snapshot {
                     steps: self.steps,
                     pc,
                     lanes,
-                    steering: rows.copied().collect(),
+                    branch_inputs: rows.copied().collect(),
                 });
                 false
             }

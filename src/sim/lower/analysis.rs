@@ -4,7 +4,7 @@ use crate::sim::TensorMap;
 use crate::sim::alu::MAX_SOURCES;
 use crate::sim::memory::{PARAMETER_SLOT, slot_of, start_of};
 use crate::sim::program::{
-    Access, Collective, Habits, Instruction, Op, Ordering, Preset, Reg, Register, Space,
+    Access, Analysis, Collective, Instruction, Op, Ordering, Preset, Reg, Register, Space,
 };
 
 /// The dataflow analysis gives up if it has not converged after this many passes.
@@ -31,7 +31,7 @@ fn accesses(instruction: &Instruction) -> impl Iterator<Item = (Access, Reg, boo
     first.into_iter().chain(second)
 }
 
-pub fn observe(instructions: &mut [Instruction], registers: &[Register]) -> Habits {
+pub fn analyze(instructions: &mut [Instruction], registers: &[Register]) -> Analysis {
     let has_fences = instructions.iter().any(|instruction| {
         matches!(instruction.op, Op::Fence { .. })
             || accesses(instruction).any(|(access, ..)| access.ordering == Ordering::Fenced)
@@ -47,18 +47,18 @@ pub fn observe(instructions: &mut [Instruction], registers: &[Register]) -> Habi
         })
     };
     let unit = |space| reaching(space).map(|access| access.width.ilog2()).fold(2, u32::min);
-    Habits {
+    Analysis {
         blocks_communicate: reaching(Space::Global)
             .any(|access| access.ordering != Ordering::Plain),
         has_fences,
         has_wgmma: instructions.iter().any(|instruction| {
             matches!(
                 instruction.op,
-                Op::WaitForProducts(_)
+                Op::WgmmaWaitGroup(_)
                     | Op::Collective(
-                        Collective::FenceProducts
-                            | Collective::StartProduct(_)
-                            | Collective::CommitProducts
+                        Collective::WgmmaFence
+                            | Collective::WgmmaMmaAsync(_)
+                            | Collective::WgmmaCommitGroup
                     )
             )
         }),
@@ -66,11 +66,11 @@ pub fn observe(instructions: &mut [Instruction], registers: &[Register]) -> Habi
         global_unit: unit(Space::Global),
         written_pointers: written_pointers(instructions, registers)
             | written_tensors(instructions, registers),
-        steering: steering(instructions, registers.len()),
+        branch_inputs: branch_inputs(instructions, registers.len()),
     }
 }
 
-fn steering(instructions: &[Instruction], registers: usize) -> Option<Vec<Reg>> {
+fn branch_inputs(instructions: &[Instruction], registers: usize) -> Option<Vec<Reg>> {
     let (mut writers, mut pending) = (vec![Vec::new(); registers], Vec::new());
     for instruction in instructions {
         instruction.targets.iter().for_each(|&target| writers[target as usize].push(instruction));
@@ -78,10 +78,10 @@ fn steering(instructions: &[Instruction], registers: usize) -> Option<Vec<Reg>> 
             pending.extend(instruction.guard.map(|guard| guard.predicate));
         }
     }
-    let mut steering = Vec::new();
+    let mut branch_inputs = Vec::new();
     while let Some(register) = pending.pop() {
         let writers = std::mem::take(&mut writers[register as usize]);
-        steering.extend((!writers.is_empty()).then_some(register));
+        branch_inputs.extend((!writers.is_empty()).then_some(register));
         for Instruction { op, guard, sources, .. } in writers {
             if !matches!(op, Op::Alu(_) | Op::Load(Access { space: Space::Constant, .. })) {
                 return None;
@@ -89,7 +89,7 @@ fn steering(instructions: &[Instruction], registers: usize) -> Option<Vec<Reg>> 
             pending.extend(sources.iter().copied().chain(guard.map(|guard| guard.predicate)));
         }
     }
-    Some(steering)
+    Some(branch_inputs)
 }
 
 /// A compare-and-swap loop takes its first guess from a plain load. A stale guess only costs
@@ -113,7 +113,7 @@ fn relax_first_guesses(instructions: &mut [Instruction], registers: usize) {
     }
 }
 
-/// The bit of `Habits::written_pointers` for the `word`th pointer from a parameter's `address`.
+/// The bit of `Analysis::written_pointers` for the `word`th pointer from a parameter's `address`.
 fn pointer_bit(address: u64, word: u64) -> u64 {
     1 << (address.wrapping_sub(start_of(PARAMETER_SLOT)) / 8 + word).min(63)
 }
@@ -133,7 +133,7 @@ fn written_tensors(instructions: &[Instruction], registers: &[Register]) -> u64 
     }
     let constants = constants(instructions, registers);
     maps().fold(0, |all, (base, offset)| {
-        all | constants[base as usize].map_or(Habits::ANY_POINTER, |base| {
+        all | constants[base as usize].map_or(Analysis::ANY_POINTER, |base| {
             pointer_bit(base.wrapping_add(offset), TensorMap::ADDRESS_WORD)
         })
     })
@@ -180,7 +180,7 @@ fn written_pointers(instructions: &[Instruction], registers: &[Register]) -> u64
                             Some(Preset::Constant(base)) if slot_of(base) == PARAMETER_SLOT => {
                                 pointer_bit(base.wrapping_add(access.offset), index)
                             }
-                            _ => Habits::ANY_POINTER,
+                            _ => Analysis::ANY_POINTER,
                         }
                     }
                     _ => sources.iter().fold(0, |all, &source| all | origins[source as usize]),
@@ -196,5 +196,5 @@ fn written_pointers(instructions: &[Instruction], registers: &[Register]) -> u64
             return stores.fold(0, |all, (_, base, _)| all | origins[base as usize]);
         }
     }
-    Habits::ANY_POINTER
+    Analysis::ANY_POINTER
 }

@@ -9,15 +9,15 @@ use crate::course::assert_is_softmax;
 use crate::harness::{Sim, integers, product};
 
 /// `.ci/make-peer-ptx` makes these files, and prints the folder to set the variable to.
-fn peer_ptx(name: &str) -> PathBuf {
+fn third_party_ptx(name: &str) -> PathBuf {
     let folder = env::var_os("GEMMLAB_PEER_PTX").expect("GEMMLAB_PEER_PTX is not set");
     PathBuf::from(folder).join(format!("{name}.ptx"))
 }
 
 fn triton(name: &str, grid: &str) -> Sim {
-    let text = fs::read_to_string(peer_ptx(name)).unwrap();
+    let text = fs::read_to_string(third_party_ptx(name)).unwrap();
     let shared = text.lines().find_map(|line| line.strip_prefix("// shared bytes: ")).unwrap();
-    Sim::of(peer_ptx(name)).flags(&format!("--grid {grid} --block 128 --shared {shared}"))
+    Sim::of(third_party_ptx(name)).flags(&format!("--grid {grid} --block 128 --shared {shared}"))
 }
 
 /// Triton appends two pointers to scratch memory, which these kernels do not use.
@@ -32,8 +32,8 @@ fn sizes([m, n, k]: [usize; 3]) -> String {
 fn cute_products() {
     let shape @ [m, n, k] = [64, 96, 64];
     let (a, b) = (integers(1, m * k, 4), integers(2, n * k, 4));
-    for kernel in ["f16_k16", "f16_k8", "f16_sums", "bf16_k16", "tf32_k8", "tf32_k4"] {
-        let (c, json) = Sim::of(peer_ptx("cute"))
+    for kernel in ["f16_k16", "f16_k8", "f16_acc", "bf16_k16", "tf32_k8", "tf32_k4"] {
+        let (c, json) = Sim::of(third_party_ptx("cute"))
             .flags(&format!("--kernel {kernel} --grid 3x2 --block 64"))
             .input(&a)
             .input(&b)
@@ -51,9 +51,9 @@ fn cute_wgmma_in_every_layout() {
     let shape @ [m, n, k] = [64, 128, 128];
     let (a, b) = (integers(1, m * k, 3), integers(2, n * k, 3));
     let kernels = "along_0_32 along_64_128 across_32_0 across_64_128 sparse_along sparse_across \
-        bf16_from_registers f16_sums_negated_twice tf32";
+        bf16_from_registers f16_acc_negated_twice tf32";
     for kernel in kernels.split_whitespace() {
-        let (c, json) = Sim::of(peer_ptx("cute_hopper"))
+        let (c, json) = Sim::of(third_party_ptx("cute_hopper"))
             .flags(&format!("--kernel {kernel} --grid 1 --block 128"))
             .input(&a)
             .input(&b)
@@ -68,7 +68,7 @@ fn cute_wgmma_in_every_layout() {
 #[test]
 #[ignore = "needs CUTLASS"]
 fn wgmma_after_ordinary_stores_needs_its_proxy_fence() {
-    let ptx = fs::read_to_string(peer_ptx("cute_hopper")).unwrap();
+    let ptx = fs::read_to_string(third_party_ptx("cute_hopper")).unwrap();
     Sim::of_text("unfenced.ptx", ptx.replace("fence.proxy.async.shared::cta;", ""))
         .input(&integers(1, 64 * 64, 3))
         .input(&integers(2, 128 * 64, 3))
@@ -86,7 +86,7 @@ fn cute_reads_what_tma_swizzled_and_finds_zeros_past_every_edge() {
     for swizzle in [0, 32, 64, 128] {
         let width = 8.max(swizzle / 2);
         for (row0, col0) in [(0, 0), (-3, -8), (5, 64)] {
-            let sim = Sim::of(peer_ptx("cute_hopper"))
+            let sim = Sim::of(third_party_ptx("cute_hopper"))
                 .flags(&format!("--kernel box_{swizzle} --grid 1 --block 32"))
                 .tensor_map(
                     &bits_of("fp16", &matrix),
@@ -118,7 +118,7 @@ fn cutlass_pipeline_multicasts_and_stores_in_a_cluster() {
             .tensor_map(&bits_of("fp16", &b), k, "64x64:128")
             .flags(&format!("--arg map:out:out.npy:f32:{m}x{n}:64x32:128 --arg i32:{k}"))
     };
-    let ptx = fs::read_to_string(peer_ptx("cute_cluster")).unwrap();
+    let ptx = fs::read_to_string(third_party_ptx("cute_cluster")).unwrap();
     assert_eq!(sim(&ptx).values::<f32>(), product(&a, |row, col| b[col * k + row], shape));
 
     for (deleted, words) in [
@@ -146,13 +146,16 @@ fn input_as(sim: Sim, element: &str, values: &[f32]) -> Sim {
 #[test]
 #[ignore = "needs Triton"]
 fn triton_products() {
-    for (style, shape @ [m, n, k]) in [("aligned", [80, 112, 176]), ("ragged", [67, 79, 45])] {
+    for (style, shape @ [m, n, k]) in [("aligned", [80, 112, 176]), ("unaligned", [67, 79, 45])] {
         let (a, b) = (integers(1, m * k, 9), integers(2, k * n, 9));
         for (element, sm) in
             ["fp16", "bf16", "fp32"].into_iter().flat_map(|ty| [(ty, 80), (ty, 90)])
         {
             let name = format!("{style}_{element}_{sm}");
-            assert_eq!(fs::read_to_string(peer_ptx(&name)).unwrap().contains("wgmma."), sm == 90);
+            assert_eq!(
+                fs::read_to_string(third_party_ptx(&name)).unwrap().contains("wgmma."),
+                sm == 90
+            );
             let (c, json) = input_as(input_as(triton(&name, "2x2"), element, &a), element, &b)
                 .output("f32", m * n)
                 .flags(&sizes(shape))
