@@ -1,4 +1,4 @@
-//! What the sanitizer has to say about a kernel.
+//! The errors that the sanitizer reports in a kernel.
 
 use std::fmt;
 
@@ -36,19 +36,19 @@ pub struct Thread {
     pub thread: Dim3,
 }
 
-/// The other side of a race, the other barrier, or where an unwritten value was read.
+/// The other side of a race, the other barrier, or where an uninitialised value was read.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Related {
     pub line: Line,
     pub message: String,
 }
 
-/// One fault in a kernel. Its repeats on the same lines are folded into it.
+/// One error in a kernel. Repeats on the same lines are merged into it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Finding {
     pub kind: FindingKind,
     pub line: Option<Line>,
-    /// The first to which it happened.
+    /// The first thread in which it occurred.
     pub thread: Option<Thread>,
     pub message: String,
     pub related: Option<Related>,
@@ -58,15 +58,15 @@ pub struct Finding {
 }
 
 impl Finding {
-    /// One that concerns no particular line or thread.
+    /// Creates a finding that concerns no particular line or thread.
     pub fn new(kind: FindingKind, message: String, help: &'static str) -> Self {
         Self { kind, line: None, thread: None, message, related: None, help, count: 1 }
     }
 
     /// For a kernel whose result changes with [`Program::scramble_fragments`](super::Program).
     pub fn depends_on_fragment_layout(line: Line) -> Self {
-        let message = "the result depends on which lane holds which element of a WMMA fragment, and that is not specified";
-        let help = "do the same to every element of `x[]`, or store the fragment to shared memory and index that";
+        let message = "the result depends on which lane holds which element of a WMMA fragment, but that mapping is unspecified";
+        let help = "apply the same operation to every element of the fragment's `x[]`, or store the fragment to shared memory and index it there";
         Self { line: Some(line), ..Self::new(FindingKind::WrongResult, message.to_owned(), help) }
     }
 }
@@ -93,7 +93,7 @@ impl fmt::Display for Finding {
     }
 }
 
-/// Findings in the order they were first met.
+/// Findings in the order they first occurred.
 #[derive(Default)]
 pub struct Findings {
     pub all: Vec<(Key, Finding)>,

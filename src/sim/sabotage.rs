@@ -1,4 +1,5 @@
-//! Deletes synchronisation, to test that the sanitizer misses none and that no kernel has too much.
+//! Mutation testing: deletes one synchronisation at a time, to check that the sanitizer detects
+//! each deletion and that no kernel synchronises more than it needs to.
 
 use std::mem::{Discriminant, discriminant};
 
@@ -53,11 +54,11 @@ impl Op {
             self,
             Self::Barrier(_)
                 | Self::Collective(
-                    Collective::Sync | Collective::FenceProducts | Collective::CommitProducts
+                    Collective::Sync | Collective::WgmmaFence | Collective::WgmmaCommitGroup
                 )
                 | Self::CommitCopies
                 | Self::WaitForCopies(_)
-                | Self::WaitForProducts(_)
+                | Self::WgmmaWaitGroup(_)
                 | Self::Mbarrier(..)
                 | Self::ArriveAfterCopies { .. }
                 | Self::CommitStores

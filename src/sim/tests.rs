@@ -24,7 +24,7 @@ fn corpus() -> Vec<&'static str> {
     crate::ladder().map(|rung| code(rung.ptx())).collect()
 }
 
-/// Takes `text` as far as it will go, with a small product for arguments.
+/// Parses, lowers and runs `text`, with the arguments of a small GEMM.
 fn attempt(text: &str) -> Result<Outcome, Error> {
     let module = Module::parse(text)?;
     let program = Program::new(&module, module.kernel_names().next().unwrap_or(""))?;
@@ -40,7 +40,7 @@ fn attempt(text: &str) -> Result<Outcome, Error> {
         bytes => 8_u8.to_le_bytes().into_iter().chain(std::iter::repeat(0)).take(bytes).collect(),
     };
     let arguments: Vec<_> = program.parameters.iter().map(&mut argument).collect();
-    let threads = program.max_threads.filter(|_| program.habits.has_wgmma).unwrap_or([128, 1, 1]);
+    let threads = program.max_threads.filter(|_| program.analysis.has_wgmma).unwrap_or([128, 1, 1]);
     let launch = Launch {
         grid: program.cluster_size(),
         block: Dim3(threads),

@@ -1,4 +1,4 @@
-//! Each kind of fault is found, on the line where its author would look.
+//! Each kind of error is reported, on the line where its author would look.
 
 use crate::harness::{Sim, compile, integers};
 
@@ -42,7 +42,7 @@ fn a_finding_reads_like_a_compiler_error_however_the_file_was_saved() {
             .in_and_output(&integers(1, 64, 9))
             .run("--grid 1 --block 64")
             .exits(1)
-            .says("error[race]: reads byte 0 of `staged`")
+            .says("error[race]: this thread reads byte 0 of `staged`")
             .says(&format!("--> {name}:4:5"))
             .says("3 | staged[threadIdx.x] = x[threadIdx.x];")
             .says("thread (0, 0, 0) writes it")
@@ -86,7 +86,7 @@ fn depending_on_the_layout_of_a_wmma_fragment_is_a_finding() {
 
 #[test]
 #[ignore = "needs nvcc"]
-fn what_the_simulator_lacks_is_not_the_kernels_fault() {
+fn an_unsupported_instruction_is_an_error_and_not_a_finding() {
     let source = "__global__ void fetch(cudaTextureObject_t t, float* x) {
         *x = tex1Dfetch<float>(t, 0);
     }";

@@ -90,7 +90,7 @@ fn misused_vectors_and_parameters_are_refused() {
     for (body, why) in [
         ("mov.b32 %r0, v.z;", "`v.z`"),
         ("mov.b32 v.z, 1;", "not a declared register"),
-        ("mov.v4.b32 v, v;", "two vectors of that length"),
+        ("mov.v4.b32 v, v;", "two vector operands"),
         ("add.u32 %r0, v, 1;", "where it needs a value"),
         ("call (v), swap, (%r0);", "the size of `from`"),
         ("call (5, %p0), add, (1, 2);", "not a declared register"),
@@ -103,9 +103,9 @@ fn misused_vectors_and_parameters_are_refused() {
 
 #[test]
 fn shared_variables_have_their_declared_alignment() {
-    let body = ".shared .align 16384 .b8 ring[64]; mov.b32 %r0, ring; mov.b32 %r1, dynamic;
+    let body = ".shared .align 16384 .b8 stages[64]; mov.b32 %r0, stages; mov.b32 %r1, dynamic;
         st.shared.b32 [%r0+60], 7; st.shared.b32 [%r1], 8;
-        ld.shared.b32 %r2, [ring+60]; ld.shared.b32 %r3, [dynamic];
+        ld.shared.b32 %r2, [stages+60]; ld.shared.b32 %r3, [dynamic];
         rem.u32 %r0, %r0, 16384; rem.u32 %r1, %r1, 8192;";
     let ptx = saving(body) + ".extern .shared .align 8192 .b8 dynamic[];";
     assert_eq!(sim(&ptx).flags("--shared 4").values::<u32>(), [0, 0, 7, 8]);

@@ -19,12 +19,13 @@ pub fn decode(to: Type, from: Type, modifiers: &mut Modifiers<'_>) -> Option<Dec
         return Some(Decoded(alu, vec![from]));
     }
 
-    let whole = Rounding::take_whole(modifiers);
+    let to_integer = Rounding::take_integer(modifiers);
     let format = Format::take(to, modifiers);
     // In a conversion, `.ftz` concerns f32 alone.
     let source = Format { ty: from, flush: format.flush && from == Type::F32, ..format };
     let target = Format { flush: format.flush && to == Type::F32, ..format };
-    let read = move |bits| whole.map_or(source.read(bits), |mode| mode.to_whole(source.read(bits)));
+    let read =
+        move |bits| to_integer.map_or(source.read(bits), |mode| mode.to_integer(source.read(bits)));
 
     let alu = if !from.is_float() {
         Alu::new(move |[a, ..]| {
@@ -47,7 +48,8 @@ pub fn decode(to: Type, from: Type, modifiers: &mut Modifiers<'_>) -> Option<Dec
     Some(Decoded(alu, vec![from]))
 }
 
-/// `cvt.pack`: two saturated integers, below what is left of a third source if they are bytes.
+/// `cvt.pack`: packs two saturated integers. If they are bytes, a third source fills the upper
+/// bits.
 pub fn pack(to: Type, modifiers: &mut Modifiers<'_>) -> Option<Decoded> {
     let (from, bits) = (Type::Signed(32), to.bits());
     let known = matches!(to, Type::Signed(8 | 16) | Type::Unsigned(8 | 16))

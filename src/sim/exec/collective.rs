@@ -16,17 +16,17 @@ fn collective_of(instruction: &Instruction) -> &Collective {
 }
 
 impl Collective {
-    /// Tensor-core instructions need all 32 lanes at the very same instruction. The others may
-    /// meet lanes that are at another instruction of their kind.
+    /// Tensor-core instructions need all 32 lanes at the same instruction. Other collectives can
+    /// synchronise with lanes that are at a different instruction of the same kind.
     pub fn needs_whole_warp(&self) -> bool {
         matches!(
             self,
             Self::MoveMatrices { .. }
                 | Self::MoveFragment { .. }
                 | Self::Multiply(_)
-                | Self::FenceProducts
-                | Self::StartProduct(_)
-                | Self::CommitProducts
+                | Self::WgmmaFence
+                | Self::WgmmaMmaAsync(_)
+                | Self::WgmmaCommitGroup
         )
     }
 }
@@ -34,17 +34,19 @@ impl Collective {
 impl<'a> Block<'a> {
     pub fn wait_at_collective(&mut self, step: Step<'a>) -> Result<(), Stop> {
         let mask = step.instruction.sources[0];
-        self.require_defined(step, mask, "this mask of lanes")?;
+        self.require_defined(step, mask, "this member mask")?;
         let masks = self.warps[step.warp].registers.row(mask);
         if let Some(lane) = lanes_of(step.lanes).find(|&lane| masks[lane] >> lane & 1 == 0) {
-            let message =
-                format!("lane {lane} is not in its own mask, {:#010x}", masks[lane] as u32);
+            let message = format!(
+                "lane {lane} executes this instruction but is not in its member mask, {:#010x}",
+                masks[lane] as u32
+            );
             return Err(self.report_barrier(
                 step.pc,
                 step.thread(lane),
                 message,
                 None,
-                "the mask must name every lane that makes the call",
+                "set the mask's bit for every lane that makes the call",
             ));
         }
         self.warps[step.warp].add(Path {
@@ -120,21 +122,21 @@ impl<'a> Block<'a> {
                 self.move_fragment(first, access, fragment, by_row, store)?
             }
             Collective::Multiply(fragments) => self.multiply(first, fragments),
-            Collective::FenceProducts => self.fence_products(first),
-            Collective::StartProduct(product) => self.start_product(first, product)?,
-            Collective::CommitProducts => self.commit_products(first),
+            Collective::WgmmaFence => self.wgmma_fence(first),
+            Collective::WgmmaMmaAsync(product) => self.wgmma_mma_async(first, product)?,
+            Collective::WgmmaCommitGroup => self.wgmma_commit_group(first),
             _ => self.exchange(steps, present)?,
         }
         Ok(())
     }
 
-    /// Shuffles, votes, matches and reductions: every lane offers a value and gets a result.
+    /// Shuffles, votes, matches and reductions: every lane contributes a value and gets a result.
     fn exchange(&mut self, steps: &[Step<'a>], present: u32) -> Result<(), Stop> {
         let mut offered = [Value { bits: 0, poison: u16::MAX, origin: steps[0].pc }; WARP_SIZE];
         for &step in steps {
             let sources = &step.instruction.sources;
             sources[2..].iter().try_for_each(|&source| {
-                self.require_defined(step, source, "the lane to read from")
+                self.require_defined(step, source, "the source lane of this shuffle")
             })?;
             lanes_of(step.lanes).for_each(|lane| {
                 offered[lane] = self.warps[step.warp].registers.get(sources[1], lane)
@@ -202,7 +204,7 @@ impl<'a> Block<'a> {
         // PTX does not promise this, but cooperative groups rely on it: one lane acquires a flag
         // and broadcasts it, and the others then read what the flag guards.
         if lanes_read.is_power_of_two() {
-            self.order.pass_on(steps[0].warp, lanes_read.ilog2() as usize, present);
+            self.order.forward_clock(steps[0].warp, lanes_read.ilog2() as usize, present);
         }
         Ok(())
     }

@@ -4,7 +4,7 @@ use super::access::Cell;
 use super::block::{Block, Step, Stop};
 use super::layout::window_of;
 use super::multiply::Operand;
-use super::warpgroup::Products;
+use super::warpgroup::WgmmaState;
 use crate::sim::counters::Request;
 use crate::sim::finding::FindingKind;
 use crate::sim::program::{Reg, SharedOperand};
@@ -23,7 +23,7 @@ struct Descriptor {
 }
 
 impl Descriptor {
-    /// The field for a swizzle that does not start on its own boundary.
+    /// The field for a matrix that is not aligned to the swizzle pattern's repeating boundary.
     const BASE_OFFSET: u64 = 7 << 49;
 
     fn new(bits: u64) -> Self {
@@ -32,8 +32,9 @@ impl Descriptor {
         Self { start: field(0), leading: field(16), stride: field(32), swizzle }
     }
 
-    /// The place in shared memory of the `piece`th 16 bytes of a line. Lines run along k, or across
-    /// it, and are stored in groups of eight: the PTX manual's canonical layouts.
+    /// The offset in shared memory of the `piece`th 16 bytes of a line. Lines are K-major
+    /// (`along_k`) or MN-major, and are stored in groups of eight, as in the PTX ISA's canonical
+    /// layouts.
     fn offset(&self, along_k: bool, line: u64, piece: u64) -> u64 {
         let (to_next_group, to_next_span) = match (along_k, self.swizzle) {
             (false, 0) => (self.leading, self.stride),
@@ -56,7 +57,7 @@ pub struct Part {
 }
 
 impl Block<'_> {
-    pub fn read_described(
+    pub fn read_shared_operand(
         &mut self,
         step: Step<'_>,
         register: Reg,
@@ -73,8 +74,8 @@ impl Block<'_> {
         let (line_step, element_step) =
             if along_k == is_b { (1, operand.cols) } else { (operand.cols, 1) };
 
-        let Products { first_warp, warpgroup, .. } = self.products[step.warp];
-        let stamp = Stamp::new(self.time_of_open_products(step.warp), step.pc, step.thread(0));
+        let WgmmaState { first_warp, warpgroup, .. } = self.wgmma[step.warp];
+        let stamp = Stamp::new(self.time_of_open_wgmma_group(step.warp), step.pc, step.thread(0));
         let window = window_of(self.grid.layout.rank_of(step.warp));
         let (mut addresses, mut cleared) = (Vec::with_capacity(lines * pieces), Stamp::default());
         for (piece, line) in (0..pieces).flat_map(|piece| (0..lines).map(move |line| (piece, line)))
@@ -91,7 +92,7 @@ impl Block<'_> {
             else {
                 continue;
             };
-            self.async_reads.record_product(warpgroup, offset, stamp);
+            self.async_reads.record_wgmma(warpgroup, offset, stamp);
             self.check_async_read(
                 stamp,
                 step.thread(0)..step.thread(WARP_SIZE),
@@ -103,7 +104,7 @@ impl Block<'_> {
             let place = line * line_step + piece * per_piece * element_step;
             operand.set_piece(element, value, place, element_step);
         }
-        // The four warps share one reading of B.
+        // The four warps share one read of B.
         if !is_b || step.warp == first_warp {
             self.count_wavefronts(step, &addresses);
         }
@@ -114,8 +115,9 @@ impl Block<'_> {
         self.require_defined(step, register, "this matrix descriptor")?;
         let row = self.warps[step.warp].registers.row(register);
         if row.iter().any(|&bits| bits != row[0]) {
-            let message = "the lanes of a warp give wgmma different descriptors".to_owned();
-            let help = "a whole warpgroup reads one matrix: compute the descriptor from the warpgroup's number";
+            let message =
+                "the threads of this warp pass different matrix descriptors to wgmma".to_owned();
+            let help = "all threads of a warpgroup must pass the same descriptor, so compute it from the warpgroup index, not the thread index";
             return Err(self.stop(step, FindingKind::Barrier, message, help));
         }
         if row[0] & Descriptor::BASE_OFFSET != 0 {
@@ -125,7 +127,8 @@ impl Block<'_> {
         Ok(Descriptor::new(row[0]))
     }
 
-    /// Eight lines of 16 bytes make a phase, as for `ldmatrix`. No request passes the load unit.
+    /// Eight lines of 16 bytes make a phase, as for `ldmatrix`. No request is counted, because
+    /// `wgmma` bypasses the load/store unit.
     fn count_wavefronts(&mut self, step: Step<'_>, addresses: &[u64]) {
         let counters = &mut self.counters[step.instruction.line as usize];
         for some in addresses.chunks(WARP_SIZE) {

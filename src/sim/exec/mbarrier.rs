@@ -18,10 +18,10 @@ pub struct Mbarrier {
     initialized: Stamp,
     missing_arrivals: i64,
     missing_bytes: i64,
-    phases_ended: u64,
-    /// What those who have arrived had done, and the same as of the end of the last phase.
-    gathered: Clock,
-    ended: Clock,
+    phases_completed: u64,
+    /// The joined vector clocks of all arrivals so far, and a copy from the last completed phase.
+    pending_clock: Clock,
+    completed_clock: Clock,
 }
 
 impl<'a> Block<'a> {
@@ -36,7 +36,7 @@ impl<'a> Block<'a> {
         self.require_defined(step, sources[1], "this mbarrier operation")?;
         let operands = *self.warps[step.warp].registers.row(sources[1]);
 
-        // Most often the lanes all do the same, and can share one clock.
+        // Usually all lanes have the same operands, so they can share one clock.
         let mut left = step.lanes;
         while let Some(lane) = lanes_of(left).next() {
             let (address, operand) = (addresses[lane], operands[lane]);
@@ -48,8 +48,10 @@ impl<'a> Block<'a> {
             if !matches!(op, MbarrierOp::Arrive | MbarrierOp::ArriveAndExpect | MbarrierOp::Expect)
                 && self.is_in_peer(step, address)
             {
-                let message = "this does more than arrive on another block's mbarrier".to_owned();
-                let help = "only the block that holds an mbarrier can initialise it or wait on it";
+                let message =
+                    "this thread initialises, invalidates or waits on another block's mbarrier"
+                        .to_owned();
+                let help = "do this in the block that owns the mbarrier: other blocks may only use arrive and expect_tx on it";
                 return Err(self.stop(step, FindingKind::Barrier, message, help));
             }
             let count = i64::from(operand as u32);
@@ -80,12 +82,12 @@ impl<'a> Block<'a> {
         count: i64,
     ) -> Result<u64, Stop> {
         if !(1..=MAX_COUNT).contains(&count) {
-            let message = format!("an mbarrier cannot expect {count} arrivals");
+            let message = format!("mbarrier.init is given an invalid arrival count of {count}");
             return Err(self.stop(
                 step,
                 FindingKind::Barrier,
                 message,
-                "it counts from 1 to 2^20 - 1",
+                "use an arrival count from 1 to 2^20 - 1",
             ));
         }
         for lane in lanes_of(step.lanes) {
@@ -101,9 +103,9 @@ impl<'a> Block<'a> {
             initialized: Stamp::new(self.order.now, step.pc, step.first_thread()),
             missing_arrivals: count,
             missing_bytes: 0,
-            phases_ended: 0,
-            gathered: Clock::default(),
-            ended: Clock::default(),
+            phases_completed: 0,
+            pending_clock: Clock::default(),
+            completed_clock: Clock::default(),
         };
         self.mbarriers.insert(address, fresh);
         Ok(0)
@@ -119,22 +121,22 @@ impl<'a> Block<'a> {
         let found =
             self.mbarriers.get(&address).filter(|found| is_shared && found.expected.is_some());
         if self.is_in_peer(step, address) {
-            // The same finding, whichever block happened to run first.
+            // This gives the same finding, whichever block happened to run first.
             let is_ready = |found: &Mbarrier| {
                 lanes_of(step.lanes)
                     .all(|lane| self.order.happens_before(found.initialized, step.thread(lane)))
             };
             if !found.is_some_and(is_ready) {
                 let message = format!(
-                    "this uses the mbarrier at {}, and nothing orders that after its mbarrier.init",
+                    "this thread uses the mbarrier at {} with no synchronisation after its mbarrier.init",
                     self.grid.describe(address)
                 );
-                let help = "put a cluster barrier after mbarrier.init; if its arrival is .relaxed, put fence.mbarrier_init before it";
+                let help = "put a cluster barrier after mbarrier.init, and if barrier.cluster.arrive is .relaxed, put fence.mbarrier_init before it";
                 return Err(self.stop(step, FindingKind::Race, message, help));
             }
         } else if found.is_none() {
-            let message = "this uses an mbarrier that has not been initialised".to_owned();
-            let help = "one thread must run mbarrier.init on shared memory, and __syncthreads() must follow";
+            let message = "this thread uses an mbarrier that has not been initialised".to_owned();
+            let help = "declare the mbarrier in shared memory, make one thread execute mbarrier.init on it, and put __syncthreads() after that";
             return Err(self.stop(step, FindingKind::Uninitialized, message, help));
         }
         // A copy's use of a peer's mbarrier ends with the phase, not with anything its thread does.
@@ -154,19 +156,19 @@ impl<'a> Block<'a> {
         arrivals: i64,
         bytes: i64,
     ) -> Result<u64, Stop> {
-        let phase = self.find_mbarrier(step, address)?.phases_ended;
+        let phase = self.find_mbarrier(step, address)?.phases_completed;
         self.order.tick();
         for lane in lanes_of(step.lanes) {
             let barrier = self.mbarriers.get_mut(&address).expect("it has just been found");
             if arrivals > 0 {
-                self.order.release(step.warp, 1 << lane, &mut barrier.gathered);
+                self.order.release(step.warp, 1 << lane, &mut barrier.pending_clock);
             }
             self.count_down(step, address, arrivals, -bytes)?;
         }
         Ok(phase)
     }
 
-    /// `cp.async.mbarrier.arrive`: each lane's copies so far are over when this phase is.
+    /// `cp.async.mbarrier.arrive`: each lane's copies so far complete when this phase does.
     pub fn arrive_after_copies(
         &mut self,
         step: Step<'a>,
@@ -177,8 +179,8 @@ impl<'a> Block<'a> {
         self.order.tick();
         for lane in lanes_of(step.lanes) {
             let step = Step { lanes: 1 << lane, ..step };
-            let (agent, batches) = self.hand_copies_over(step.thread(lane));
-            self.find_mbarrier(step, addresses[lane])?.gathered.include(agent, batches);
+            let (agent, batches) = self.assign_copies_to_agent(step.thread(lane));
+            self.find_mbarrier(step, addresses[lane])?.pending_clock.include(agent, batches);
             if expected {
                 self.count_down(step, addresses[lane], 1, 0)?;
             }
@@ -186,7 +188,7 @@ impl<'a> Block<'a> {
         Ok(())
     }
 
-    /// Counts the bytes of a copy in, and returns its time: it is over when this phase is.
+    /// Performs a copy's complete-tx operation, and returns its time. It completes with this phase.
     pub fn complete_bytes(
         &mut self,
         step: Step<'_>,
@@ -210,16 +212,15 @@ impl<'a> Block<'a> {
         barrier.missing_arrivals -= arrivals;
         barrier.missing_bytes -= bytes;
         if barrier.missing_arrivals < 0 || barrier.missing_bytes.abs() > MAX_COUNT {
-            let message =
-                "this phase of the mbarrier gets more arrivals or bytes than it can count";
-            let help = "check the count given to mbarrier.init and the bytes given to expect_tx, and that nobody runs a phase ahead";
+            let message = "this mbarrier phase receives more arrivals than it expects, or its transaction count overflows";
+            let help = "check the arrival count given to mbarrier.init and the byte count given to expect_tx, and that no thread runs one phase ahead of the others";
             return Err(self.stop(step, FindingKind::Barrier, message.to_owned(), help));
         }
         if (barrier.missing_arrivals, barrier.missing_bytes) == (0, 0) {
             barrier.missing_arrivals = barrier.expected.unwrap_or(0);
-            barrier.phases_ended += 1;
-            barrier.gathered.include(barrier.agent, self.order.close_batch(barrier.agent));
-            barrier.ended.clone_from(&barrier.gathered);
+            barrier.phases_completed += 1;
+            barrier.pending_clock.include(barrier.agent, self.order.close_batch(barrier.agent));
+            barrier.completed_clock.clone_from(&barrier.pending_clock);
         }
         Ok(())
     }
@@ -231,13 +232,13 @@ impl<'a> Block<'a> {
         phase: u64,
         by_parity: bool,
     ) -> Result<bool, Stop> {
-        let current = self.find_mbarrier(step, address)?.phases_ended;
-        let over = if by_parity { (phase ^ current) & 1 == 1 } else { phase < current };
-        if over {
-            self.order.acquire(step.warp, step.lanes, &self.mbarriers[&address].ended);
+        let current = self.find_mbarrier(step, address)?.phases_completed;
+        let complete = if by_parity { (phase ^ current) & 1 == 1 } else { phase < current };
+        if complete {
+            self.order.acquire(step.warp, step.lanes, &self.mbarriers[&address].completed_clock);
         } else {
             self.stall(step);
         }
-        Ok(over)
+        Ok(complete)
     }
 }

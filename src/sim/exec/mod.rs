@@ -1,8 +1,9 @@
 //! Runs a launch.
 //!
-//! Blocks run in batches. Each block of a batch sees global memory as the batch found it, plus its
-//! own writes; the writes are then merged in block order. So nothing depends on how many threads
-//! the host has, even for a kernel with races. A cluster runs, and counts here, as one block.
+//! Blocks run in batches. Each block of a batch sees global memory as it was at the start of the
+//! batch, plus its own writes; the writes are then merged in block order. So nothing depends on how
+//! many threads the host has, even for a kernel with races. A cluster runs, and counts here, as one
+//! block.
 
 mod access;
 mod async_faults;
@@ -13,14 +14,14 @@ mod cluster_barrier;
 mod collective;
 mod copies;
 mod descriptor;
-mod endless;
+mod distributed_shared;
 mod faults;
 mod grid;
+mod infinite_loop;
 mod layout;
 mod mbarrier;
 mod multiply;
 mod overlay;
-mod peers;
 mod print;
 mod register_pool;
 mod registers;
@@ -60,7 +61,8 @@ pub struct Options {
     pub registers: Option<u32>,
     /// Whether the host has asked for more than 48 KB of shared memory.
     pub shared_opt_in: bool,
-    /// A block whose warps execute more instructions than this is taken to be in an endless loop.
+    /// A block whose warps execute more instructions than this is assumed to be in an infinite
+    /// loop.
     pub max_steps: u32,
     /// Run only a few blocks, scale their counts up to the grid, and keep [`Example`]s.
     pub profile: bool,
@@ -91,7 +93,7 @@ pub struct Outcome {
     pub counters_by_line: Vec<(Line, Counters)>,
     /// What `printf` printed, in block order, up to a megabyte.
     pub output: String,
-    /// Whether every block that was to run came to its end.
+    /// Whether every block that was selected ran to completion.
     pub finished: bool,
     pub blocks_run: u64,
     pub examples: Vec<Example>,
@@ -110,16 +112,17 @@ pub fn run(
         launch.refusal(program, &options.card, options.registers, options.shared_opt_in)
     {
         let help = if program.target.runs_on(options.card.sm) {
-            "a GPU would refuse this launch too: change the grid, the block or the shared memory"
+            "a GPU would also reject this launch, so change the grid size, the block size or the amount of shared memory"
         } else {
-            "choose a card that runs it with --gpu, or compile for this one"
+            "select a card that can run this PTX with --gpu, or compile the kernel for this card"
         };
         let finding = Finding::new(FindingKind::Launch, message, help);
         return Ok(Outcome { findings: vec![finding], ..Outcome::default() });
     }
     let layout = Layout::new(launch, program.cluster_size());
     // A block that waits for another cannot run without it.
-    let selection = Selection::new(layout.clusters, options.profile && !program.habits.has_fences);
+    let selection =
+        Selection::new(layout.clusters, options.profile && !program.analysis.has_fences);
     let (clusters, cluster_blocks) = (selection.len(), layout.blocks as u64);
     let blocks = clusters.saturating_mul(cluster_blocks);
     Error::check_limit(
@@ -130,14 +133,14 @@ pub fn run(
     Error::check_limit(launch.grid.volume(), "blocks", MAX_BLOCKS)?;
 
     let mut grid = Grid::new(program, launch, layout, parameters, memory, options)?;
-    let mut across_blocks = AcrossBlocks::new(program.habits.global_unit);
+    let mut across_blocks = AcrossBlocks::new(program.analysis.global_unit);
     let mut by_line = vec![Counters::default(); program.lines.len()];
     let (mut outcome, mut findings) =
         (Outcome { finished: true, ..Outcome::default() }, Findings::default());
     let mut steps = 0;
 
     while outcome.finished && outcome.blocks_run < blocks {
-        let batch = match (program.habits.blocks_communicate, outcome.blocks_run) {
+        let batch = match (program.analysis.blocks_communicate, outcome.blocks_run) {
             (true, _) => 1,
             (false, 0) => FIRST_BATCH,
             (false, _) => BATCH,
@@ -175,7 +178,7 @@ pub fn run(
         if outcome.finished && outcome.blocks_run >= FIRST_BATCH as u64 {
             Error::check_limit(
                 steps / outcome.blocks_run * blocks,
-                "warp instructions (judging by the first blocks)",
+                "warp instructions (estimated from the first blocks)",
                 MAX_TOTAL_STEPS,
             )?;
         }
@@ -184,7 +187,7 @@ pub fn run(
     by_line.iter().for_each(|&line| outcome.counters += line);
     outcome.counters_by_line = program.lines.iter().cloned().zip(by_line).collect();
     outcome.findings = findings.all.into_iter().map(|(_, finding)| finding).collect();
-    // A value is often unwritten only because of a race, so the cause goes first.
+    // A value is often uninitialised only because of a race, so the cause goes first.
     outcome.findings.sort_by_key(|finding| finding.kind == FindingKind::Uninitialized);
     Ok(outcome)
 }
@@ -201,7 +204,7 @@ fn pack(program: &Program, arguments: &[Vec<u8>]) -> Result<Vec<u8>, Error> {
     for (number, (parameter, argument)) in (1..).zip(program.parameters.iter().zip(arguments)) {
         if argument.len() != parameter.bytes {
             return Err(Error::Call(format!(
-                "parameter {number} takes {} bytes, but its argument has {}",
+                "parameter {number} has a size of {} bytes, but its argument has {}",
                 parameter.bytes,
                 argument.len()
             )));

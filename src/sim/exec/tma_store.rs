@@ -1,18 +1,19 @@
-//! TMA stores. The bytes move at once, but the source stays in use until the thread that started the
-//! store has waited for its reads, and the destination until it has waited for the whole store.
+//! TMA stores. The bytes are copied immediately, but the source stays in use until the thread that
+//! issued the store has waited for its reads, and the destination until it has waited for the whole
+//! store.
 
 use std::collections::VecDeque;
 
 use super::access::Cell;
 use super::block::{Block, Step, Stop};
-use super::faults::{Miss, Words};
+use super::faults::{AddressError, FindingText};
 use super::tma::{PIECE, Transfer};
 use crate::sim::finding::FindingKind;
 use crate::sim::lanes_of;
 use crate::sim::program::BulkCopy;
 use crate::sim::sanitizer::{Agent, Kind, Stamp};
 
-/// Older pieces than this stay in flight for good.
+/// Older pieces than this stay in flight permanently.
 const MAX_IN_FLIGHT: usize = 1 << 20;
 
 /// One thread's stores.
@@ -31,19 +32,21 @@ impl<'a> Block<'a> {
         for lane in lanes_of(step.lanes) {
             let step = Step { lanes: 1 << lane, ..step };
             let transfer = self.transfer(step, copy)?;
-            self.reach(step, transfer.shared, copy.shared.space)?;
+            self.check_cluster_address(step, transfer.shared, copy.shared.space)?;
             if transfer.corner.iter().any(|&index| index < 0) {
-                let message = format!("this stores a box whose corner is at {:?}", transfer.corner);
-                let help =
-                    "a TMA store may reach past the end of the tensor, but cannot start before it";
+                let message = format!(
+                    "this TMA store has a negative coordinate: its box starts at {:?}",
+                    transfer.corner
+                );
+                let help = "use coordinates of 0 or more: a TMA store may extend past the end of the tensor, but cannot start before it";
                 return Err(self.stop(step, FindingKind::OutOfBounds, message, help));
             }
             let bytes = transfer.map.box_bytes();
             if self.grid.find_shared(transfer.shared, bytes).is_none() {
-                self.report_miss(
+                self.report_address_error(
                     step,
                     lane,
-                    Miss::OutOfBounds,
+                    AddressError::OutOfBounds,
                     transfer.shared,
                     bytes as usize,
                     Kind::Read,
@@ -105,9 +108,14 @@ impl<'a> Block<'a> {
             let groups = queue.committed_groups.saturating_sub(pending);
             self.order.await_batches(step.warp, 1 << lane, queue.reader, groups);
             if !reads_only {
-                let landed = queue.writes.partition_point(|&(group, _)| group < groups);
-                for (_, offset) in queue.writes.drain(..landed) {
-                    self.overlay.shadow.land(offset, PIECE, step.thread(lane), self.order.now);
+                let completed = queue.writes.partition_point(|&(group, _)| group < groups);
+                for (_, offset) in queue.writes.drain(..completed) {
+                    self.overlay.shadow.complete_copy(
+                        offset,
+                        PIECE,
+                        step.thread(lane),
+                        self.order.now,
+                    );
                 }
             }
         }
@@ -120,10 +128,10 @@ impl<'a> Block<'a> {
             if let Some((read, address)) = queue.latest_read
                 && !self.order.happens_before(read, thread)
             {
-                self.report(FindingKind::Race, read.pc(), thread, None, || Words {
-                    message: format!("the block may exit while this TMA store still reads from {}", grid.describe(address)),
-                    help: "the thread that starts a store must run cp.async.bulk.commit_group and cp.async.bulk.wait_group.read 0 before it exits",
-                    ..Words::default()
+                self.report(FindingKind::Race, read.pc(), thread, None, || FindingText {
+                    message: format!("the block may exit while this TMA store is still reading from {}", grid.describe(address)),
+                    help: "make the thread that issued the store execute cp.async.bulk.commit_group and cp.async.bulk.wait_group.read 0 before it exits",
+                    ..FindingText::default()
                 });
             }
         }

@@ -14,12 +14,12 @@ impl<'a> Block<'a> {
     pub fn addresses(&mut self, step: Step<'_>, base: Reg, access: &Access) -> Result<Lanes, Stop> {
         let addresses = self.unchecked_addresses(step, base, access)?;
         if self.grid.layout.has_peers() || access.space == Space::SharedCluster {
-            self.visit_peers(step, &addresses, access.space)?;
+            self.record_remote_accesses(step, &addresses, access.space)?;
         }
         Ok(addresses)
     }
 
-    /// The same, with no regard for whose shared memory they are in.
+    /// Like `addresses`, without checking which block's shared memory they are in.
     #[inline(always)]
     pub fn unchecked_addresses(
         &mut self,
@@ -74,7 +74,7 @@ impl<'a> Block<'a> {
     fn is_atomic(&self, access: &Access) -> bool {
         match access.ordering {
             Ordering::Plain => false,
-            Ordering::Volatile => self.program.habits.has_fences,
+            Ordering::Volatile => self.program.analysis.has_fences,
             Ordering::Relaxed | Ordering::Fenced => true,
         }
     }
@@ -212,7 +212,7 @@ impl<'a> Block<'a> {
         }
     }
 
-    /// An atomic write passes on what came before the thread's last fence.
+    /// An atomic write releases the accesses before the thread's last fence.
     fn release(&mut self, thread: usize, address: u64) {
         let Some((clock, device_time)) = self.fenced.get(&thread) else { return };
         self.released.entry(address).or_default().join(clock);

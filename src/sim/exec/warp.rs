@@ -1,6 +1,7 @@
-//! The paths that a warp's lanes are on. As on any card since Volta, each can wait on its own.
+//! A warp's divergent paths. Each can wait separately, as with Volta's independent thread
+//! scheduling.
 
-use super::endless::Sighting;
+use super::infinite_loop::Snapshot;
 use super::registers::Registers;
 use crate::sim::Program;
 
@@ -11,7 +12,7 @@ pub enum State {
     Yielded,
     AtCollective,
     AtClusterBarrier,
-    /// `arrived` once all the warp's lanes have come and the barrier has counted them.
+    /// `arrived` once all the warp's lanes have reached it and the barrier has counted them.
     AtBarrier {
         number: usize,
         arrived: bool,
@@ -34,7 +35,7 @@ pub struct Warp {
     pub alive: u32,
     /// Atomic accesses that changed nothing, since the warp last yielded.
     pub idle_polls: u32,
-    pub sighting: Option<Sighting>,
+    pub snapshot: Option<Snapshot>,
     /// The lanes that have arrived in this phase of the cluster barrier.
     pub arrived_at_cluster: u32,
     /// The lanes that have not waited there since they last arrived.
@@ -51,17 +52,17 @@ impl Warp {
             paths,
             alive: lanes,
             idle_polls: 0,
-            sighting: None,
+            snapshot: None,
             arrived_at_cluster: 0,
             owes_cluster_wait: 0,
             register_count: None,
         }
     }
 
-    /// Sets `lanes` down at `to`, having come from `from`.
+    /// Queues `lanes` to resume at `to`, after the instruction at `from`.
     pub fn queue(&mut self, program: &Program, from: u32, to: u32, lanes: u32, state: State) {
         let [source, target] = [from, to].map(|pc| &program.instructions[pc as usize]);
-        let rank = if target.rank <= source.rank { target.lap_rank } else { target.rank };
+        let rank = if target.rank <= source.rank { target.back_edge_rank } else { target.rank };
         self.add(Path { pc: to, lanes, rank, state });
     }
 

@@ -61,7 +61,8 @@ impl<'a> Lowerer<'a> {
         let (base, offset) = match parts[..] {
             [Operand::Integer(address)] => (ZERO, address),
             [Operand::Name(name, offset)] => {
-                // A variable knows its space better than `.param` does, which stands for two.
+                // Use the variable's own space, because `.param` covers both kernel and call
+                // parameters.
                 if let Some(Symbol::Variable { space: own, .. }) = self.symbols.find(name)? {
                     space = own;
                 }
@@ -84,7 +85,9 @@ impl<'a> Lowerer<'a> {
             .take_with(|name| name.strip_prefix('v')?.parse::<u8>().ok())
             .map_or(1, usize::from);
         if length != values {
-            return Err(Refusal::Malformed(format!("moves {length} values, but names {values}")));
+            return Err(Refusal::Malformed(format!(
+                "has a vector length of {length}, but its operand has {values} values"
+            )));
         }
         let (base, access) =
             self.address(address, take_space(modifiers), element, length * element.bytes())?;

@@ -7,19 +7,19 @@ use super::{Order, Stamp};
 
 const GRAIN: usize = 16;
 
-/// Each reader's latest read of every 16 bytes. Its earlier ones end sooner.
+/// Each reader's latest read of every 16 bytes. Its earlier reads complete sooner.
 #[derive(Default)]
 pub struct AsyncReads {
-    /// By warpgroup, then by place.
-    products: Vec<Vec<Stamp>>,
-    /// By place, since any thread can start a store and few read each byte.
+    /// By warpgroup, then by offset.
+    wgmma: Vec<Vec<Stamp>>,
+    /// By offset, since any thread can issue a store and few read each byte.
     stores: FxHashMap<usize, Vec<Stamp>>,
 }
 
 impl AsyncReads {
-    pub fn record_product(&mut self, warpgroup: usize, offset: usize, stamp: Stamp) {
-        self.products.resize_with(self.products.len().max(warpgroup + 1), Vec::new);
-        let stamps = &mut self.products[warpgroup];
+    pub fn record_wgmma(&mut self, warpgroup: usize, offset: usize, stamp: Stamp) {
+        self.wgmma.resize_with(self.wgmma.len().max(warpgroup + 1), Vec::new);
+        let stamps = &mut self.wgmma[warpgroup];
         stamps.resize(stamps.len().max(offset / GRAIN + 1), Stamp::default());
         stamps[offset / GRAIN] = stamp;
     }
@@ -30,14 +30,14 @@ impl AsyncReads {
         stamps.push(stamp);
     }
 
-    /// A read that `thread` does not know to be over.
+    /// Returns a read whose completion `thread` has not observed.
     #[inline]
     pub fn unfinished(&self, offset: usize, thread: usize, order: &Order) -> Option<Stamp> {
-        if self.products.is_empty() && self.stores.is_empty() {
+        if self.wgmma.is_empty() && self.stores.is_empty() {
             return None;
         }
-        let products = self.products.iter().filter_map(|stamps| stamps.get(offset / GRAIN));
+        let wgmma = self.wgmma.iter().filter_map(|stamps| stamps.get(offset / GRAIN));
         let stores = self.stores.get(&(offset / GRAIN)).into_iter().flatten();
-        products.chain(stores).copied().find(|&read| !order.happens_before(read, thread))
+        wgmma.chain(stores).copied().find(|&read| !order.happens_before(read, thread))
     }
 }
