@@ -11,10 +11,10 @@ mod exec;
 mod finding;
 mod lower;
 mod memory;
+#[cfg(test)]
+mod mutation;
 mod program;
 mod refusal;
-#[cfg(test)]
-mod sabotage;
 mod sanitizer;
 mod segments;
 mod syntax;
