@@ -1,0 +1,3 @@
+//! Code that was written against the first release keeps working.
+
+mod library;
