@@ -58,7 +58,7 @@ fn simulate(size: usize, threads: usize) -> Cost {
     pool.install(|| {
         let naive = ladder().next().expect("there is a first rung");
         let shape = Shape::cube(size).expect("the size is within the limit");
-        let mut workload = Workload::in_simulator(naive, shape).expect("the rung is right");
+        let mut workload = Workload::in_simulator(naive, shape).expect("the rung is correct");
         PEAK_BYTES.store(0, Relaxed);
         let seconds = workload.time_once().expect("the rung runs").as_secs_f64();
         Cost { seconds, memory_ratio: PEAK_BYTES.load(Relaxed) as f64 / (12 * size * size) as f64 }

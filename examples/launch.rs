@@ -8,7 +8,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     let size: u32 = std::env::args().nth(1).map_or(Ok(1024), |text| text.parse())?;
     if !size.is_multiple_of(4) || !(4..=32_768).contains(&size) {
         return Err(
-            "the size must be a multiple of 4, so that rows start on 16 bytes, up to 32768".into(),
+            "the size must be a multiple of 4, so that rows are 16-byte aligned, up to 32768"
+                .into(),
         );
     }
     let _context =

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times matmul, solve and layer in gemmlab and in NumPy, or with --gpu in CuPy, turn and turn about."""
+"""Times matmul, solve and layer in gemmlab and in NumPy, or with --gpu in CuPy, in alternating rounds."""
 
 import argparse
 import importlib

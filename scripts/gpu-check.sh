@@ -21,7 +21,7 @@ Start with summary.txt in the folder. If time runs out, the same call continues 
   --jobs     how many untimed steps share the GPU [default: up to 8, as cores and memory allow]
   --small    tiny sizes, to try the script itself
 
-Exit status: 0 all passed, 1 a step failed, 2 there is no GPU or the call is at fault,
+Exit status: 0 all passed, 1 a step failed, 2 there is no GPU or the command line is invalid,
 3 nothing has failed but steps remain.
 END
 }

@@ -12,10 +12,10 @@ pub struct Card {
     pub f64_share: f64,
     pub tensor_tflops: f64,
     pub dram_gb_per_s: f64,
-    /// With the opt-in. Without it every card stops at 48 KB.
+    /// With the opt-in. Without it the limit is 48 KB on every card.
     pub shared_kb_per_block: u64,
 
-    // The rest are for one multiprocessor.
+    // The remaining fields are per SM.
     pub shared_kb: u64,
     pub max_warps: u64,
     pub max_blocks: u64,
@@ -130,7 +130,7 @@ impl Card {
         dram_gb_per_s: 7700.0,
         ..Self::H100
     };
-    /// Its multiprocessor has the limits of the L4's, and not those of the cards in between.
+    /// Its SM has the same limits as the L4's, unlike those of the H100 and B200.
     pub const RTX5090: Self = Self {
         name: "RTX5090",
         sm: 120,
@@ -163,8 +163,8 @@ impl Card {
         Self::ALL.iter().copied().rfind(|card| card.sm <= sm).unwrap_or(Self::V100)
     }
 
-    /// How many warps a multiprocessor has registers for. Each quarter of it has its own, and
-    /// hands them to threads in eights.
+    /// How many warps fit in an SM's register file. Each of its four partitions has its own
+    /// registers, and allocates them in units of 8 per thread.
     pub fn warps_with_registers(per_thread: u32) -> u64 {
         let per_warp = u64::from(per_thread.max(1)).next_multiple_of(8) * WARP_SIZE as u64;
         Self::REGISTERS_PER_SM / 4 / per_warp * 4

@@ -1,4 +1,4 @@
-//! The crate's one error type: what happened, whose fault it is, and what to do next.
+//! The crate's one error type: what happened, what caused it, and what to do next.
 
 use serde::{Deserialize, Serialize};
 
@@ -26,7 +26,7 @@ pub enum ErrorKind {
     Singular,
     /// A linear system holds a NaN or an infinity.
     NotFinite,
-    /// The arguments or an input file are at fault.
+    /// The arguments or an input file caused the error.
     Usage,
     /// The driver, a tool or the operating system failed.
     System,

@@ -37,7 +37,7 @@ pub fn read_text(path: &Path) -> Result<String> {
     })
 }
 
-/// Differs whenever `data` does.
+/// A hash of `data`.
 pub fn fingerprint(data: &impl serde::Serialize) -> String {
     let digest = Sha256::digest(serde_json::to_vec(data).expect("it is plain data"));
     digest[..16].iter().map(|byte| format!("{byte:02x}")).collect()
@@ -59,7 +59,7 @@ pub fn parse_toml<T: serde::de::DeserializeOwned>(text: &str, format: u32) -> Re
     }
 }
 
-/// A file that appears whole or not at all.
+/// A file that is written atomically.
 pub struct Destination {
     path: PathBuf,
 }
@@ -77,7 +77,7 @@ impl Destination {
         Ok(destination)
     }
 
-    /// For a page or a picture, whose name must say so: a slip then cannot replace someone's kernel.
+    /// Requires one of `extensions`, so that a typo cannot overwrite someone's kernel.
     pub fn with_extension(path: &Path, extensions: &[&str]) -> Result<Self> {
         if !path
             .extension()

@@ -18,7 +18,7 @@
 //! # Ok::<(), gemmlab::Error>(())
 //! ```
 
-// Without the GPU path, the parts that only it calls are left over.
+// Without the GPU path, the code that only it calls is unused.
 #![cfg_attr(not(feature = "cuda"), allow(dead_code, unused_imports))]
 
 mod activation;

@@ -5,10 +5,10 @@ use std::fmt;
 use half::{bf16, f16};
 use serde::{Deserialize, Serialize};
 
-/// Stands for an element that nothing should read or has written. No arithmetic yields this very NaN.
+/// Marks an element that must not be read or has not been written. No arithmetic yields this NaN.
 pub(crate) const MARKER: f64 = f64::from_bits(0x7ff8_b4b4_a5a5_a5a5);
 
-/// The type of A and B. Sums and C are f32, or with f64 inputs f64.
+/// The type of A and B. The accumulators and C are f32, or f64 for f64 inputs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
@@ -41,7 +41,7 @@ impl Precision {
         }
     }
 
-    /// The type of the sums, and of C, alpha and beta.
+    /// The type of the accumulators, and of C, alpha and beta.
     pub(crate) fn accumulator(self) -> Self {
         if self == Self::F64 { self } else { Self::F32 }
     }
@@ -52,7 +52,7 @@ impl Precision {
         matches!(self, Self::Tf32 | Self::Tf32x3)
     }
 
-    /// The type of like accuracy in which cuBLAS is its peer.
+    /// The type of similar accuracy in which cuBLAS is its baseline.
     pub(crate) fn in_cublas(self) -> Self {
         if self == Self::Tf32x3 { Self::F32 } else { self }
     }
@@ -78,7 +78,7 @@ impl Precision {
         }
     }
 
-    /// The shortest leading dimension for `cols` columns that starts every row on 16 bytes.
+    /// The smallest leading dimension for `cols` columns that aligns every row to 16 bytes.
     pub(crate) fn aligned(self, cols: usize) -> usize {
         cols.max(1).next_multiple_of(16 / self.bytes())
     }

@@ -1,4 +1,4 @@
-"""Runs the notebook's cells in IPython, and then mends its kernel as a student would.
+"""Runs the notebook's cells in IPython, and then fixes its kernel as a student would.
 
 With gemmlab on PATH and NVCC set, it skips the cell that installs them, and shrinks the lab.
 Given a repository's address, it runs every cell as it is.

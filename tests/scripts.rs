@@ -1,4 +1,4 @@
-//! The shell scripts, against the stand-in driver and pretend tools.
+//! The shell scripts, against the stand-in driver and mock tools.
 
 #![cfg(all(feature = "cuda", target_os = "linux"))]
 
@@ -131,8 +131,11 @@ fn gpu_check_runs_every_step_most_valuable_first_and_saves_it() {
         assert_ne!(machine.output(file), "", "{file}");
     }
 
-    fs::write(machine.path("out/verify-warp_tile.txt"), "warp_tile gpu right 22 0123456789abcdef")
-        .unwrap();
+    fs::write(
+        machine.path("out/verify-warp_tile.txt"),
+        "warp_tile gpu correct 22 0123456789abcdef",
+    )
+    .unwrap();
     machine
         .gpu_check(&mut with_stand_in(GPU_CHECK), "")
         .exits(0)
@@ -238,7 +241,7 @@ fn gpu_check_on_hopper_sweeps_and_lets_auto_take_what_has_just_passed() {
         .says("sweep saved")
         .says("auto_bf16 chose tuned_hopper_bf16_small");
 
-    // Every setting that a file suggests compiles and is right.
+    // Every setting that a file suggests compiles and is correct.
     let files =
         ["kernels", "kernels/tuned"].into_iter().flat_map(|name| fs::read_dir(name).unwrap());
     let sources = files.filter_map(|file| fs::read_to_string(file.unwrap().path()).ok());

@@ -1,4 +1,4 @@
-//! The cust and cuBLAS paths, against the stand-in libraries. Their clock is made up: a kernel takes
+//! The cust and cuBLAS paths, against the stand-in libraries. Their clock is fake: a kernel takes
 //! 80 ms, cuBLAS 40, a copy 10 and the flush of L2 7.
 
 #![cfg(feature = "cuda")]
@@ -64,7 +64,10 @@ fn the_screen_has_the_card_the_table_and_the_chart() {
     on_card(&[("CARD", "l4")], LAB)
         .exits(0)
         .says("GPU: Stand-in L4, sm_89")
-        .says("clusters_bf16: it needs sm_90 and no other, and this card is sm_89")
+        .says(
+            "clusters_bf16: the kernel needs compute capability 9.0 exactly (sm_90a), and this \
+         GPU has 8.9",
+        )
         .says("Speed in bf16:")
         .says("of cuBLAS")
         .says("naive f32 80 0.0% 4")
@@ -138,9 +141,7 @@ fn a_mig_slice_is_drawn_under_its_own_roofline() {
     };
     let (whole, slice) = (report(&[]), report(&[("MIG", "yes")]));
     assert!(whole.contains("Roofline of the A100<"));
-    assert!(slice.contains(
-        "Roofline of the A100, scaled to this MIG slice's 14 multiprocessors and 194 GB/s"
-    ));
+    assert!(slice.contains("Roofline of the A100, scaled to this MIG slice's 14 SMs and 194 GB/s"));
 }
 
 #[test]
@@ -272,7 +273,7 @@ fn an_allocation_can_fail_although_memory_seemed_free() {
 fn ptx_that_is_too_new_names_both_versions() {
     on_card(&[("CUDA", "12000")], LAB)
         .exits(2)
-        .says("CUDA 12.0) cannot load PTX 8.2, which nvcc 12.2 made from 01_naive.cu")
+        .says("CUDA 12.0) cannot load PTX 8.2, which nvcc 12.2 generated from 01_naive.cu")
         .says("or pass --device sim");
 }
 
@@ -287,13 +288,14 @@ fn an_old_driver_or_a_v100_gets_the_snapshot_whichever_nvcc_built_this() {
 
 #[test]
 fn a_kernel_that_the_card_cannot_run_is_a_row_that_says_why() {
-    on_card(&[("SM", "61")], LAB)
-        .exits(2)
-        .says("tensor_cores, auto_f32, auto_f16: it needs sm_70 or later, and this card is sm_61");
+    on_card(&[("SM", "61")], LAB).exits(2).says(
+        "tensor_cores, auto_f32, auto_f16: the kernel needs compute capability 7.0 or later, \
+         and this GPU has 6.1",
+    );
     on_card(&[("CARD", "t4")], LAB)
         .exits(0)
         .says("multistage f16 80")
-        .says("multistage_bf16, tf32, auto_bf16: it needs sm_80 or later");
+        .says("multistage_bf16, tf32, auto_bf16: the kernel needs compute capability 8.0 or later");
     on_card(&[("FAULTS", "reject:coalesced")], LAB)
         .exits(0)
         .says("coalesced f32 unavailable")
@@ -393,7 +395,7 @@ fn constants_can_be_swept_and_a_setting_that_does_not_compile_costs_only_its_row
     );
     assert_eq!(failures(&bench), ["warp_tile[BLOCK_K=1 WARP_M=32] unavailable"]);
     assert!(
-        bench.exits(0).says("it does not compile").row("warp_tile[BLOCK_K=16 WARP_M=32]")["gflops"]
+        bench.exits(0).says("the kernel does not compile").row("warp_tile[BLOCK_K=16 WARP_M=32]")["gflops"]
             .is_f64()
     );
 
@@ -451,11 +453,11 @@ fn files_are_multiplied_on_the_gpu_if_it_runs_our_kernels_and_else_on_the_cpu() 
         let call = format!("{call} --precision {precision}");
         on_card(&[], &call).exits(0).says(&format!("computed in {precision} on the Stand-in H100"));
         assert!(fs::read(&c).unwrap().ends_with(&9_f32.to_le_bytes()));
-        on_card(&[("CARD", "t4")], &call).exits(2).says("it needs sm_80 or later");
+        on_card(&[("CARD", "t4")], &call).exits(2).says("needs compute capability 8.0 or later");
         on_card(&[], &call.replacen("matmul", "solve", 1)).exits(2).says("only matmul takes");
     }
     on_card(&[], &format!("{call} --precision 3xtf32 --device cpu"))
-        .says("f32 stands in for 3xtf32");
+        .says("f32 was used instead of 3xtf32");
     on_card(&[], &format!("matmul {0} {0} -o {0}", a.display()))
         .exits(2)
         .says("will not overwrite");

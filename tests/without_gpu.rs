@@ -17,7 +17,7 @@ fn the_lab_says_why_there_is_no_gpu_and_what_each_rung_cuts() {
         .says("No GPU: ")
         .says("Measured at 128x128x128")
         .says("These are counts, not times")
-        .says("coalesced right 327,680 131,072 0 sectors ÷6.6")
+        .says("coalesced correct 327,680 131,072 0 sectors ÷6.6")
         .says("Why tiling matters")
         .says("[2/");
 }
@@ -85,14 +85,14 @@ fn other_tasks_and_f64_are_timed_on_the_cpu_and_simulated() {
     gemmlab("lab --task solve --size 40")
         .exits(0)
         .says("cpu_solve f64")
-        .says("gpu_solve right")
+        .says("gpu_solve correct")
         .says("an L4 at 1/64 of its f32 rate");
-    gemmlab("lab --task layer --size 40").exits(0).says("cpu_layer f32").says("gpu_layer right");
+    gemmlab("lab --task layer --size 40").exits(0).says("cpu_layer f32").says("gpu_layer correct");
     gemmlab("lab --precision f64 --size 40")
         .exits(0)
         .says("matrixmultiply_f64 f64")
-        .says("auto_f64 right");
-    gemmlab("lab --task solve --precision f16").exits(2).says("takes f32 or f64");
+        .says("auto_f64 correct");
+    gemmlab("lab --task solve --precision f16").exits(2).says("supports only f32 or f64");
 }
 
 #[test]
@@ -113,7 +113,7 @@ fn bench_sweeps_sizes_and_takes_kernels_by_name_number_or_file() {
 fn asking_only_for_what_cannot_run_is_a_failure() {
     gemmlab("bench --sizes 8 --kernels cublas")
         .exits(2)
-        .says("cublas_f32, cublas_f16, cublas_bf16: it needs a GPU");
+        .says("cublas_f32, cublas_f16, cublas_bf16: this contender needs a GPU");
 }
 
 #[test]
@@ -132,7 +132,7 @@ fn bad_calls_are_refused_with_the_reason() {
         ("bench --kernels 8 --set BLOCK_K", "as in BLOCK_K=8,16"),
         ("bench --kernels 8 --set THREADS=64", "no constant `THREADS`, only BLOCK_M, BLOCK_N"),
         ("bench --kernels 8 --set A=1,2,3,4,5,6,7,8,9 --set B=1,2,3,4,5,6,7,8", "the limit is 64"),
-        ("bench --kernels naive --sweep", "has anything to tune"),
+        ("bench --kernels naive --sweep", "has constants to tune"),
         ("bench --csv --json", "cannot be used with"),
         ("bench -o no/such/folder/out.csv", "cannot write"),
         ("bench -o mine.cu", "must end in .json or .csv"),

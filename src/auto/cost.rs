@@ -1,19 +1,19 @@
-//! Which tile, and how many splits of k, would finish a product soonest. It is a rough count of
-//! clocks on the busiest multiprocessor, good only for comparing plans with each other.
+//! Estimates which tile and split-K factor finish a product soonest. The cost is a rough count of
+//! cycles on the busiest SM, useful only for comparing plans with each other.
 
 use crate::card::Card;
 use crate::{Precision, Shape, Tiling};
 
-/// What one multiprocessor moves to or from L2 in a clock.
+/// The bytes that one SM moves to or from L2 per cycle.
 const BYTES_PER_CLOCK: f64 = 64.0;
 /// From the start of a block to its first multiply-add.
 const FIRST_TILE_CLOCKS: f64 = 1500.0;
 /// The barrier or wait that ends each step along k.
 const STEP_CLOCKS: f64 = 30.0;
-/// With fewer threads a scheduler has one warp, and nothing to run while that one waits.
+/// With fewer threads each warp scheduler has only one warp, and cannot hide its latency.
 const BUSY_THREADS: u64 = 256;
 const LONE_WARP_SLOWDOWN: f64 = 1.1;
-/// A second launch, to add up the splits.
+/// The second launch of split-K, which reduces the partial products.
 const LAUNCH_CLOCKS: f64 = 5000.0;
 
 pub struct Costs {
@@ -36,15 +36,15 @@ impl Costs {
         Self { precision, multiprocessors: multiprocessors.max(1).into(), multiply_adds_per_clock }
     }
 
-    /// The best number of splits for this tiling, and its cost.
+    /// The best split-K factor for this tiling, and its cost.
     pub fn best_split(&self, tiling: Tiling, shape: Shape) -> (u32, f64) {
         let tiles: u64 = tiling.tiles(shape).iter().product();
-        // Only a grid that leaves part of the card idle is split, which also keeps the workspace small.
+        // Use split-K only if the grid would leave SMs idle, which also keeps the workspace small.
         let room =
             if tiles < self.multiprocessors { 2 * self.multiprocessors / tiles.max(1) } else { 1 };
         let splits = 1..=tiling.max_splits(shape.k).min(room as u32);
         let costs = splits.map(|splits| (splits, self.clocks(tiling, shape, tiles, splits.into())));
-        costs.min_by(|a, b| a.1.total_cmp(&b.1)).expect("one slice is always possible")
+        costs.min_by(|a, b| a.1.total_cmp(&b.1)).expect("one split is always possible")
     }
 
     fn clocks(&self, tiling: Tiling, shape: Shape, tiles: u64, splits: u64) -> f64 {

@@ -36,7 +36,7 @@ pub fn passed_on_gpu() -> Result<Vec<String>> {
                 Path::new(&path).display()
             );
             Error::new(ErrorKind::Usage, message)
-                .with_help("make it with `gemmlab verify --device gpu -o FILE.json`")
+                .with_help("create it with `gemmlab verify --device gpu -o FILE.json`")
         })?);
     }
     Ok(passed)

@@ -1,4 +1,5 @@
-//! `auto`: picks the kernel for the card and the type, then the tile and the split of k for the shape.
+//! `auto`: picks the kernel for the card and the type, then the tile and split-K factor for the
+//! shape.
 
 mod cost;
 mod evidence;
@@ -20,7 +21,7 @@ pub struct Auto<D: Device> {
 }
 
 struct State<D: Device> {
-    /// The tiles of the fastest file that is still trusted.
+    /// The tile variants of the fastest file that has not failed its check.
     candidates: Vec<Candidate<D>>,
     /// The builds to fall back on, slowest first.
     reserve: Vec<&'static Kernel>,
@@ -30,12 +31,12 @@ struct State<D: Device> {
 struct Candidate<D: Device> {
     kernel: &'static Kernel,
     launcher: Launcher<D>,
-    /// Whether it has given the known answer: whole, and with k split.
+    /// Whether it has passed the known-answer test: without split-K, and with it.
     checked: [bool; 2],
 }
 
 impl<D: Device> Auto<D> {
-    /// For a GPU, where a deadlock would take the caller's process with it.
+    /// For a GPU, where a deadlock would hang the caller's process.
     pub fn cautious(device: &D, precision: Precision) -> Result<Self> {
         let passed = evidence::passed_on_gpu()?;
         let is_safe = |kernel: &&Kernel| {
@@ -66,7 +67,8 @@ impl<D: Device> Auto<D> {
             && state.candidates.iter().all(|taken| taken.kernel.file() != fastest.file())
         {
             state.warnings.push(format!(
-                "`auto_{}` leaves out `{}`, which has yet to pass on a GPU: run `gemmlab verify --kernels tuned -o FILE.json`, and set {} to that file",
+                "`auto_{}` leaves out `{}`, which has not yet been verified on a GPU: run \
+                 `gemmlab verify --kernels tuned -o FILE.json`, and set {} to that file",
                 self.precision,
                 fastest.entry(),
                 evidence::VARIABLE
@@ -84,7 +86,7 @@ impl<D: Device> Auto<D> {
             .map_or("", |candidate| candidate.launcher.kernel.nvcc)
     }
 
-    /// The index of the best candidate, and its number of splits.
+    /// The index of the best candidate, and its split-K factor.
     fn plan(&self, candidates: &[Candidate<D>], shape: Shape) -> Option<(usize, u32)> {
         let plans = candidates
             .iter()
@@ -94,7 +96,8 @@ impl<D: Device> Auto<D> {
         Some((index, splits))
     }
 
-    /// A product of small integers, ragged in every size and long enough to go round any pipeline.
+    /// A known-answer test on small integers, with partial tiles in every dimension and a k long
+    /// enough to reuse every pipeline stage.
     fn check(&self, device: &D, launcher: &Launcher<D>, splits: u32) -> Result<()> {
         let tiling = launcher.kernel.tiling;
         // For a cluster, an odd number of tiles.
@@ -114,7 +117,7 @@ impl<D: Device> Auto<D> {
 impl<D: Device> State<D> {
     fn load_next_file(&mut self, device: &D) -> Result<()> {
         let mut failure =
-            Error::new(ErrorKind::Unavailable, "no rung is left for `auto` to fall back on");
+            Error::new(ErrorKind::Unavailable, "`auto` has no kernel left to fall back on");
         while let Some(file) = self.reserve.last().map(|kernel| kernel.file()) {
             for kernel in self.reserve.extract_if(.., |kernel| kernel.file() == file) {
                 match Launcher::load(device, kernel) {
@@ -155,7 +158,8 @@ impl<D: Device> Gemm<D> for Auto<D> {
                         "`{}` failed its check, so `auto` falls back on a simpler kernel: {error}",
                         kernel.name()
                     ));
-                    // Its other tiles are the same code and go with it, unless a cluster may be the cause.
+                    // Its other tiles share its code and are dropped too, unless clusters may be
+                    // the cause.
                     let clustered = |launcher: &Launcher<D>| launcher.kernel.tiling.cluster() > 1;
                     let blames_cluster = clustered(launcher);
                     state.candidates.retain(|other| blames_cluster && !clustered(&other.launcher));
@@ -170,7 +174,7 @@ impl<D: Device> Gemm<D> for Auto<D> {
     fn choice(&self, shape: Shape) -> Option<Choice> {
         let candidates = &self.state.borrow().candidates;
         let (index, splits) = self.plan(candidates, shape)?;
-        Some(Choice { kernel: candidates[index].kernel.name().to_owned(), splits: splits })
+        Some(Choice { kernel: candidates[index].kernel.name().to_owned(), splits })
     }
 
     fn take_warnings(&self) -> Vec<String> {

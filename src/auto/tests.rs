@@ -53,7 +53,7 @@ fn a_large_product_gets_the_largest_tuned_build_that_the_card_runs_whole() {
         assert_eq!(choice(card, precision, "8192"), rung);
     }
     let error = Auto::among(&Simulator::new(Card::T4), Precision::Bf16, products()).err().unwrap();
-    assert!(error.to_string().contains("needs sm_80 or later"), "{error}");
+    assert!(error.to_string().contains("needs compute capability 8.0 or later"), "{error}");
 }
 
 #[test]
@@ -106,13 +106,13 @@ fn a_rung_that_gives_a_wrong_answer_is_dropped_with_a_warning() {
     assert!(warning.contains("`coalesced` failed its check"), "{warning}");
 
     let alone = Auto::among(&simulator, Precision::F32, [wrong].into_iter()).unwrap();
-    assert!(product(&alone).unwrap_err().to_string().contains("no rung is left"));
+    assert!(product(&alone).unwrap_err().to_string().contains("no kernel left"));
 }
 
 #[test]
 fn a_wrong_answer_from_a_cluster_leaves_the_builds_that_have_none() {
     let named = |name| products().find(|kernel| kernel.name() == name).unwrap();
-    // It takes the product from the accumulators where it should add it.
+    // This kernel subtracts the product from the accumulators instead of adding it.
     let ptx = named("tuned_hopper").ptx().replace("p, 1, 1, 0, 1;", "p, -1, 1, 0, 1;");
     let wrong = &*Box::leak(Box::new(Kernel::from_ptx(named("tuned_hopper"), ptx)));
     let (simulator, case) = (Simulator::default(), Case::plain(Shape::cube(40).unwrap()));

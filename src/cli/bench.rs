@@ -17,7 +17,8 @@ pub struct Args {
     /// Sizes such as 1024 or 35x79x19 (MxNxK) [default: 512,1024,2048,4096; 256 in the simulator]
     #[arg(long, num_args = 1.., value_delimiter = ',', value_parser = shape_to_time)]
     sizes: Vec<Shape>,
-    /// Names of kernels, numbers of rungs, or cpu, cpu_ladder, ladder, tuned, tiles, auto, cublas, all_tf32, all_3xtf32, f64, all [default: all that can be timed here]
+    /// Kernel names, rung numbers, or the groups cpu, cpu_ladder, ladder, tuned, tiles, auto,
+    /// cublas, all_tf32, all_3xtf32, f64, all [default: all that can be timed here]
     #[arg(long, num_args = 1.., value_delimiter = ',')]
     kernels: Vec<String>,
     /// Also compile the chosen kernels with these values of a constant, as in BLOCK_K=8,16. Needs nvcc
@@ -35,7 +36,7 @@ pub struct Args {
     csv: bool,
     #[command(flatten)]
     save: SaveArgs,
-    /// Also draw speed against size
+    /// Also plot speed against size
     #[arg(long, value_name = "FILE.svg", num_args = 0..=1, default_missing_value = "bench.svg")]
     plot: Option<PathBuf>,
 }
@@ -79,7 +80,7 @@ pub fn run(args: &Args, json: bool) -> Result<Verdict> {
         args.sizes.clone()
     };
 
-    // A slow CPU rung sits out the large sizes, unless it was asked for by name.
+    // A slow CPU rung skips the large sizes, unless it was requested by name.
     let takes_part = |contender: Contender, shape| !matches!(contender, Contender::Cpu(rung, _) if args.kernels.is_empty() && rung.within_reach(shape) != shape);
     let mut jobs = Vec::new();
     for shape in shapes {
@@ -105,7 +106,7 @@ pub fn run(args: &Args, json: bool) -> Result<Verdict> {
     if let Some(picture) = picture {
         let nothing = || {
             Error::new(ErrorKind::Usage, "nothing was timed, so there is nothing to plot")
-                .with_help("the simulator gives counts, not times")
+                .with_help("the simulator reports counts, not times: run on a GPU, or add cpu to --kernels")
         };
         picture.write(report::speed_plot(&results).ok_or_else(nothing)?.as_bytes())?;
         output::note(&report::notes::saved("The plot is", picture.path()));
@@ -113,7 +114,7 @@ pub fn run(args: &Args, json: bool) -> Result<Verdict> {
     Ok(verdict)
 }
 
-/// Puts after each kernel its rebuilds with other constants.
+/// Inserts each kernel's rebuilds with other constants after it.
 fn with_rebuilt(
     contenders: Vec<Contender>,
     args: &Args,
@@ -130,7 +131,7 @@ fn with_rebuilt(
         counts.push(wanted.len() - before);
     }
     if wanted.is_empty() {
-        return Err(Error::new(ErrorKind::Usage, "none of these kernels has anything to tune")
+        return Err(Error::new(ErrorKind::Usage, "none of these kernels has constants to tune")
             .with_help(
                 "name a rung in --kernels; for --sweep, one whose file has `// Sweep:` lines",
             ));

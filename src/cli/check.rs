@@ -17,10 +17,11 @@ pub struct Args {
     /// Check again whenever the file, or a header beside it, is saved
     #[arg(long)]
     watch: bool,
-    /// The card to compile for, and whose limits apply: t4, v100, l4, a100, a6000, h100, b200 or rtx5090
+    /// The card to compile for, whose limits also apply: t4, v100, l4, a100, a6000, h100, b200 or
+    /// rtx5090
     #[arg(long, default_value = "h100", value_parser = super::options::card)]
     gpu: Card,
-    /// The size at which a right kernel is timed, if there is a GPU
+    /// The size at which a correct kernel is timed, if there is a GPU
     #[arg(long, default_value_t = 2048, value_parser = clap::value_parser!(u16).range(1..=16_384))]
     size: u16,
     #[command(flatten)]
@@ -29,7 +30,7 @@ pub struct Args {
 
 pub fn run(args: &Args, json: bool) -> Result<Verdict> {
     if args.device.device == DeviceChoice::Cpu {
-        return Err(Error::new(ErrorKind::Usage, "a kernel does not run on the CPU")
+        return Err(Error::new(ErrorKind::Usage, "a CUDA kernel cannot run on the CPU")
             .with_help("pass --device sim"));
     }
     // With no flags, an exercise's file is checked as its exercise asks.

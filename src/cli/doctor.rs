@@ -4,7 +4,7 @@ use super::{Verdict, output};
 use crate::doctor::Examination;
 use crate::{Result, report};
 
-/// A machine with no GPU is fine to learn on, so problems do not change the exit status.
+/// A machine with no GPU is still usable for learning, so problems do not change the exit status.
 pub fn run(json: bool) -> Result<Verdict> {
     let found = Examination::of_this_machine();
     let problems = found.problems();

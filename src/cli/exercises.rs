@@ -10,17 +10,17 @@ const USUAL_FOLDER: &str = "exercises";
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// With none: write the folder if there is none, and list your progress
+    /// With no subcommand: create the folder if it is missing, and list your progress
     #[command(subcommand)]
     action: Option<Action>,
-    /// The folder of exercises [default: this one if it is one, else ./exercises]
+    /// The exercise folder [default: the current folder if it is one, else ./exercises]
     #[arg(long, global = true)]
     dir: Option<PathBuf>,
 }
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Write the folder, or add what it lacks. Your own files are never overwritten
+    /// Create the folder, or add its missing files. Your own files are never overwritten
     Init {
         /// An instructor's course file [default: the built-in course]
         #[arg(long, value_name = "FILE")]
@@ -35,7 +35,7 @@ enum Action {
         /// Check again whenever the file is saved
         #[arg(long)]
         watch: bool,
-        /// Check each one that has changed, and list them
+        /// Check every exercise that has changed, then list them all
         #[arg(long, conflicts_with_all = ["name", "watch"])]
         all: bool,
     },
@@ -44,7 +44,7 @@ enum Action {
         /// Its name or number [default: the first that has not passed]
         name: Option<String>,
     },
-    /// For instructors: see that each starter fails as it is meant to, and each solution passes
+    /// For instructors: check that each starter fails as intended and each solution passes
     Prove {
         /// The course file
         course: PathBuf,
@@ -96,7 +96,7 @@ pub fn run(args: &Args, json: bool) -> Result<Verdict> {
 fn init(path: &Path, course: Option<&Path>, json: bool) -> Result<Verdict> {
     let course = match course {
         Some(file) => Course::read(file)?,
-        // A folder from an instructor's course does not gain the built-in one by a slip.
+        // Do not add the built-in course by accident to a folder from an instructor's course.
         None if Folder::is_at(path) => Folder::open(path)?.course.with_built_in_starters_only(),
         None => Course::built_in(),
     };

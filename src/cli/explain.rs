@@ -18,7 +18,7 @@ pub struct Args {
     /// The matrices' size, or MxNxK
     #[arg(long, default_value = "4096", value_parser = shape_to_time, conflicts_with = "grid")]
     size: Shape,
-    /// Which kernel, if a file has several. Give it twice for two files
+    /// The kernel to use, if a file has several. Give it twice for two files
     #[arg(long, value_name = "NAME")]
     kernel: Vec<String>,
     #[command(flatten)]
@@ -29,7 +29,7 @@ pub struct Args {
     #[arg(
         long,
         value_name = "X[xY[xZ]]",
-        help_heading = "For a kernel that is no matrix product, as for `sim`"
+        help_heading = "For a kernel that is not a matrix product, as for `sim`"
     )]
     grid: Option<Dim3>,
     /// One for each of the kernel's parameters, in order. Outputs are not saved
@@ -38,7 +38,7 @@ pub struct Args {
         value_name = "ARG",
         value_parser = super::kernel_argument::parse,
         requires = "grid",
-        help_heading = "For a kernel that is no matrix product, as for `sim`"
+        help_heading = "For a kernel that is not a matrix product, as for `sim`"
     )]
     arguments: Vec<Argument>,
 }
@@ -81,7 +81,7 @@ pub fn run(args: &Args, json: bool) -> Result<Verdict> {
         .map(|_| ErrorKind::Fault))
 }
 
-/// With no flags, an exercise's file is called as its exercise says. A rung needs none.
+/// With no flags, an exercise's file is launched as its exercise specifies. A rung needs no flags.
 fn convention_for(subject: &Path, args: &Args) -> Result<Convention> {
     if !subject.is_file() {
         return Ok(Convention::default());

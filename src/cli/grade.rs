@@ -23,13 +23,13 @@ pub struct Args {
     /// The course file [default: the built-in course]
     #[arg(long, value_name = "FILE")]
     course: Option<PathBuf>,
-    /// Where the grades go. Marks that are already there are kept if nothing has changed
+    /// The output folder. Marks already saved there are reused if their inputs are unchanged
     #[arg(long, short, value_name = "FOLDER", default_value = "grades")]
     out: PathBuf,
     /// Submissions to check at once [default: one for each CPU]
     #[arg(long, short, value_parser = clap::value_parser!(u16).range(1..=1024))]
     jobs: Option<u16>,
-    /// Only mark this share of the class, as in 2/8. A last run without it writes the grades
+    /// Mark only this part of the class, as in 2/8. A final run without --part writes the grades
     #[arg(long, value_name = "I/N")]
     part: Option<Part>,
 }
@@ -82,7 +82,7 @@ fn save(grades: &Grades, as_json: &str, out: &Path) -> Result<()> {
     write(out.join("grades.csv"), &report::grades_csv(grades))
 }
 
-/// Reads a job, says that it has started, and prints the mark.
+/// Reads a job from standard input, reports that it has started, and prints the mark.
 pub fn serve() -> Result<Verdict> {
     let start = || -> io::Result<Job> {
         let job: Job =
@@ -100,11 +100,11 @@ pub fn serve() -> Result<Verdict> {
             findings: checked.failures.iter().map(|failure| failure.finding.kind).collect(),
             feedback: report::check(&checked, None, None),
         },
-        // No kernel, other parameters than the exercise's, or past one of the simulator's limits.
+        // The file has no kernel, has the wrong parameters, or exceeds a limit of the simulator.
         Err(error) if error.kind() == ErrorKind::Usage => {
             Mark::new(Status::Failed, report::error_line(&error))
         }
-        // The tools have been tried, so it is the file that drove nvcc into a limit.
+        // The tools are known to work, so the submission made nvcc exceed a limit.
         Err(error) if EXHAUSTED.iter().any(|words| error.to_string().contains(words)) => {
             Mark::new(Status::OverLimit, report::error_line(&error))
         }

@@ -63,7 +63,11 @@ fn parse_map(mut text: &str) -> Result<(&str, MapArgument), String> {
         let option = match name {
             "shape" => &mut shape,
             "strides" => &mut strides,
-            _ => return Err(format!("a map has `shape=` and `strides=`, but no `{name}=`")),
+            _ => {
+                return Err(format!(
+                    "a tensor map accepts `shape=` and `strides=`, but not `{name}=`"
+                ));
+            }
         };
         let sizes = sizes_in(list).ok_or(format!("`{list}` is not a list such as 4x512x64"))?;
         if option.replace(sizes).is_some() {

@@ -40,7 +40,7 @@ pub struct Args {
     device: DeviceArgs,
     #[command(flatten)]
     save: SaveArgs,
-    /// Also write one page of HTML to hand in, with charts
+    /// Also write a one-page HTML report with charts, to hand in
     #[arg(long, value_name = "FILE.html")]
     report: Option<PathBuf>,
 }
@@ -61,7 +61,7 @@ impl Args {
                         })
                         .collect(),
                 };
-                // The whole ladder, then the best that gemmlab can do, and then its peer.
+                // The ladder comes first, then `auto`, then cuBLAS.
                 contenders.sort_by_key(|contender| match contender {
                     Contender::Auto(_) => 1,
                     Contender::Cublas(_) => 2,
@@ -76,7 +76,7 @@ impl Args {
             precision @ (Precision::F32 | Precision::F64) => {
                 Ok(Contender::both_of(operation, precision).to_vec())
             }
-            _ => Err(Error::new(ErrorKind::Usage, format!("{operation} takes f32 or f64"))),
+            _ => Err(Error::new(ErrorKind::Usage, format!("{operation} supports only f32 or f64"))),
         }
     }
 }
@@ -101,7 +101,7 @@ pub fn run(args: &Args, json: bool) -> Result<Verdict> {
     let job = |contender| {
         let shape = match (contender, session.place_of(contender)?) {
             (Contender::Cpu(rung, _), _) => rung.within_reach(size),
-            // Another type of the same size has the same counts.
+            // A build in another type of the same width would repeat the same counts.
             (Contender::Kernel(kernel), Place::Sim)
                 if args.precision.is_none() && kernel.name() != kernel.entry() =>
             {

@@ -18,7 +18,7 @@ pub struct Common {
     /// Where to save the result. It may replace an earlier .npy file, but not an input
     #[arg(long, short, value_name = "FILE.npy")]
     output: PathBuf,
-    /// Where to compute. auto is the GPU if there is one, else the CPU
+    /// Where to compute. auto uses the GPU if there is one, and otherwise the CPU
     #[arg(
         long,
         value_enum,
@@ -78,7 +78,7 @@ fn run(operation: Operation, inputs: &[&Path], common: &Common, json: bool) -> R
     check_free_memory(plan.bytes_needed())?;
     let engine = match common.device {
         DeviceChoice::Auto => match Engine::gpu() {
-            // Whoever chose a GPU that is not there does not want the CPU.
+            // If the requested GPU does not exist, report that instead of falling back to the CPU.
             Err(error) if error.kind() == ErrorKind::Usage => return Err(error),
             other => other.unwrap_or_else(|_| Engine::cpu()),
         },

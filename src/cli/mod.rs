@@ -26,7 +26,8 @@ use crate::{ErrorKind, Result};
 #[derive(Parser)]
 #[command(name = "gemmlab", version, args_conflicts_with_subcommands = true)]
 #[command(
-    after_help = "Exit status: 0 fine, 1 a kernel is at fault, 2 the call, a file or the machine is at fault."
+    after_help = "Exit status: 0 on success, 1 if a kernel failed, 2 if the command line, a file or the \
+     machine caused the error."
 )]
 struct Cli {
     #[command(subcommand)]
@@ -36,7 +37,7 @@ struct Cli {
     /// Print one JSON object
     #[arg(long, global = true)]
     json: bool,
-    /// Which of several GPUs to use, as `doctor` numbers them [default: 0]
+    /// The GPU to use, as numbered by `doctor` [default: 0]
     #[arg(long, global = true, value_name = "N")]
     gpu_index: Option<u16>,
 }
@@ -45,13 +46,13 @@ struct Cli {
 enum Command {
     /// Verify and time the CPU, every rung and cuBLAS; with no GPU, simulate the rungs
     Lab(lab::Args),
-    /// Sweep sizes and kernels, to a table, CSV or JSON
+    /// Benchmark kernels over several sizes, and print a table, CSV or JSON
     Bench(bench::Args),
-    /// Show a kernel's traffic by line, and what limits it; or how two kernels differ
+    /// Show a kernel's memory traffic by line and its bottleneck, or compare two kernels
     Explain(explain::Args),
-    /// Say whether your own matrix-multiply kernel is right, and if not why
+    /// Check whether your own matrix-multiply kernel is correct, and explain any failure
     Check(check::Args),
-    /// Write a folder of exercises, list your progress, check one, or get a hint
+    /// Create a folder of exercises, list your progress, check one, or get a hint
     Exercises(exercises::Args),
     /// Grade a class
     Grade(grade::Args),
@@ -61,11 +62,11 @@ enum Command {
     Solve(linalg::TwoArrays),
     /// Compute activation(W·X + B), from .npy arrays
     Layer(linalg::LayerArgs),
-    /// Run any kernel in the simulator, and report its faults and traffic
+    /// Run any kernel in the simulator, and report its errors and memory traffic
     Sim(sim::Args),
-    /// Check kernels on awkward shapes
+    /// Verify kernels on edge-case shapes
     Verify(verify::Args),
-    /// Show what this machine has, and how to mend what it lacks
+    /// Show this machine's GPUs and tools, and how to fix any problems
     Doctor,
     /// Run lab, bench, check or grade on a Slurm cluster
     Slurm(slurm::Args),
@@ -80,13 +81,13 @@ enum Command {
     GradeWorker,
 }
 
-/// What a command that ran to its end failed of, if anything.
+/// The kind of failure, if any, of a command that ran to completion.
 type Verdict = Option<ErrorKind>;
 
 /// Runs the command line of this process.
 ///
 /// # Safety
-/// No other thread may be running, since this sets variables of the environment.
+/// No other thread may be running, since this sets environment variables.
 pub unsafe fn main() -> ExitCode {
     let Cli { command, lab, json, gpu_index } = Cli::parse();
     if let Some(index) = gpu_index {

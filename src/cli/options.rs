@@ -15,7 +15,7 @@ pub enum DeviceChoice {
     Auto,
     /// The GPU, or an error
     Gpu,
-    /// The simulator: counts, not times
+    /// The simulator, which reports counts, not times
     Sim,
     /// The CPU baseline alone
     Cpu,
@@ -45,7 +45,7 @@ impl DeviceArgs {
 
 #[derive(clap::Args)]
 pub struct SaveArgs {
-    /// Also save the results: as JSON or CSV, by whether the name ends in .json or .csv
+    /// Also save the results, as JSON or CSV according to the extension (.json or .csv)
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
 }
@@ -61,17 +61,18 @@ impl SaveArgs {
 
 #[derive(clap::Args)]
 pub struct Iterations {
-    /// Timed runs of each kernel; a slow one stops early, and says so
+    /// Timed runs of each kernel. A slow kernel stops early, and its row shows how many it had
     #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..=10_000))]
     pub iterations: u32,
 }
 
 #[derive(clap::Args)]
 pub struct SimulatorArgs {
-    /// The card to compile for, and whose limits apply: t4, v100, l4, a100, a6000, h100, b200 or rtx5090
+    /// The card to compile for, whose limits also apply: t4, v100, l4, a100, a6000, h100, b200 or
+    /// rtx5090
     #[arg(long, default_value = "h100", value_parser = card)]
     pub gpu: Card,
-    /// Warp instructions after which a block is taken to be in an endless loop
+    /// The number of warp instructions after which a block is assumed to be in an infinite loop
     #[arg(long, value_name = "N", default_value_t = Options::DEFAULT_MAX_STEPS, value_parser = clap::value_parser!(u32).range(1..=i64::from(Options::MAX_STEPS)))]
     max_steps: u32,
 }

@@ -12,7 +12,7 @@ use crate::{Error, ErrorKind, Result, report};
 
 pub fn print(text: &str) -> Result<()> {
     match io::stdout().write_all(text.as_bytes()) {
-        // The reader, such as `head`, has seen enough.
+        // The reader, such as `head`, has closed the pipe.
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(Error::new(ErrorKind::System, format!("cannot write the output: {error}")))
         }
@@ -24,7 +24,7 @@ pub fn note(text: &str) {
     io::stderr().write_all(text.as_bytes()).ok();
 }
 
-/// Says why a command could not go on.
+/// Reports the error that stopped a command.
 pub fn fail(error: &Error, json: bool) {
     note(&report::problem("error", error));
     if json {

@@ -24,7 +24,7 @@ use crate::{ErrorKind, Result, report};
 pub struct Args {
     /// A .cu file, which needs nvcc, or a .ptx file
     file: PathBuf,
-    /// Which kernel, if the file has several; 'name<32>' instantiates a template
+    /// The kernel to run, if the file has several; 'name<32>' instantiates a template
     #[arg(long, value_name = "NAME")]
     kernel: Option<String>,
     /// Blocks in the grid
@@ -33,7 +33,7 @@ pub struct Args {
     /// Threads in a block
     #[arg(long, value_name = "X[xY[xZ]]")]
     block: Dim3,
-    /// Dynamic shared memory for each block
+    /// Dynamic shared memory per block
     #[arg(long, value_name = "BYTES", default_value_t = 0)]
     shared: u32,
     /// One for each of the kernel's parameters, in order

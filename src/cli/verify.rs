@@ -7,7 +7,8 @@ use crate::{Contender, Error, ErrorKind, Result, report};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Names of kernels, numbers of rungs, or cpu, cpu_ladder, ladder, tuned, tiles, auto, cublas, all_tf32, all_3xtf32, f64, all [default: all that run here]
+    /// Kernel names, rung numbers, or the groups cpu, cpu_ladder, ladder, tuned, tiles, auto,
+    /// cublas, all_tf32, all_3xtf32, f64, all [default: all that run here]
     #[arg(long, num_args = 1.., value_delimiter = ',')]
     kernels: Vec<String>,
     /// Add shapes that are too large for the simulator
@@ -28,7 +29,7 @@ pub fn run(args: &Args, json: bool) -> Result<Verdict> {
             ErrorKind::Usage,
             "the shapes of --large are too large to simulate",
         )
-        .with_help("leave it out, or run on a GPU"));
+        .with_help("remove --large, or run on a GPU"));
     }
     if contenders.is_empty() {
         contenders = Contender::products()

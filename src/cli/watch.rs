@@ -8,7 +8,7 @@ use crate::course::Files;
 use crate::files::fingerprint;
 use crate::{Result, report};
 
-/// Looking again and again works on a cluster's network disks too, where notifications do not.
+/// Polling also works on a cluster's network file systems, where notifications do not.
 const INTERVAL: Duration = Duration::from_millis(250);
 
 /// Calls `check` once or, if `watching`, again after every change until the user interrupts it.
@@ -21,7 +21,7 @@ pub fn run(
     if !watching || !file.is_file() {
         return check();
     }
-    // In a huge folder the headers are out of reach, and the file alone is watched.
+    // If the folder is too large to scan for headers, only the file is watched.
     let contents = || {
         Files::beside(file)
             .map(|files| fingerprint(&files))
@@ -34,7 +34,7 @@ pub fn run(
             output::fail(&error, json);
         }
         output::note(&report::notes::watching(file));
-        // Editors save by removing the file and making it again.
+        // Editors may save by deleting the file and creating it again.
         while contents().is_none_or(|now| Some(now) == checked) {
             std::thread::sleep(INTERVAL);
         }

@@ -15,15 +15,16 @@ use crate::files::{Destination, read_text};
 use crate::{Error, ErrorKind, Result};
 
 const SCRIPT: &str = "job.sh";
-/// Every question is load on a controller that the whole cluster shares.
+/// Every query adds load to a controller that the whole cluster shares.
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
-/// How long a busy controller may stay silent, or a network disk hide a new file.
+/// How long to tolerate an unresponsive controller, or a new file not yet visible on a network
+/// disk.
 const PATIENCE: Duration = Duration::from_secs(90);
 
 #[derive(Clone, PartialEq, Serialize)]
 #[serde(tag = "state", rename_all = "kebab-case")]
 pub enum Standing {
-    /// With exit status 0, or 1 if a kernel is at fault.
+    /// With exit status 0, or 1 if a kernel failed.
     Finished {
         status: u8,
     },
@@ -39,7 +40,7 @@ pub struct Job {
     pub plan: Plan,
     script: PathBuf,
     pub folder: PathBuf,
-    /// What the user calls it.
+    /// The path by which the user refers to the job.
     handle: PathBuf,
 }
 
@@ -48,7 +49,7 @@ fn failure(action: &str, path: &Path, error: impl std::fmt::Display) -> Error {
 }
 
 impl Job {
-    /// Saves the script in the plan's folder, and submits it. `tell` gets what sbatch says.
+    /// Saves the script in the plan's folder, and submits it. `tell` gets the output of sbatch.
     pub fn start(plan: Plan, text: &str, tell: &dyn Fn(&str)) -> Result<Self> {
         let folder = PathBuf::from(&plan.folder);
         fs::create_dir_all(&folder).map_err(|error| failure("create", &folder, error))?;
@@ -62,11 +63,11 @@ impl Job {
             match slurm::submit(&job.script, options, &job.folder) {
                 Ok(said) => tell(&said),
                 Err(error) if index == 0 => {
-                    // Nothing will run, so leave nothing in the way of the next try.
+                    // Nothing will run, so remove the files that would block the next attempt.
                     fs::remove_file(&job.script).and_then(|()| fs::remove_dir(&job.folder)).ok();
                     return Err(error);
                 }
-                // The other cards go on. These tasks will be named as not run.
+                // The other cards' tasks continue. These tasks will be reported as not run.
                 Err(error) => tell(&format!("{error}\n")),
             }
         }
@@ -103,7 +104,7 @@ impl Job {
         if on_disk.iter().all(|standing| matches!(standing, Standing::Finished { .. })) {
             return Ok(on_disk);
         }
-        // The files again, after Slurm: a task that it says has ended has written all that it will.
+        // Read the files again after the query: a task that has ended has written all its output.
         let queue = slurm::queue(&self.plan.name)?;
         Ok(self
             .plan
@@ -133,21 +134,25 @@ impl Job {
             }
             _ => {
                 let log = self.text(task, "log");
-                // Slurm writes why it stopped a task into the log, which outlasts its own memory.
+                // Slurm writes why it stopped a task into the log, which outlasts its record of the
+                // job.
                 let complaint =
                     log.lines().rfind(|line| line.contains("error")).or(log.lines().last());
                 let words =
                     part.and_then(|part| part.first_error()).or(complaint.map(str::to_owned));
                 let state = queued.map(|queued| queued.state.clone());
                 let facts: Vec<_> = state.into_iter().chain(words).collect();
-                let detail =
-                    if facts.is_empty() { "it left no result".into() } else { facts.join(": ") };
+                let detail = if facts.is_empty() {
+                    "the task saved no result".into()
+                } else {
+                    facts.join(": ")
+                };
                 Standing::Failed { detail }
             }
         }
     }
 
-    /// Waits until no task is in the queue. `tell` gets the standings each time that they are asked for.
+    /// Waits until no task is in the queue. `tell` gets the states after each poll.
     pub fn follow(&self, tell: &mut dyn FnMut(&[Standing])) -> Result<Vec<Standing>> {
         let (mut pause, mut last_sign_of_life) = (Duration::from_millis(500), Instant::now());
         loop {
@@ -166,7 +171,7 @@ impl Job {
                 Err(_) if patient => {}
                 Err(error) => {
                     return Err(error.with_help(format!(
-                        "the job goes on: later, run `{}`",
+                        "the job is still running: run `{}` later",
                         self.command("collect")
                     )));
                 }
@@ -185,7 +190,10 @@ impl Job {
         };
         if let Some(task) = named.iter().find(|task| !has_failed(task)) {
             return usage(match standings.get(task.wrapping_sub(1)) {
-                None => format!("there is no task {task}: they run from 1 to {}", standings.len()),
+                None => format!(
+                    "there is no task {task}: tasks are numbered from 1 to {}",
+                    standings.len()
+                ),
                 Some(Standing::Finished { .. }) => {
                     format!("task {task} has finished, and its result is kept")
                 }
@@ -221,9 +229,9 @@ impl Job {
         if !output.status.success() {
             return Err(Error::new(
                 ErrorKind::System,
-                "the marks are saved, but could not be gathered here",
+                "the marks are saved, but the grades could not be written on this machine",
             )
-            .with_help("mend what is reported above, or collect again in a job, under `srun`"));
+            .with_help("fix the error above, or collect again inside a job, under `srun`"));
         }
         Ok(String::from_utf8_lossy(&output.stdout).into_owned())
     }

@@ -1,5 +1,5 @@
-//! A job's tasks. The plan travels in one comment of its script, so the script is all that is needed
-//! to collect the results or to run a task again.
+//! A job's tasks. The plan is stored in one comment of its script, so the script is all that is
+//! needed to collect the results or to rerun a task.
 
 use std::path::{Path, PathBuf};
 
@@ -20,7 +20,7 @@ pub enum Work {
     Single,
     /// Parts of `lab` or `bench`, whose rows are merged.
     Measure,
-    /// Shares of a class. One last `grade` gathers their marks.
+    /// Parts of a class. A final `grade` gathers their marks.
     Grade,
 }
 
@@ -28,7 +28,7 @@ pub enum Work {
 pub struct Task {
     pub label: String,
     pub gres: Option<String>,
-    /// For gemmlab. Once the script is written, it is the script that holds them.
+    /// The arguments for gemmlab. Once the script is written, only the script holds them.
     #[serde(skip)]
     pub arguments: Vec<String>,
 }
@@ -36,13 +36,13 @@ pub struct Task {
 #[derive(Serialize, Deserialize)]
 pub struct Plan {
     format: u32,
-    /// By which Slurm is asked about the job, however it was submitted.
+    /// The job name by which Slurm is queried, however the job was submitted.
     pub name: String,
     pub folder: String,
     pub work: Work,
     /// Task 1 comes first.
     pub tasks: Vec<Task>,
-    /// Further files that the merged results go to, each in the form that its name ends in.
+    /// Further files that receive the merged results, each in the format of its extension.
     pub copies: Vec<PathBuf>,
 }
 
@@ -55,7 +55,9 @@ pub fn path_text(path: &Path) -> Result<String> {
     let absolute =
         std::path::absolute(path).map_err(|error| usage(format!("{}: {error}", path.display())))?;
     let text = absolute.into_os_string().into_string();
-    text.map_err(|path| usage(format!("{} is not UTF-8, so no script can name it", path.display())))
+    text.map_err(|path| {
+        usage(format!("{} is not valid UTF-8, so it cannot be used in a script", path.display()))
+    })
 }
 
 impl Plan {
@@ -68,7 +70,7 @@ impl Plan {
     ) -> Result<Self> {
         if tasks.len() > MAX_TASKS {
             return Err(usage(format!(
-                "that is {} tasks, and the limit is {MAX_TASKS}",
+                "the job would have {} tasks, and the limit is {MAX_TASKS}",
                 tasks.len()
             )));
         }
@@ -131,8 +133,8 @@ impl Plan {
         (1..=self.tasks.len()).collect()
     }
 
-    /// Slurm gives the same GPU to every task that it takes in one call, so these tasks need a call
-    /// for each type. Returns the options of each call.
+    /// Slurm gives the same GPU type to every task of one sbatch call, so each type needs its own
+    /// call. Returns the options of each call.
     pub fn calls_for(&self, numbers: &[usize]) -> Vec<Vec<String>> {
         let gres = |number: usize| &self.tasks[number - 1].gres;
         let call = |numbers: &[usize]| {

@@ -27,7 +27,7 @@ fn directive(option: &str) -> String {
     format!("#SBATCH {}\n", parts.join("="))
 }
 
-/// Up to where gemmlab can be called. `own` are options beside the site's.
+/// The script's preamble, up to where gemmlab can be called. `own` are options added to the site's.
 fn opening(site: &Site, name: &str, own: &[String], remarks: &str) -> Result<String> {
     // Only a login shell is sure to have `module`.
     let mut text = format!("#!/bin/bash{}\n", if site.modules.is_empty() { "" } else { " -l" });
@@ -53,7 +53,8 @@ pub fn plain(site: &Site, gres: Option<&str>, arguments: &[String]) -> Result<St
     Ok(format!("{opening}{} {}\n", program()?, words(arguments)))
 }
 
-/// Tasks that leave their results in the plan's folder. `gather` is the call that ends a grading.
+/// A job array whose tasks save their results in the plan's folder. `gather` is the command that
+/// writes the grades.
 pub fn array(site: &Site, plan: &Plan, gather: &[String]) -> Result<String> {
     let calls = plan.calls_for(&plan.numbers());
     let mut remarks = String::from("#\n# Saved as job.sh, this is run by:\n");

@@ -92,7 +92,7 @@ impl Site {
         let checked = |option: String| match &option {
             // A line break would end the comment that holds it, and the rest would run.
             _ if option.contains(char::is_control) => {
-                Err(usage(format!("{option:?} holds a line break or another control character")))
+                Err(usage(format!("{option:?} contains a line break or another control character")))
             }
             _ if !option.starts_with("--") || option.ends_with('=') => {
                 Err(usage(format!("{option:?} is not an option of the form --name=value")))

@@ -49,13 +49,13 @@ fn call(command: &mut Command) -> Result<Option<[String; 2]>> {
     if !output.status.success() {
         return Err(Error::new(
             ErrorKind::System,
-            format!("{name} said:\n{}", said.concat().trim_end()),
+            format!("{name} failed:\n{}", said.concat().trim_end()),
         ));
     }
     Ok(Some(said))
 }
 
-/// Returns all that sbatch said, which names the job. The logs go in `folder`.
+/// Returns the output of sbatch, which names the job. The logs go in `folder`.
 pub fn submit(script: &Path, options: &[String], folder: &Path) -> Result<String> {
     // The name of a log is a pattern, in which %% stands for % and nothing stands for a backslash.
     let pattern = folder.to_string_lossy().replace('%', "%%");
@@ -67,7 +67,10 @@ pub fn submit(script: &Path, options: &[String], folder: &Path) -> Result<String
     let mut sbatch = Command::new("sbatch");
     sbatch.args(options).arg(format!("--output={pattern}/task-%a.log")).arg(script);
     let said = call(&mut sbatch).map_err(|error| match error.to_string().contains("(gres)") {
-        true => error.with_help("`sinfo -o '%P %G'` lists the GPU types; where a partition gives a GPU unasked, pass --gpu-type none"),
+        true => error.with_help(
+            "`sinfo -o '%P %G'` lists the GPU types; if the partition provides a GPU without a \
+         request, pass --gpu-type none",
+        ),
         false => error,
     })?;
     said.map(|said| said.concat()).ok_or_else(|| {
@@ -77,7 +80,8 @@ pub fn submit(script: &Path, options: &[String], folder: &Path) -> Result<String
     })
 }
 
-/// The latest try of each task of the jobs with this name. Slurm forgets one minutes after it ends.
+/// The latest attempt of each task of the jobs with this name. Slurm drops a task from its records
+/// a few minutes after it ends.
 pub fn queue(name: &str) -> Result<BTreeMap<usize, Queued>> {
     let mut squeue = Command::new("squeue");
     squeue.args(["--noheader", "--all", "--array", "--states=all", "--format=%K %F %T %r"]);

@@ -23,7 +23,7 @@ pub const WORKER_COMMAND: &str = "grade-worker";
 const MAX_FILE_BYTES: u64 = 256 << 20;
 const MAX_MARK_BYTES: u64 = 1 << 20;
 
-/// What the worker is told, as one line on its input. The private part of the course is never on disk.
+/// The worker's input, sent as one line. The private part of the course is never written to disk.
 #[derive(Serialize, Deserialize)]
 pub struct Job {
     pub file: String,
@@ -32,7 +32,7 @@ pub struct Job {
     pub limits: Limits,
 }
 
-/// The limits pass on to nvcc. Once the grader has gone, this process and its children go too.
+/// nvcc inherits the limits. This process and its children exit when the grader does.
 pub fn limit_this_process(Limits { seconds, memory_mb }: Limits) -> io::Result<()> {
     let limits = [
         (Resource::Data, memory_mb << 20),
@@ -52,7 +52,7 @@ pub fn limit_this_process(Limits { seconds, memory_mb }: Limits) -> io::Result<(
 }
 
 impl Job {
-    /// An error is the machine's fault, never the submission's.
+    /// An error is always caused by the machine, never by the submission.
     pub fn run(&self, files: &Files, sandbox: &[String]) -> io::Result<Mark> {
         let scratch = tempfile::tempdir()?;
         let [work, temporary, out, log] =
@@ -81,7 +81,8 @@ impl Job {
             .stderr(File::create(&log)?)
             .process_group(0)
             .spawn()?;
-        // Held open until the end. If the worker has already died, its status will say so.
+        // The pipe stays open until the end. If the worker has already died, its exit status shows
+        // that.
         let mut input = child.stdin.take().expect("it is piped");
         writeln!(input, "{}", serde_json::to_string(self)?).ok();
         let status = child.wait_timeout(Duration::from_secs(self.limits.seconds))?;
@@ -98,7 +99,7 @@ impl Job {
             },
             (None, _) => Mark::new(
                 Status::OverLimit,
-                format!("It was stopped after the limit of {seconds} s."),
+                format!("The check was stopped at the time limit of {seconds} s."),
             ),
             (Some(status), _) if started != WORKER_COMMAND => {
                 return Err(io::Error::other(format!(
@@ -108,7 +109,7 @@ impl Job {
             }
             _ if log.contains("memory allocation") => Mark::new(
                 Status::OverLimit,
-                format!("It needs more than the limit of {memory_mb} MB."),
+                format!("The check exceeded the memory limit of {memory_mb} MB."),
             ),
             (Some(status), _) => Mark::new(
                 Status::NeedsReview,

@@ -24,7 +24,7 @@ const MAX_SIZE: usize = 512;
 #[serde(deny_unknown_fields)]
 pub struct Course {
     format: u32,
-    /// Private: tried beside the usual shapes and inputs.
+    /// Private shapes, which are checked in addition to the usual ones.
     #[serde(default, skip_serializing)]
     shapes: Vec<String>,
     #[serde(default, skip_serializing)]
@@ -36,7 +36,7 @@ pub struct Course {
     pub sandbox: Vec<String>,
     #[serde(rename = "exercise", default)]
     pub exercises: Vec<Exercise>,
-    /// Where its paths start.
+    /// The folder that its paths are relative to.
     #[serde(skip)]
     folder: PathBuf,
 }
@@ -69,7 +69,7 @@ impl std::fmt::Display for Kind {
     }
 }
 
-/// With no starter, the name is that of a built-in exercise, which gives whatever is left out.
+/// With no starter, the name is that of a built-in exercise, which supplies the omitted fields.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Exercise {
@@ -135,7 +135,8 @@ impl Exercise {
             .find(|name| Counters::default().named(name).is_none())
         {
             return Err(format!(
-                "its budget names `{name}`, which is none of the counters that `gemmlab sim --json` prints"
+                "its budget names `{name}`, which is not one of the counters that `gemmlab \
+                 sim --json` prints"
             ));
         }
         CheckFlags::from_text(self.flags_text()).map(drop).map_err(|error| error.to_string())
@@ -208,7 +209,8 @@ impl Course {
                 Ok(shape)
             }
             shape => Err(format!(
-                "each size of a shape must be between 1 and {MAX_SIZE}, unlike {shape}"
+                "each size of a shape must be between 1 and {MAX_SIZE}, but one shape is \
+                 {shape}"
             )),
         };
         self.shapes.iter().map(parse).collect()
@@ -236,7 +238,7 @@ impl Course {
         }
     }
 
-    /// Those of a student's exercises whose starters can be written again with no course file.
+    /// Keeps only the exercises whose starters can be recreated without a course file.
     pub fn with_built_in_starters_only(mut self) -> Self {
         self.exercises
             .retain(|exercise| STARTERS.iter().any(|(file, _)| *file == exercise.file_name()));

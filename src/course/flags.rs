@@ -13,7 +13,7 @@ const ROLES: [&str; 14] =
 
 #[derive(Debug, Clone, Default, PartialEq, clap::Parser)]
 pub struct CheckFlags {
-    /// Which kernel, if the file has several; 'name<32>' picks or instantiates a template
+    /// The kernel to check, if the file has several; 'name<32>' selects or instantiates a template
     #[arg(long, value_name = "NAME")]
     pub kernel: Option<String>,
     #[command(flatten)]
@@ -32,13 +32,13 @@ pub struct ConventionFlags {
     /// Threads in a block [default: 16x16]
     #[arg(long, value_name = "X[xY]")]
     block: Option<Dim3>,
-    /// The part of C that a block computes [default: an element for each thread]
+    /// The tile of C that a block computes [default: one element per thread]
     #[arg(long, value_name = "ROWSxCOLS")]
     tile: Option<Dim3>,
-    /// What the grid's x runs over; flat makes the grid 1-D [default: cols]
+    /// The dimension of C that blockIdx.x indexes; flat makes the grid 1-D [default: cols]
     #[arg(long, value_parser = one_of::<GridX>(&["cols", "rows", "flat"]))]
     grid_x: Option<GridX>,
-    /// Dynamic shared memory for each block [default: 0]
+    /// Dynamic shared memory per block [default: 0]
     #[arg(long, value_name = "BYTES")]
     shared: Option<u32>,
     /// What each parameter is. at and bt are A and B stored transposed, and bias is a row to add to

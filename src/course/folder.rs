@@ -1,4 +1,4 @@
-//! A student's folder of exercises, and how far they have come.
+//! A student's folder of exercises, and their progress.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -31,7 +31,7 @@ struct Progress {
 
 #[derive(Default, Serialize, Deserialize)]
 struct Record {
-    /// Of the files as they were last checked.
+    /// The fingerprint of the files when they were last checked.
     fingerprint: String,
     passed: bool,
     hints_shown: usize,
@@ -57,7 +57,7 @@ impl Folder {
         path.join(MANIFEST).is_file()
     }
 
-    /// Adds what the folder lacks, and returns how many starters that was.
+    /// Adds the missing files, and returns the number of starters added.
     pub fn write(path: &Path, course: &Course) -> Result<usize> {
         let starters = course
             .exercises
@@ -95,7 +95,10 @@ impl Folder {
                 ErrorKind::Usage,
                 format!("{} is not a folder of exercises", path.display()),
             )
-            .with_help("`gemmlab exercises` writes one; then run this inside it, or pass --dir"));
+            .with_help(
+                "run `gemmlab exercises` to create one, then run this command inside it or pass \
+             --dir",
+            ));
         }
         let saved = fs::read(path.join(PROGRESS))
             .ok()
@@ -120,7 +123,8 @@ impl Folder {
         Ok(folder.course.exercises.iter().find(is_this).cloned().map(|exercise| (folder, exercise)))
     }
 
-    /// By its name, its file, or the number that its name starts with. With none, the first not passed.
+    /// Finds an exercise by its name, file or number. With `None`, finds the first that has not
+    /// passed.
     pub fn find(&self, wanted: Option<&str>) -> Result<Option<Exercise>> {
         let mut exercises = self.course.exercises.iter().cloned();
         let Some(wanted) = wanted else {
@@ -181,7 +185,7 @@ impl Folder {
         self.save().map(|()| checked)
     }
 
-    /// Those shown before, and one more.
+    /// Returns the hints shown before, and one more.
     pub fn hints(&mut self, exercise: &Exercise) -> Result<Vec<String>> {
         let mut hints = exercise.hints.clone().unwrap_or_default();
         let shown =

@@ -1,5 +1,5 @@
-//! Grades a class. Each mark is saved as it is made, under the fingerprint of all that went into it,
-//! so that an interrupted or repeated run does only what is left.
+//! Grades a class. Each mark is saved immediately under a fingerprint of its inputs, so that an
+//! interrupted or repeated run does only the remaining work.
 
 use std::ffi::OsString;
 use std::fs;
@@ -24,7 +24,7 @@ pub enum Status {
     Failed,
     Missing,
     OverLimit,
-    /// The simulator could not judge it, which is not the student's fault.
+    /// The simulator could not check it, which is not the student's fault.
     NeedsReview,
 }
 
@@ -118,11 +118,12 @@ impl Grader {
     fn submissions(folder: &Path, course: &Course, out: &Path) -> Result<Vec<Submission>> {
         let submissions =
             Submission::all_in(folder, course, &out.canonicalize().unwrap_or_default())?;
-        // In this order, since another task of the same job may be making the folder just now.
+        // Test in this order, since another task of the same job may be creating the folder right
+        // now.
         if fs::read_dir(out).is_ok_and(|mut entries| entries.next().is_some())
             && !out.join(FINISHED).is_dir()
         {
-            let message = format!("{} holds other files than grades", out.display());
+            let message = format!("{} holds other files besides grades", out.display());
             return Err(Error::new(ErrorKind::Usage, message).with_help("choose another --out"));
         }
         Ok(submissions)
@@ -181,10 +182,12 @@ impl Grader {
             .map_err(|error| system(format!("cannot check a submission: {error}")))?;
         if mark.status != Status::Passed {
             return Err(system(format!(
-                "a kernel that is known to be right does not pass here: {}",
+                "a kernel that is known to be correct fails on this machine: {}",
                 mark.feedback.trim()
             ))
-            .with_help("see that nvcc works, and that the course's limits and sandbox let it"));
+            .with_help(
+                "check that nvcc works, and that the course's limits and sandbox allow it to run",
+            ));
         }
         Ok(())
     }

@@ -1,4 +1,5 @@
-//! For instructors: does each starter fail as it is meant to, and each solution pass with room to spare?
+//! For instructors: checks that each starter fails as intended and each solution passes with a
+//! margin.
 
 use rayon::prelude::*;
 
@@ -7,10 +8,10 @@ use crate::card::Card;
 use crate::sim::FindingKind;
 use crate::{Error, ErrorKind, Result};
 
-/// Another nvcc, or another right answer, moves the counts a little. Budgets must not be that close.
+/// Another nvcc or another correct solution changes the counts a little, so budgets need a margin.
 const MARGIN: f64 = 1.2;
 
-/// Each of the course's own exercises, with what is amiss in it.
+/// Returns each of the course's own exercises, with the problems found in it.
 pub fn prove(course: &Course) -> Result<Vec<(String, Vec<String>)>> {
     let own: Vec<_> =
         course.exercises.iter().filter(|exercise| course.own_files(exercise).is_some()).collect();

@@ -31,7 +31,7 @@ pub struct Files {
     pub headers: BTreeMap<String, Vec<u8>>,
 }
 
-/// Sorted, and without what editors and archivers leave behind.
+/// The sorted entries of `folder`, without the files that editors and archivers leave behind.
 fn entries(folder: &Path) -> io::Result<Vec<(PathBuf, FileType)>> {
     let mut found = Vec::new();
     for entry in fs::read_dir(folder)?.take(MAX_ENTRIES + 1) {
@@ -96,7 +96,7 @@ impl Submission {
                     .iter()
                     .any(|known| extension.eq_ignore_ascii_case(known))
             });
-            // An archive or a link gets a row too, so that nobody is left out in silence.
+            // An archive or a link also gets a row, so that no student is silently left out.
             let name =
                 if lone_file && kind.is_file() { path.file_stem() } else { path.file_name() };
             if !kind.is_file() || lone_file || is_archive {
@@ -118,7 +118,7 @@ impl Submission {
         }
     }
 
-    /// `None` if the student has no such file. The error says why theirs cannot be taken.
+    /// `None` if the student has no such file. The error says why theirs cannot be read.
     pub fn files_for(&self, file_name: &str) -> io::Result<Option<Files>> {
         let kind = self.path.symlink_metadata()?.file_type();
         if kind.is_file()
@@ -179,7 +179,7 @@ fn read(path: &Path, bytes_so_far: &mut u64) -> io::Result<Vec<u8>> {
     *bytes_so_far += path.metadata()?.len();
     if *bytes_so_far > MAX_BYTES {
         return Err(io::Error::other(format!(
-            "the file and its headers come to more than {} MB",
+            "the file and its headers are larger than the limit of {} MB",
             MAX_BYTES >> 20
         )));
     }

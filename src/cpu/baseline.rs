@@ -1,4 +1,4 @@
-//! The peer to measure against: the `matrixmultiply` crate. And how many threads everything gets.
+//! The baseline, which is the `matrixmultiply` crate, and the thread counts for all CPU code.
 
 use std::env;
 use std::sync::LazyLock;
@@ -11,7 +11,7 @@ fn count_in(variable: &str) -> Option<usize> {
     env::var(variable).ok()?.trim().parse().ok().filter(|&count| count > 0)
 }
 
-/// The CPUs that this process may use. Some clusters leave it to the job to keep to its grant.
+/// The CPUs that this process may use. Some clusters do not enforce a job's allocation.
 pub fn granted_cpus() -> usize {
     static GRANTED: LazyLock<usize> = LazyLock::new(|| {
         let slurm = count_in("SLURM_CPUS_PER_TASK").or_else(|| count_in("SLURM_CPUS_ON_NODE"));
@@ -40,7 +40,7 @@ pub fn baseline_threads() -> usize {
     *THREADS
 }
 
-/// Makes matrixmultiply, which knows nothing of grants, keep to ours.
+/// Limits matrixmultiply, which ignores Slurm's allocation, to the granted CPUs.
 ///
 /// # Safety
 /// No other thread may be running.

@@ -2,7 +2,7 @@
 //!
 //! Problem: by the time that the previous rung needs a row of B again, it has left the cache.
 //! Idea:    copy one TILE x TILE square of B into an array that fits in L1, and let every row of C
-//!          use it before moving on. A row's sums are now few, so C is stored once for each tile.
+//!          use it before moving on. A row needs few accumulators, so C is stored once per tile.
 //! Next:    every multiply-add still loads a number from B.
 
 use ndarray::{aview_mut2, s};

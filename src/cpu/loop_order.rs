@@ -3,7 +3,7 @@
 //! Problem: the previous rung's inner loop walks down a column of B.
 //! Idea:    swap the two inner loops. The innermost now runs along a row of B and of C, so every
 //!          byte that is fetched is used, and the compiler can do several columns at once.
-//! Next:    each row of C reads the whole of B, which is too large to stay in the near caches.
+//! Next:    each row of C reads the whole of B, which is too large to stay in L1 or L2.
 
 use super::vector::add_multiple;
 use super::{Product, Real, best_unit};

@@ -1,5 +1,5 @@
-//! The innermost loop, written once for every vector unit. It keeps ROWS × VECTORS vectors of sums
-//! in registers: with AVX2 that is 8 loads for 12 multiply-adds of 8 floats each.
+//! The innermost loop, written once for every vector unit. It keeps ROWS × VECTORS vectors of
+//! accumulators in registers: with AVX2 that is 8 loads for 12 multiply-adds of 8 floats each.
 
 use bytemuck::{bytes_of, cast_slice, cast_slice_mut, pod_read_unaligned};
 use pulp::Simd;
@@ -8,12 +8,12 @@ use super::Real;
 use super::simd::{LINE_BYTES, lanes, prefetch};
 
 pub const ROWS: usize = 6;
-/// Steps along k in each turn of the loop.
+/// Steps along k in each iteration of the loop.
 pub const STEPS: usize = 4;
 
 const LINES_AHEAD: usize = 8;
 
-/// The part of a panel of A that one turn reads.
+/// The part of a panel of A that one iteration reads.
 pub type Slab<T> = [[T; STEPS]; ROWS];
 
 /// Multiplies one panel of A by each panel of B in turn, into ROWS rows of C.
@@ -33,12 +33,12 @@ pub fn strip<T: Real, S: Simd, const VECTORS: usize>(
 
     for (index, b) in whole_panels.chunks_exact(depth * VECTORS).enumerate() {
         let tile = c.each_mut().map(|row| &mut row[index * width..][..width]);
-        // C is far away, and has the whole loop in which to arrive.
+        // C is not in the cache, so prefetch it now: the loop along k hides the latency.
         for row in &tile {
             row.iter().step_by(LINE_BYTES / size_of::<T>()).for_each(|value| prefetch(value));
             prefetch(&row[width - 1]);
         }
-        // So is the next panel of A, of which each tile asks for a little.
+        // Each tile also prefetches a few lines of the next panel of A.
         for line in index * LINES_AHEAD..(index + 1) * LINES_AHEAD {
             prefetch(a.as_ptr_range().end.wrapping_byte_add(line * LINE_BYTES));
         }

@@ -54,7 +54,7 @@ impl CpuRung {
         Self::Baseline,
     ];
 
-    /// Its name, its idea, and the largest size that it gets through in a moment.
+    /// Its name, its idea, and the largest size that it finishes quickly.
     fn facts(self) -> (&'static str, &'static str, usize) {
         match self {
             Self::Naive => ("cpu_naive", "The loop from the definition", 512),
@@ -74,7 +74,7 @@ impl CpuRung {
         self.facts().1
     }
 
-    /// `shape`, with each size cut to what this rung gets through in a moment.
+    /// `shape`, with each size capped at what this rung finishes quickly.
     pub fn within_reach(self, shape: Shape) -> Shape {
         let [m, n, k] = [shape.m, shape.n, shape.k].map(|size| size.min(self.facts().2));
         Shape { m, n, k }

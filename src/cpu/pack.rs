@@ -11,10 +11,10 @@ use super::Real;
 use super::micro_kernel::{ROWS, STEPS, Slab};
 use super::simd::{LINE_BYTES, lanes, prefetch};
 
-/// The runs that are read from B are too short for the hardware to see them coming.
+/// The contiguous runs read from B are too short for the hardware prefetcher.
 const ROWS_AHEAD: isize = 4;
 
-/// Each thread keeps its two buffers, since fresh pages would cost more than the copy.
+/// Each thread reuses its two buffers, since page faults would cost more than the copy.
 #[inline(always)]
 pub fn with_buffers(work: impl FnOnce(&mut Vec<u8>, &mut Vec<u8>)) {
     thread_local!(static BUFFERS: Cell<[Vec<u8>; 2]> = const { Cell::new([Vec::new(), Vec::new()]) });
@@ -23,7 +23,7 @@ pub fn with_buffers(work: impl FnOnce(&mut Vec<u8>, &mut Vec<u8>)) {
     BUFFERS.set([a, b]);
 }
 
-/// `count` items that start on a cache line.
+/// A slice of `count` items that is aligned to a cache line.
 fn aligned<P: Pod>(buffer: &mut Vec<u8>, count: usize) -> &mut [P] {
     let bytes = count * size_of::<P>();
     buffer.resize(buffer.len().max(bytes + LINE_BYTES), 0);
@@ -68,7 +68,7 @@ pub fn pack_b<'p, T: Real, S: Simd, const VECTORS: usize>(
     let (whole_panels, other_panels) =
         cast_slice_mut::<_, T>(packed).split_at_mut(whole * width * depth);
 
-    // Along the rows of B, so that it is read in the order in which it lies.
+    // Go along the rows of B, so that it is read in memory order.
     for (i, row) in b.rows().into_iter().enumerate().filter(|_| whole > 0) {
         for (panel, values) in row.to_slice().unwrap_or_default().chunks_exact(width).enumerate() {
             prefetch(values.as_ptr().wrapping_offset(ROWS_AHEAD * b.strides()[0]));

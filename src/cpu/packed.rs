@@ -2,7 +2,7 @@
 //!
 //! Problem: the previous rung spends three loads and stores on each multiply-add.
 //! Idea:    keep a small tile of C in vector registers for hundreds of steps (`micro_kernel.rs`),
-//!          and first copy A and B into the very order in which that loop reads them (`pack.rs`).
+//!          and first copy A and B into the order in which that loop reads them (`pack.rs`).
 //!          Each level of memory holds one thing: registers the tile of C, L1 a few rows of A,
 //!          L2 a block of B, and L3 the packed A.
 //! Next:    one core is now busy, and the others are idle.
@@ -18,8 +18,8 @@ use super::{Product, Real, even_pieces};
 const BLOCK_M: usize = 1024;
 /// A little over half of L1, which B streams through.
 const A_PANEL_BYTES: usize = 18 << 10;
-/// For each vector across the tile, since CPUs with more registers have a larger L2. It leaves room
-/// for A and C to pass through: 192 KB of 512 with AVX2, and 384 KB of 1 MB with AVX-512.
+/// Per vector of tile width, since CPUs with more registers have a larger L2. It leaves room for A
+/// and C to stream through: 192 KB of 512 with AVX2, and 384 KB of 1 MB with AVX-512.
 const B_BLOCK_BYTES: usize = 96 << 10;
 
 pub fn multiply<T: Real>(product: Product<'_, T>) {
@@ -39,7 +39,7 @@ impl<T: Real> WithSimd for Product<'_, T> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        // The sums take three quarters of the registers.
+        // The accumulators take three quarters of the registers.
         if S::REGISTER_COUNT >= 32 {
             in_blocks::<T, S, 4>(simd, self)
         } else {

@@ -14,11 +14,11 @@ pub struct Product<'a, T> {
     pub b: ArrayView2<'a, T>,
     pub beta: T,
     pub c: ArrayViewMut2<'a, T>,
-    /// Only the packed rungs take one.
+    /// Only the packed rungs support an epilogue.
     pub epilogue: Option<Epilogue<'a, T>>,
 }
 
-/// What a layer does to each element, while it is still in L1.
+/// A layer's bias and activation, applied to each element while it is still in L1.
 #[derive(Clone, Copy)]
 pub struct Epilogue<'a, T> {
     /// One for each row.
@@ -87,7 +87,7 @@ pub fn pieces(size: usize, step: usize) -> impl Iterator<Item = Range<usize>> {
     (0..size).step_by(step).map(move |start| start..size.min(start + step))
 }
 
-/// Pieces of about `most`, in multiples of `unit`, with no sliver left over at the end.
+/// Pieces of about `most`, in multiples of `unit`, sized to avoid a tiny last piece.
 pub fn even_pieces(size: usize, most: usize, unit: usize) -> impl Iterator<Item = Range<usize>> {
     pieces(size, size.div_ceil(size.div_ceil(most).max(1)).next_multiple_of(unit).max(unit))
 }

@@ -92,7 +92,7 @@ pub fn best_unit() -> Arch {
     *BEST
 }
 
-/// Every one that it has, so that tests can force each.
+/// Every unit that this CPU has, so that tests can force each.
 #[cfg(test)]
 pub fn all_units() -> Vec<Arch> {
     let mut all = vec![Arch::Scalar, best_unit()];
@@ -101,7 +101,7 @@ pub fn all_units() -> Vec<Arch> {
     all
 }
 
-/// Asks for the cache line at `address`, and does not wait for it.
+/// Prefetches the cache line at `address`.
 #[inline(always)]
 pub fn prefetch<T>(address: *const T) {
     #[cfg(target_arch = "x86_64")]

@@ -8,7 +8,7 @@ use ndarray::Axis;
 
 use super::{Product, Real, packed};
 
-/// Less than this is over before another thread has woken.
+/// Less work than this finishes before another thread can wake up.
 const FLOPS_FOR_A_THREAD: usize = 1 << 21;
 
 pub fn multiply<T: Real>(product: Product<'_, T>, threads: usize) {

@@ -5,7 +5,7 @@ use ndarray::{ArrayView1, ArrayView2, ArrayViewMut1};
 
 use super::{Real, best_unit};
 
-/// Sums this many apart, which lets the compiler keep them in vectors.
+/// The number of independent accumulators, which lets the compiler vectorise the loop.
 const SUMS: usize = 16;
 
 #[inline(always)]
@@ -25,7 +25,7 @@ pub fn add_multiple<T: Real>(y: &mut [T], factor: T, x: &[T]) {
     y.iter_mut().zip(x).for_each(|(y, &x)| *y += factor * x);
 }
 
-/// y += alpha·A·x, along whichever way A lies.
+/// y += alpha·A·x, traversing A in memory order.
 pub fn add_product<T: Real>(
     alpha: T,
     a: ArrayView2<'_, T>,

@@ -1,5 +1,5 @@
-//! The one launcher. It handles what no kernel should: empty matrices, k of zero, grids past the
-//! hardware's limit, and adding up the splits of a split k.
+//! The launcher shared by all kernels. It handles empty matrices, k of zero, grids beyond the
+//! hardware's limit, and the split-K reduction.
 
 use std::cell::{OnceCell, RefCell};
 
@@ -15,7 +15,7 @@ pub struct Launcher<D: Device> {
     pub kernel: LoadedKernel<D>,
     /// Loaded when first needed.
     reduction: OnceCell<Result<Box<Self>>>,
-    /// Holds the splits' results. Its size in bytes, and the buffer.
+    /// The split-K workspace for the partial products: its size in bytes, and the buffer.
     workspace: RefCell<Option<(usize, D::Buffer)>>,
 }
 
@@ -30,16 +30,17 @@ impl<D: Device> Launcher<D> {
         LoadedKernel::load(device, kernel).map(Self::from)
     }
 
-    /// Whether it has further parameters for a layer. Such a kernel also takes k of zero.
+    /// Whether it has extra parameters for a layer's epilogue. Such a kernel also handles k of
+    /// zero.
     fn has_epilogue(&self) -> bool {
         let c_maps = usize::from(self.kernel.tiling.c_box_rows.is_some());
         self.kernel.parameter_bytes.len() > CONTRACT + c_maps
     }
 
-    /// Cuts k into `splits`, or into as many as the kernel and the shape allow.
+    /// Runs split-K with `splits` splits, or with as many as the kernel and the shape allow.
     pub fn enqueue_split_k(&self, device: &D, call: Call, splits: u32) -> Result<()> {
         let shape @ Shape { m, n, k } = call.shape;
-        // Slices lie a whole C apart, which a launch for only some of its rows could not know.
+        // Partial products are m rows apart, which a launch over only some of the rows cannot know.
         let splits = if m > Launch::MAX_GRID.0[1] as usize {
             1
         } else {
@@ -73,7 +74,8 @@ impl<D: Device> Launcher<D> {
     fn workspace(&self, device: &D, bytes: usize) -> Result<u64> {
         let mut workspace = self.workspace.borrow_mut();
         let kept = workspace.take().filter(|(size, _)| *size >= bytes);
-        let allocate = || device.allocate("the splits", bytes).map(|buffer| (bytes, buffer));
+        let allocate =
+            || device.allocate("the split-K workspace", bytes).map(|buffer| (bytes, buffer));
         Ok(D::address(&workspace.insert(kept.map_or_else(allocate, Ok)?).1))
     }
 
@@ -148,7 +150,7 @@ impl<D: Device> Gemm<D> for Launcher<D> {
     }
 }
 
-/// A launcher that splits k into this many splits.
+/// A launcher with a fixed split-K factor.
 impl<D: Device> Gemm<D> for (&Launcher<D>, u32) {
     fn enqueue(&self, device: &D, call: Call) -> Result<()> {
         self.0.enqueue_split_k(device, call, self.1)

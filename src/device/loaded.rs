@@ -16,7 +16,7 @@ pub struct LoadedKernel<D: Device> {
 }
 
 impl<D: Device> LoadedKernel<D> {
-    /// If no variant loads, the error is that of the most portable.
+    /// If no variant loads, returns the error of the most portable one.
     pub fn load(device: &D, kernel: &Kernel) -> Result<Self> {
         if kernel.target_for(device.sm()).is_none() {
             return Err(kernel.needs_another_card(device.sm()));
@@ -32,7 +32,7 @@ impl<D: Device> LoadedKernel<D> {
         let (module, sm, nvcc) = (Module::parse(variant.ptx)?, device.sm(), variant.nvcc);
         if !module.target.runs_on(sm) {
             let message = format!(
-                "this card is sm_{sm}, and nvcc {nvcc} compiled {} for {}",
+                "nvcc {nvcc} compiled {} for {}, which does not run on this GPU (sm_{sm})",
                 kernel.file(),
                 module.target
             );
@@ -58,8 +58,7 @@ impl<D: Device> LoadedKernel<D> {
             .map(|argument| argument.len() as u64)
             .eq(self.parameter_bytes.iter().copied())
         {
-            let message =
-                format!("`{}` does not have the parameters that it is called with", self.entry);
+            let message = format!("the parameters of `{}` do not match its arguments", self.entry);
             return Err(Error::new(ErrorKind::Usage, message)
                 .with_help("for a rung, copy the signature from kernels/01_naive.cu"));
         }

@@ -63,7 +63,7 @@ pub trait Device {
 pub struct Code {
     pub ptx: Cow<'static, str>,
     pub entry: String,
-    /// What it was made from, and by which release of nvcc, for messages.
+    /// The source file, and the release of nvcc that compiled it, for messages.
     pub file: String,
     pub nvcc: String,
     /// For each thread, if known.

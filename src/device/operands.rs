@@ -57,12 +57,12 @@ pub trait Gemm<D: Device> {
     /// Starts the product, and may return before it is done.
     fn enqueue(&self, device: &D, call: Call) -> Result<()>;
 
-    /// How it computes a product of this shape, if that is its own choice.
+    /// The kernel and split-K factor that it picks for this shape, if it picks them itself.
     fn choice(&self, _: Shape) -> Option<Choice> {
         None
     }
 
-    /// What the user should know, since the last call.
+    /// The warnings since the last call.
     fn take_warnings(&self) -> Vec<String> {
         Vec::new()
     }

@@ -82,7 +82,8 @@ impl Device for Simulator {
         let Card { name, shared_kb_per_block, .. } = self.card;
         if u64::from(code.dynamic_shared_bytes) > shared_kb_per_block * 1024 {
             let message = format!(
-                "it needs {} KB of shared memory, and the {name} has {shared_kb_per_block} for a block",
+                "the kernel needs {} KB of shared memory, and the {name} allows \
+                 {shared_kb_per_block} KB per block",
                 code.dynamic_shared_bytes.div_ceil(1024)
             );
             return Err(Error::new(ErrorKind::Unavailable, message));

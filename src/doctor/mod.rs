@@ -1,4 +1,4 @@
-//! What this machine has: the facts that `problems.rs` draws conclusions from.
+//! Collects the facts about this machine that `problems.rs` draws conclusions from.
 
 mod problems;
 mod survey;
@@ -15,7 +15,7 @@ pub use self::survey::serve;
 use crate::kernel::nvcc::{Nvcc, on_path, output_of};
 use crate::lab::Machine;
 
-/// Those that change what gemmlab finds. No others go into a bug report.
+/// The variables that affect what gemmlab finds. No others go into a bug report.
 const VARIABLES: [&str; 14] = [
     "CONDA_PREFIX",
     "CUDA_HOME",
@@ -54,7 +54,7 @@ pub struct Compiler {
     pub path: String,
     pub release: (u32, u32),
     pub on_path: bool,
-    /// What it said, if it could not compile an empty kernel.
+    /// Its error output, if it could not compile an empty kernel.
     pub failure: Option<String>,
 }
 

@@ -1,4 +1,4 @@
-//! What is amiss on a machine, and how to mend each thing.
+//! The problems that a machine can have, and how to fix each.
 
 use std::path::Path;
 
@@ -27,7 +27,8 @@ impl Examination {
             return vec![problem(
                 "macos",
                 "macOS has neither an NVIDIA driver nor nvcc",
-                "the lab, `explain` and the CPU ladder work here; edit and check kernels in Google Colab, as docs/colab.md says",
+                "the lab, `explain` and the CPU ladder work here; edit and check kernels in \
+                 Google Colab, as described in docs/colab.md",
             )];
         }
         let all = [
@@ -43,8 +44,8 @@ impl Examination {
 
     fn missing_gpu(&self) -> Option<Problem> {
         let error = self.machine.no_gpu.as_ref()?;
-        let advice = error.help().unwrap_or("see what `nvidia-smi` says");
-        // Slurm can empty this variable itself, so a job without a GPU is asked about first.
+        let advice = error.help().unwrap_or("check the output of `nvidia-smi`");
+        // Slurm can empty this variable itself, so a job without a GPU is checked for first.
         let hidden = self.variables.get("CUDA_VISIBLE_DEVICES").is_some_and(String::is_empty);
         Some(match &self.allocation {
             _ if self.survey.driver_is_stub => problem("stub-driver", error.to_string(), advice),
@@ -56,8 +57,9 @@ impl Examination {
             ),
             Some(job) if job.gpus.is_none() => problem(
                 "job-without-gpu",
-                format!("job {} asked for no GPU", job.job),
-                "ask again with --gres=gpu:1, on a partition that has GPUs: `sinfo -o '%P %G'` lists them",
+                format!("job {} did not request a GPU", job.job),
+                "resubmit with --gres=gpu:1, on a partition that has GPUs: `sinfo -o '%P %G'` \
+                 lists them",
             ),
             None if self.has_sbatch && !hidden => problem(
                 "login-node",
@@ -92,7 +94,8 @@ impl Examination {
         })
     }
 
-    /// Not for an nvcc that the user has named, or that `install-nvcc.sh` keeps for gemmlab alone.
+    /// Ignores an nvcc that the user has named, or that `install-nvcc.sh` installed for gemmlab
+    /// alone.
     fn nvcc_off_path(&self) -> Option<Problem> {
         let nvcc = self.nvcc.as_ref().filter(|nvcc| !nvcc.on_path)?;
         let meant = self.variables.contains_key("NVCC") || nvcc.path.contains("/share/gemmlab/");
@@ -108,8 +111,8 @@ impl Examination {
         if !said.contains("unsupported GNU version") && !said.contains("unsupported clang version")
         {
             let message = format!("nvcc cannot compile an empty kernel: {}", said.trim());
-            let fix =
-                "see that g++ is installed, or run scripts/install-nvcc.sh, whose nvcc has its own";
+            let fix = "check that g++ is installed, or run scripts/install-nvcc.sh, which installs \
+                 nvcc with a compatible g++";
             return Some(problem("nvcc-broken", message, fix));
         }
         let known = GCC_FOR_CUDA.iter().find(|(cuda, _)| *cuda == major);
@@ -118,7 +121,9 @@ impl Examination {
             "host-compiler-too-new",
             format!("the C++ compiler is too new for nvcc {major}.{minor}"),
             format!(
-                "name an older one, as with `export NVCC_APPEND_FLAGS='-ccbin g++-{gcc}'` or `module load gcc/{gcc}`; or run scripts/install-nvcc.sh, whose nvcc has its own"
+                "select an older compiler with `export NVCC_APPEND_FLAGS='-ccbin g++-{gcc}'` \
+                 or `module load gcc/{gcc}`, or run scripts/install-nvcc.sh, which installs \
+                 nvcc with a compatible g++"
             ),
         ))
     }
@@ -134,7 +139,7 @@ impl Examination {
                 driver.min((12, 2)),
             )
         } else if (major, minor) > driver {
-            let why = format!("is newer than the driver, which loads CUDA {}", gpu.driver_cuda);
+            let why = format!("is newer than the driver, which supports CUDA {}", gpu.driver_cuda);
             ("nvcc-newer-than-driver", why, driver)
         } else {
             return None;

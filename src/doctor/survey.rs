@@ -21,7 +21,7 @@ pub struct Survey {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct FoundCublas {
     pub file: String,
-    /// Known once it has started, which takes a GPU.
+    /// Known only after cuBLAS has been initialised, which needs a GPU.
     pub version: Option<String>,
 }
 

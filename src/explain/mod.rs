@@ -57,7 +57,7 @@ impl Profile {
         (self.useful_flops > 0 && ms > 0.0).then(|| self.useful_flops as f64 / ms / 1e9)
     }
 
-    /// For each byte of the sectors that it asks global memory for.
+    /// Arithmetic intensity: FLOPs per byte of the sectors requested from global memory.
     pub fn flops_per_byte(&self) -> f64 {
         let sectors = self.counters.global_load_sectors + self.counters.global_store_sectors;
         self.useful_flops as f64 / (sectors.max(1) as f64 * SECTOR_BYTES as f64)
@@ -81,8 +81,11 @@ pub fn explain(opened: Opened, call: &Call<'_>, options: &Options) -> Result<Exp
             subject.learn_parameter_types(&options.card)?;
             let signature = convention.signature(&subject)?;
             if signature.is_square_only() && (shape.m, shape.k) != (shape.n, shape.n) {
-                return Err(Error::new(ErrorKind::Usage, "this kernel takes square matrices only")
-                    .with_help("give --size one number"));
+                return Err(Error::new(
+                    ErrorKind::Usage,
+                    "this kernel accepts only square matrices",
+                )
+                .with_help("pass a single number to --size"));
             }
             let zeros = |array: &Array| Some(vec![0; array.bytes()]);
             let (bound, _) = Bound::of_product(&signature, Case::plain(shape), [1.0, 0.0], zeros)?;
@@ -148,8 +151,8 @@ pub fn profile_rung(rung: &Kernel, shape: Shape, card: Card) -> Result<Profile> 
     profile.ok_or_else(|| Error::new(ErrorKind::Fault, format!("{}: {}", rung.name(), findings[0])))
 }
 
-/// Every rung that `card` runs and that has no fault. Each size is cut to 1024, which takes a moment
-/// and hardly changes the traffic for each FLOP.
+/// Every rung that `card` runs without findings. Each size is capped at 1024, which is quick and
+/// hardly changes the traffic per FLOP.
 pub fn profile_ladder(shape: Shape, card: Card) -> Vec<(&'static Kernel, Profile)> {
     let [m, n, k] = [shape.m, shape.n, shape.k].map(|size| size.min(1024));
     ladder()

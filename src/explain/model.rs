@@ -20,7 +20,7 @@ pub struct Limit {
 /// `dram_bytes` is what must cross to and from memory even with a perfect cache.
 pub fn limits(card: &Card, counters: &Counters, dram_bytes: u64) -> [Limit; 4] {
     let f32_rate = card.f32_tflops * 1e12;
-    // Over all multiprocessors, at the clock that the f32 peak assumes.
+    // Summed over all SMs, at the clock rate that the f32 peak assumes.
     let clocks_per_second = f32_rate / f64::from(2 * card.f32_lanes);
     let c = counters;
 
@@ -52,7 +52,7 @@ pub fn limits(card: &Card, counters: &Counters, dram_bytes: u64) -> [Limit; 4] {
     .map(|(resource, seconds)| Limit { resource, ms: 1e3 * seconds })
 }
 
-/// How much of a multiprocessor the kernel can keep busy at once.
+/// How many of the kernel's blocks and warps can be resident on one SM at once.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 pub struct Occupancy {
     pub blocks_per_sm: u64,

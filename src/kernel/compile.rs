@@ -35,7 +35,8 @@ fn system(error: impl ToString) -> Error {
 }
 
 impl Compilation {
-    /// The inner error is the file's own fault. `instance`, such as `gemm<32>`, is instantiated.
+    /// The inner error is caused by the file itself. `instance`, such as `gemm<32>`, is
+    /// instantiated.
     pub fn run(
         source: &Path,
         instance: Option<&str>,
@@ -148,7 +149,8 @@ fn run_in(folder: &Path, command: &mut Command) -> io::Result<Result<(), String>
     Ok(if status.success() { Ok(()) } else { Err(String::from_utf8_lossy(&messages).into_owned()) })
 }
 
-/// A finding if the errors are in the user's file. If not, the call or the toolkit is at fault.
+/// Returns a finding if the errors are in the user's file. Otherwise the arguments or the toolkit
+/// caused them.
 fn blame(messages: &str, path: &str, instance: Option<&str>) -> Result<Finding> {
     // nvcc writes `file(12): error`, and its preprocessor `file:12:3: error` or `from file:12`.
     let line_in = |text: &str| {
@@ -181,7 +183,7 @@ fn blame(messages: &str, path: &str, instance: Option<&str>) -> Result<Finding> 
         Some(name) => {
             Error::new(ErrorKind::Usage, format!("cannot instantiate `{name}`:\n{message}"))
         }
-        None => system(format!("nvcc failed, and not because of the file:\n{message}"))
+        None => system(format!("nvcc failed for a reason outside your file:\n{message}"))
             .with_help(nvcc::HOW_TO_GET),
     })
 }

@@ -51,15 +51,16 @@ pub(crate) fn named_builds() -> impl Iterator<Item = &'static Kernel> {
     builds().chain(RENAMED.iter())
 }
 
-/// What `auto` chooses among, slowest first: the builds, and the one product in f64. A tuned kernel
-/// outranks the rungs, but for those that use Hopper's own instructions where it does not.
+/// The candidates of `auto`, slowest first: the builds, and the one product in f64. A tuned kernel
+/// ranks above the rungs, except that any kernel with Hopper-only instructions ranks above those
+/// without.
 pub(crate) fn products() -> impl Iterator<Item = &'static Kernel> {
     let mut products: Vec<_> = builds().chain([helper("gemm", Precision::F64)]).collect();
     products.sort_by_key(|kernel| kernel.targets().any(|target| target.exclusive));
     products.into_iter()
 }
 
-/// A kernel that is no rung.
+/// A kernel that is not a rung.
 pub(crate) fn helper(entry: &str, precision: Precision) -> &'static Kernel {
     let mut found =
         KERNELS.iter().filter(|kernel| (kernel.entry, kernel.precision) == (entry, precision));
@@ -157,17 +158,22 @@ impl Kernel {
     }
 
     pub(crate) fn needs_another_card(&self, sm: u32) -> Error {
+        let dotted = |sm: u32| format!("{}.{}", sm / 10, sm % 10);
         let needs = match self.targets().min() {
-            Some(Target { sm, exclusive: true }) => format!("sm_{sm} and no other"),
-            oldest => format!("sm_{} or later", oldest.map_or(0, |target| target.sm)),
+            Some(target @ Target { sm, exclusive: true }) => {
+                format!("{} exactly ({target})", dotted(sm))
+            }
+            oldest => format!("{} or later", dotted(oldest.map_or(0, |target| target.sm))),
         };
-        Error::new(ErrorKind::Unavailable, format!("it needs {needs}, and this card is sm_{sm}"))
-            .with_help(
-                "the simulator runs every rung: pass --device sim, or --gpu h100 to `explain`",
-            )
+        let message =
+            format!("the kernel needs compute capability {needs}, and this GPU has {}", dotted(sm));
+        Error::new(ErrorKind::Unavailable, message).with_help(
+            "the simulator runs every rung: pass --device sim, or --gpu h100 to `explain`",
+        )
     }
 
-    /// A mistake with an `mbarrier` is a deadlock, from which a process cannot recover.
+    /// Whether it uses an `mbarrier`, whose misuse causes a deadlock that a process cannot recover
+    /// from.
     pub(crate) fn can_deadlock(&self) -> bool {
         self.variants.iter().any(|variant| variant.ptx.contains("mbarrier."))
     }

@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-/// What shapes the PTX, besides the architecture. The snapshot's hash covers these.
+/// The flags that affect the PTX, besides the architecture. The snapshot's hash covers them.
 pub const FLAGS: [&str; 3] = ["--ptx", "--generate-line-info", "--std=c++17"];
 
 pub const HOW_TO_GET: &str = "scripts/install-nvcc.sh installs nvcc without root; on a cluster try \
@@ -50,8 +50,9 @@ impl Nvcc {
                 banner.split_once("release ")?.1.split(',').next()?.split_once('.')?;
             Some((major.parse().ok()?, minor.parse().ok()?))
         })();
-        let release = release
-            .ok_or_else(|| format!("{} does not answer --version as nvcc does", path.display()))?;
+        let release = release.ok_or_else(|| {
+            format!("the output of {} --version is not that of nvcc", path.display())
+        })?;
         // conda's nvcc comes with a g++ that is old enough for it, which the system's may not be.
         let companion = path.with_file_name(format!("{}-conda-linux-gnu-g++", env::consts::ARCH));
         Ok(Self { path, release, host_compiler: Some(companion).filter(|path| path.is_file()) })

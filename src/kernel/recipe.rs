@@ -32,7 +32,7 @@ pub fn lines_after<'a>(source: &'a str, start: &'a str) -> impl Iterator<Item = 
     source.lines().filter_map(move |line| Some(line.strip_prefix(start)?.trim()))
 }
 
-/// What tells a kernel the type of A and B.
+/// The flag that tells a kernel the type of A and B.
 pub fn flag_for(precision: &str) -> String {
     format!("-DINPUT_{}", precision.to_uppercase())
 }

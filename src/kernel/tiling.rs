@@ -24,15 +24,17 @@ pub struct Tiling {
     pub tile_cols: u32,
     /// The size of `extern __shared__` memory.
     pub dynamic_shared_bytes: u32,
-    /// If not zero, the grid's z may cut k into splits that are multiples of this.
+    /// The granularity of split-K: the grid's z may divide k into multiples of this. Zero if the
+    /// kernel does not support split-K.
     pub slice_unit: u32,
     /// Set if the kernel takes tensor maps in place of A and B: the rows of each one's box. A box
     /// is 128 bytes wide, and swizzled as wide.
     pub box_rows: Option<[u32; 2]>,
-    /// Whether the grid's x may be any size, because blocks share out the tiles themselves.
+    /// Whether the kernel is persistent: the grid's x may be any size, and each block loops over
+    /// tiles.
     pub persistent: bool,
-    /// If more than one, the grid's x is a multiple of this. So many blocks are a cluster, and take
-    /// tiles that lie one below the other.
+    /// The cluster size. If it is more than one, the grid's x is a multiple of it, and the blocks
+    /// of a cluster compute vertically adjacent tiles.
     #[serde(default)]
     pub cluster_blocks: u32,
     /// Set if a last parameter is a tensor map of C: the rows of its box.
@@ -82,7 +84,7 @@ impl Tiling {
         [down, (n as u64).div_ceil(self.tile_cols.into())]
     }
 
-    /// No slice may be empty.
+    /// The largest split-K factor that leaves no split empty.
     pub(crate) fn max_splits(self, k: usize) -> u32 {
         match self.slice_unit {
             0 => 1,
@@ -93,7 +95,7 @@ impl Tiling {
     pub(crate) fn launch(self, shape: Shape, splits: u32, multiprocessors: u32) -> Launch {
         let [mut y, mut x] = self.tiles(shape);
         if self.persistent {
-            // The fewest blocks that need no more rounds. The rest of the card then draws no power.
+            // Use the fewest blocks that need no extra wave, so that the other SMs draw no power.
             let (cluster, room) = (self.cluster(), u64::from(multiprocessors / splits));
             let rounds = (x * y).div_ceil((room / cluster).max(1) * cluster);
             (x, y) = ((x * y).div_ceil(rounds.max(1)).next_multiple_of(cluster), 1);
@@ -116,7 +118,7 @@ impl Tiling {
         Some([tensor_map(a, precision, [m, k], a_box), tensor_map(b, precision, [k, n], b_box)])
     }
 
-    /// The map of C, if the kernel takes one. The results of a split k lie one below the other.
+    /// The map of C, if the kernel takes one. Split-K's partial products are stacked vertically.
     pub(crate) fn c_map(self, shape: Shape, splits: u32, c: (u64, usize)) -> Option<TensorMap> {
         Some(tensor_map(c, Precision::F32, [splits as usize * shape.m, shape.n], self.c_box_rows?))
     }

@@ -23,7 +23,7 @@ impl Setting {
             .fold(1_usize, |count, setting| count.saturating_mul(setting.values.len()));
         if count > MAX_COMBINATIONS {
             let message = format!(
-                "these settings make {count} combinations, and the limit is {MAX_COMBINATIONS}"
+                "these settings have {count} combinations, and the limit is {MAX_COMBINATIONS}"
             );
             return Err(Error::new(ErrorKind::Usage, message));
         }
@@ -61,16 +61,17 @@ impl Kernel {
         })
     }
 
-    /// What stands in a table for these settings. It has no PTX.
+    /// A placeholder that names these settings in a table. It has no PTX.
     pub(crate) fn stand_for(&self, settings: &str) -> &'static Self {
         let name = format!("{}[{settings}]", self.name).leak();
         Box::leak(Box::new(Self { name, fingerprint: "", variants: &[], ..self.clone() }))
     }
 
-    /// Compiles for a card of compute capability `sm`. The inner error is the settings' own fault.
+    /// Compiles for a card of compute capability `sm`. The inner error is caused by the settings.
     pub(crate) fn tune(&self, settings: &str, sm: u32) -> Result<Result<&'static Self>> {
-        let refusal =
-            |why: &str| Error::new(ErrorKind::Unavailable, format!("it does not compile: {why}"));
+        let refusal = |why: &str| {
+            Error::new(ErrorKind::Unavailable, format!("the kernel does not compile: {why}"))
+        };
         let Some(target) = self.target_for(sm) else { return Ok(Err(self.needs_another_card(sm))) };
         let compilation = match Compilation::of_text(
             &self.source_with(settings)?,
@@ -108,7 +109,7 @@ impl Kernel {
 }
 
 impl Rebuilt {
-    /// Kernels last as long as the process, and a command makes few.
+    /// Leaks the kernel, since kernels last as long as the process and a command creates few.
     pub fn into_kernel(self) -> Result<&'static Kernel> {
         let parts = self.name.trim_end_matches(']').split_once('[');
         let found = parts.and_then(|(name, settings)| {

@@ -1,4 +1,4 @@
-//! The things that are measured against each other.
+//! The implementations that are measured against each other.
 
 use std::fmt;
 use std::str::FromStr;
@@ -16,9 +16,9 @@ pub enum Contender {
     Cpu(CpuRung, Precision),
     /// A rung of the ladder, or a tuned kernel.
     Kernel(&'static Kernel),
-    /// The tuned kernel, tile and split of k that suit the card and the shape.
+    /// The tuned kernel, tile and split-K factor chosen for the card and the shape.
     Auto(Precision),
-    /// cuBLAS, with f32 sums and output.
+    /// cuBLAS, with f32 accumulators and output.
     Cublas(Precision),
     /// `solve` or `layer`, from [`linalg`](crate::linalg).
     #[non_exhaustive]
@@ -78,13 +78,13 @@ impl Contender {
         }
     }
 
-    /// Whether a GPU's speed-up in `other` is taken over this.
+    /// Whether this is the CPU baseline for the speed-up of `other`.
     pub(crate) fn is_baseline_for(self, other: Self) -> bool {
         matches!(self, Self::Cpu(CpuRung::Baseline, _) | Self::Operation { on_cpu: true, .. })
             && self.precision() == other.precision().accumulator()
     }
 
-    /// How many it uses, if it runs on the CPU.
+    /// The number of threads that it uses, if it runs on the CPU.
     pub(crate) fn threads(self) -> Option<usize> {
         match self {
             Self::Cpu(rung, _) => Some(rung.threads()),
@@ -119,7 +119,7 @@ impl Contender {
         matches!(self, Self::Kernel(kernel) if kernel.is_tuned())
     }
 
-    /// `auto` and cuBLAS in TF32 are in none, so that only a user who names the type gets them.
+    /// `auto` and cuBLAS in TF32 are in no group, so only a user who names the type gets them.
     fn group(self) -> Option<&'static str> {
         Some(match self {
             _ if self.precision() == Precision::F64 => "f64",

@@ -40,7 +40,7 @@ pub fn check_free_memory(needed: u64) -> Result<()> {
     }
 }
 
-/// Refuses a shape before the operating system would kill us for it.
+/// Rejects a shape that would make the operating system kill the process.
 pub fn check_host_fit(shape: Shape) -> Result<()> {
     let free = free_memory().unwrap_or(u64::MAX);
     // The verifier holds the matrices in f64, and a copy of each.

@@ -1,4 +1,4 @@
-//! From a contender to something that multiplies on a device.
+//! Loads a contender as a `Gemm` on a device.
 
 use std::rc::Rc;
 
@@ -34,7 +34,10 @@ impl Loaded<'_, Simulator> {
             Contender::Auto(precision) => {
                 Auto::among(simulator, precision, products()).map(Self::auto)
             }
-            _ => Err(Error::new(ErrorKind::Unavailable, "it does not run in the simulator")),
+            _ => Err(Error::new(
+                ErrorKind::Unavailable,
+                "this contender does not run in the simulator",
+            )),
         }
     }
 }
@@ -53,7 +56,7 @@ impl<'a> Loaded<'a, Gpu> {
             Contender::Cublas(precision @ (Precision::Bf16 | Precision::Tf32)) if gpu.sm() < 80 => {
                 Err(Error::new(
                     ErrorKind::Unavailable,
-                    format!("this card's tensor cores have no {precision}"),
+                    format!("this GPU's tensor cores have no {precision} support"),
                 ))
             }
             Contender::Cublas(_) => gpu.cublas().map(|cublas| Self {

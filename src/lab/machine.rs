@@ -24,7 +24,7 @@ pub struct Machine {
 
 impl Machine {
     /// The card to model: the known one that is most like this GPU or, with none, the H100. A MIG
-    /// slice gets the arithmetic of its own multiprocessors, and the bandwidth of its own memory.
+    /// slice gets the peak rates of its own SMs, and the bandwidth of its own memory.
     pub fn card(&self) -> Card {
         let whole = self.gpu.as_ref().map_or(Card::H100, |gpu| Card::like(gpu.sm));
         let Some(slice) = self.mig_slice() else { return whole };
@@ -75,7 +75,7 @@ fn a_mig_slice_gets_its_share_of_each_peak() {
         dram_gb_per_s: Some(242.0),
     };
     let card = Machine { gpu: Some(gpu), ..Machine::without_gpu() }.card();
-    // 64 lanes and 1024 tensor-core multiply-adds a clock in each, at 1.41 GHz.
+    // 64 FP32 cores and 1024 tensor-core multiply-adds per cycle in each SM, at 1.41 GHz.
     let peak = |per_clock: f64| 14.0 * 2.0 * per_clock * 1.41e-3;
     assert!((card.f32_tflops / peak(64.0) - 1.0).abs() < 0.01, "{card:?}");
     assert!((card.tensor_tflops / peak(1024.0) - 1.0).abs() < 0.01, "{card:?}");

@@ -26,7 +26,8 @@ pub fn run(rung: CpuRung, precision: Precision, task: Task) -> Result<Measured> 
             / probe.flops() as f64;
         if seconds > MAX_CPU_SECONDS {
             let message = format!(
-                "one product would take this CPU about {seconds:.0} s, and the limit is {MAX_CPU_SECONDS}"
+                "one product would take this CPU about {seconds:.0} s, and the limit is \
+                 {MAX_CPU_SECONDS} s"
             );
             return Err(
                 Error::new(ErrorKind::Unavailable, message).with_help("choose a smaller size")

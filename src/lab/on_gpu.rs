@@ -114,7 +114,7 @@ fn time_copies(gpu: &Gpu, shape: Shape, precision: Precision) -> Result<f64> {
     let [a, b, c] = &mut host;
     let (mut device_a, mut device_b, mut device_c) =
         (gpu.allocate("A", a.len())?, gpu.allocate("B", b.len())?, gpu.allocate("C", c.len())?);
-    // A warm-up, which also gives C something to be read back.
+    // This warm-up also initialises C, so that it can be read back.
     gpu.upload(c, &mut device_c)?;
     let copy = || {
         still_alive();

@@ -82,12 +82,13 @@ impl Workload<'_> {
                 return Err(Error::new(
                     ErrorKind::WrongResult,
                     format!(
-                        "its scaled residual is {residual:.1e}, and {MAX_RESIDUAL} is the most that rounding explains"
+                        "the solution's scaled residual is {residual:.1e}, and rounding \
+                         explains at most {MAX_RESIDUAL}"
                     ),
                 ));
             }
         } else {
-            // ReLU(y) - ReLU(-y) = y, which the product's own judge can check at any size.
+            // ReLU(y) - ReLU(-y) = y, which the product's verifier can check at any size.
             let negated =
                 engine.layer(&-a, &b, &c.column(0).mapv(|value| -value), Activation::Relu)?;
             let Shape { m, n, .. } = shape;

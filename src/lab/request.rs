@@ -12,7 +12,7 @@ use crate::{Precision, Shape};
 pub enum Task {
     /// Verify at `shape`, then time it, or in the simulator count its traffic.
     Measure { shape: Shape, iterations: u32 },
-    /// Verify on the awkward shapes, and perhaps on the large ones.
+    /// Verify on the edge-case shapes, and optionally on the large ones.
     Verify { large: bool },
 }
 

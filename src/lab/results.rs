@@ -21,7 +21,7 @@ pub enum Place {
     Sim,
 }
 
-/// What running a contender gave. It is verified before any of this is taken.
+/// The measurements of one contender, all taken after it was verified.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Measured {
     /// What made the code that ran, such as `nvcc 12.2` or `cuBLAS 12.2.5`.
@@ -32,7 +32,7 @@ pub struct Measured {
     /// For `verify`: how many cases passed, and a hash of all their results.
     pub cases: Option<usize>,
     pub digest: Option<String>,
-    /// For `verify`: which source passed. `auto` looks for it before it trusts an `mbarrier`.
+    /// For `verify`: the source that passed. `auto` requires it before using an `mbarrier` kernel.
     pub fingerprint: Option<String>,
     /// What `auto` chose.
     pub choice: Option<Choice>,
@@ -58,7 +58,8 @@ pub struct Row {
     pub gflops: Option<f64>,
     pub speedup_over_cpu: Option<f64>,
     pub speedup_with_copies: Option<f64>,
-    /// Of cuBLAS in the same run, with the same shape and precision, or f32 for 3xTF32. 1 is as fast.
+    /// The speed relative to cuBLAS in the same run, with the same shape and precision (f32 for
+    /// 3xTF32). 1 means equally fast.
     pub share_of_cublas: Option<f64>,
 }
 
@@ -125,8 +126,8 @@ impl Results {
         Self { machine, rows }
     }
 
-    /// What the run as a whole failed of. A row that cannot run here is no failure as long as some
-    /// rung did run.
+    /// The kind of failure of the whole run, if any. A row that cannot run here is not a failure,
+    /// as long as some rung did run.
     pub fn failure(&self) -> Option<ErrorKind> {
         let a_rung_ran = self.rows.iter().any(|row| {
             matches!(row.contender, Contender::Kernel(_) | Contender::Auto(_))

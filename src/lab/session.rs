@@ -14,7 +14,7 @@ use crate::user_kernel::Signature;
 use crate::worker::Supervisor;
 use crate::{Error, ErrorKind, Kernel, Precision, Result, Shape};
 
-/// The lab's size in the simulator: two of the largest tile each way, and seconds for the ladder.
+/// The lab's size in the simulator. It spans two of the largest tiles each way, and takes seconds.
 pub const SIMULATED_SIZE: usize = 256;
 
 pub struct Session {
@@ -23,7 +23,7 @@ pub struct Session {
     kernels_on: Option<Place>,
     supervisor: Supervisor<Measured>,
     timeout: Option<Duration>,
-    /// Rebuilt kernels that could not be made, by name.
+    /// Rebuilt kernels that failed to compile, by name.
     refused: Vec<(&'static str, Error)>,
 }
 
@@ -40,7 +40,8 @@ impl Session {
                     machine.gpu = Some(info);
                     Some(Place::Gpu)
                 }
-                // Whoever chose a GPU that is not there does not want the simulator.
+                // If the requested GPU does not exist, report that instead of falling back to the
+                // simulator.
                 Err(error) if place.is_some() || error.kind() == ErrorKind::Usage => {
                     return Err(error);
                 }
@@ -111,8 +112,8 @@ impl Session {
         super::host_memory::check_host_fit(shape)
     }
 
-    /// A job that fails costs its own row and no other. `progress` is told how many jobs are done,
-    /// and which is next.
+    /// A failing job affects only its own row. `progress` gets the number of finished jobs and the
+    /// name of the next.
     pub fn run(
         mut self,
         jobs: &[(Contender, Task)],
@@ -152,7 +153,7 @@ impl Session {
                     let timeout = self.timeout_for(shape.map_or(0, Shape::flops));
                     self.supervisor.ask(&Request::Run { contender: name, rebuilt, task }, timeout)
                 }
-                _ => Err(Error::new(ErrorKind::Unavailable, "it needs a GPU")),
+                _ => Err(Error::new(ErrorKind::Unavailable, "this contender needs a GPU")),
             };
             rows.push(Row::new(contender, place.unwrap_or(Place::Gpu), shape, outcome));
         }

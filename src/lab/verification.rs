@@ -1,4 +1,4 @@
-//! `verify`: one contender on every awkward shape, and a digest of its results.
+//! `verify`: one contender on every edge-case shape, and a digest of its results.
 
 use sha2::{Digest, Sha256};
 

@@ -17,7 +17,7 @@ use crate::kernel;
 use crate::launch::Launch;
 use crate::{Precision, Result, Shape};
 
-/// All or part of a matrix. A part must start on 16 bytes to be given to `gemm`.
+/// All or part of a matrix. A part must be 16-byte aligned to be passed to `gemm`.
 #[derive(Clone, Copy)]
 pub struct Block {
     pub address: u64,

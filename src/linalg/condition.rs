@@ -16,14 +16,14 @@ pub struct Solution<X> {
 }
 
 impl<X> Solution<X> {
-    /// Says so if the condition is above 10⁶ in f32, or 10¹² in f64.
+    /// Returns a warning if the condition number is above 10⁶ in f32, or 10¹² in f64.
     pub fn warning(&self) -> Option<String> {
         let limit = if self.precision == Precision::F64 { 1e12 } else { 1e6 };
         let digits = -(self.condition * self.precision.unit_roundoff()).log10();
         let consequence = match digits >= 1.0 {
-            true => format!("as few as {digits:.0} digits of the solution may be right"),
+            true => format!("as few as {digits:.0} digits of the solution may be correct"),
             false => format!(
-                "in {} it is as good as singular, and the solution may mean nothing",
+                "in {} it is numerically singular, and the solution may be meaningless",
                 self.precision
             ),
         };
@@ -62,7 +62,8 @@ pub(super) fn finite_mean(means: impl IntoIterator<Item = f64>, name: &str) -> R
 
 pub(super) fn singular(column: usize) -> Error {
     let message = format!(
-        "the matrix is singular: column {column} is a combination of those before it, so there is no single solution"
+        "the matrix is singular: column {column} is a linear combination of the earlier ones, \
+         so there is no unique solution"
     );
     Error::new(ErrorKind::Singular, message)
 }
@@ -76,7 +77,7 @@ pub(super) fn conclude<T: Element, X>(
 ) -> Result<Solution<X>> {
     if finite_mean(x_means, "x").is_err() {
         let message = format!(
-            "the solution overflows {}: the matrix is singular, or very nearly",
+            "the solution overflows {}: the matrix is singular or nearly singular",
             T::PRECISION
         );
         return Err(Error::new(ErrorKind::Singular, message));

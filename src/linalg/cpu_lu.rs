@@ -1,5 +1,5 @@
-//! `solve` on the CPU. Both the factoring and the substitution halve their problem again and again,
-//! which leaves nearly all the arithmetic to the matrix product.
+//! `solve` on the CPU. Both the factorisation and the substitution are recursive, which leaves
+//! nearly all the arithmetic to the matrix product.
 
 use std::ops::Range;
 
@@ -17,7 +17,7 @@ use crate::cpu::{best_unit, usable_threads};
 const LEAF: usize = 8;
 
 struct Lu<T> {
-    /// L below the diagonal, and U on and above it. Its rows may have spare elements at their ends.
+    /// L below the diagonal, and U on and above it. Its rows may be padded.
     matrix: Array2<T>,
     pivots: Vec<usize>,
     /// The panel that is being factored, column after column.
@@ -51,7 +51,7 @@ pub fn solve<T: Element>(
     b: ArrayView2<'_, T>,
 ) -> Result<Solution<Array2<T>>> {
     let n = a.nrows();
-    // Rows that lie a multiple of 4 KB apart would all compete for the same few places in the cache.
+    // Rows that are a multiple of 4 KB apart would all map to the same few cache sets.
     let mut matrix = zeros(n, if n.is_multiple_of(128) { n + 16 } else { n })?;
     matrix.slice_mut(s![.., ..n]).assign(&a);
     let a_mean = finite_mean(column_means(matrix.slice(s![.., ..n])), "A")?;
@@ -163,7 +163,7 @@ impl<T: Element> Lu<T> {
     }
 }
 
-/// The place of the first value that is largest in size.
+/// The index of the first value with the largest magnitude.
 #[inline(always)]
 fn largest<T: Element>(values: &[T]) -> usize {
     let greater = |best: T, value: T| if value.abs() > best { value.abs() } else { best };
@@ -182,7 +182,7 @@ fn solve_triangle<T: Element>(
 ) {
     let (size, cols) = x.dim();
     if threads > 1 && cols >= 48 && size * size * cols >= 1 << 20 {
-        // Columns have nothing to do with each other.
+        // The columns are independent.
         let (left, right) = x.split_at(Axis(1), (cols / 2).next_multiple_of(LEAF));
         return rayon::in_place_scope(|scope| {
             scope.spawn(|_| solve_triangle(triangle, matrix, left, threads / 2));

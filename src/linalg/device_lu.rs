@@ -1,5 +1,5 @@
-//! `solve` on a GPU: the halving of `cpu_lu.rs`, with a kernel at each leaf. Only vectors come back
-//! to the host: the pivots, the column means, and those that estimate the condition.
+//! `solve` on a GPU: the recursion of `cpu_lu.rs`, with a kernel at each leaf. Only vectors come
+//! back to the host: the pivots, the column means, and those that estimate the condition number.
 
 use std::ops::Range;
 
@@ -13,7 +13,7 @@ use super::{Element, Solution};
 use crate::device::Device;
 use crate::{Precision, Result};
 
-/// As in kernels/real.cuh. Every cut is at a multiple of it, so every part starts on 16 bytes.
+/// As in kernels/real.cuh. Every split is at a multiple of it, so every part is 16-byte aligned.
 const PANEL: usize = 32;
 
 struct Lu<'a, D: Device> {

@@ -13,7 +13,7 @@ use super::{Activation, Element, Resident, Solution, VectorOrMatrix, cpu_lu, on_
 use crate::sim::Counters;
 use crate::{Precision, Result, Shape};
 
-/// A place to compute: the CPU, a GPU or the simulator. A clone is the same place.
+/// A device to compute on: the CPU, a GPU or the simulator. Clones share the same device.
 ///
 /// It belongs to the thread that made it. Its methods are those of [the module](super).
 ///
@@ -71,7 +71,7 @@ impl Engine {
     }
 
     /// The same place, where `matmul` and `gemm` of f32 arrays first round A and B to f16, bf16 or
-    /// TF32. A GPU then uses its tensor cores. Sums and results stay f32, and other calls are as before.
+    /// TF32. A GPU then uses its tensor cores. Accumulators and results stay f32. Other calls are unchanged.
     ///
     /// [`Precision::Tf32x3`] uses the tensor cores at about the accuracy of f32, so on the CPU it is f32.
     ///
@@ -91,13 +91,13 @@ impl Engine {
         self.inputs.filter(|_| T::PRECISION == Precision::F32).unwrap_or(T::PRECISION)
     }
 
-    /// What has gone amiss since the last call, such as a kernel that failed its check on this card
+    /// The warnings since the last call, such as for a kernel that failed its check on this card
     /// and was replaced by a slower one.
     pub fn take_warnings(&self) -> Vec<String> {
         dispatch!(self.backend, Cpu => Vec::new(), accelerator => accelerator.take_warnings())
     }
 
-    /// From now on device memory is used again instead of being freed, until the engine is dropped.
+    /// From now on device memory is reused instead of freed, until the engine is dropped.
     pub(crate) fn keep_buffers(&self) {
         dispatch!(self.backend, Cpu => (), accelerator => accelerator.pool.keep_buffers())
     }
@@ -124,7 +124,7 @@ impl Engine {
         Some(accelerator.device().take_counters())
     }
 
-    /// Copies an array to this place. A vector becomes a matrix of one column.
+    /// Copies an array to this engine's memory. A vector becomes a matrix of one column.
     pub fn upload<T: Element, D: VectorOrMatrix>(
         &self,
         array: &ArrayRef<T, D>,

@@ -79,7 +79,7 @@ impl Plan {
         if operation != Operation::Matmul
             && precision.is_some_and(|precision| precision != precision.accumulator())
         {
-            let message = "only matmul takes f16 or bf16, or tf32 or 3xtf32";
+            let message = "only matmul takes f16, bf16, tf32 or 3xtf32";
             return Err(usage(message.to_owned()).with_help("choose f32 or f64"));
         }
 
@@ -104,7 +104,7 @@ impl Plan {
         Ok(Self { operation, inputs, shape, result, precision: precision.unwrap_or(usual) })
     }
 
-    /// About the most that is held at once: each array as it is in its file, and twice more.
+    /// An estimate of peak memory: each array as it is in its file, plus two copies.
     pub fn bytes_needed(&self) -> u64 {
         let layouts = self.inputs.iter().map(|(_, layout)| layout).chain([&self.result]);
         let bytes = |layout: &Layout| {
@@ -171,7 +171,8 @@ impl Plan {
             .with_help("save A and b as f64"));
         }
         if self.precision == Precision::Tf32x3 && engine.is_cpu() {
-            warnings.push("the CPU has no tensor cores, so f32 stands in for 3xtf32".to_owned());
+            warnings
+                .push("the CPU has no tensor cores, so f32 was used instead of 3xtf32".to_owned());
         }
         warnings.extend(engine.take_warnings());
         Ok(Outcome { data, condition, warnings })
@@ -182,11 +183,11 @@ fn header_of(path: &Path) -> Result<Layout> {
     let layout = npy::read_layout(path)?;
     let why = match layout.shape.len() {
         _ if layout.element.is_complex() => {
-            "is complex, and only real numbers are taken".to_owned()
+            "is complex, and only real numbers are supported".to_owned()
         }
         1 | 2 => return Ok(layout),
         _ => format!(
-            "has the shape {}, and only vectors and matrices are taken",
+            "has the shape {}, and only vectors and matrices are supported",
             written(&sizes_of(&layout))
         ),
     };

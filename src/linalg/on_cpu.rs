@@ -36,7 +36,7 @@ pub fn layer<T: Element>(
     Ok(y)
 }
 
-/// `value` as the tensor cores get it.
+/// `value`, rounded as it would be for the tensor cores.
 fn as_input(precision: Precision, value: f64) -> f64 {
     // TF32 lacks the last 13 fraction bits of f32. Ties go away from zero, as in `cvt.rna`.
     const TF32_UNIT: u32 = 1 << 13;

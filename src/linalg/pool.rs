@@ -8,7 +8,7 @@ use std::rc::Rc;
 use crate::Result;
 use crate::device::Device;
 
-/// By their size in bytes.
+/// Free buffers, by their size in bytes.
 type Spares<D> = HashMap<usize, Vec<<D as Device>::Buffer>>;
 
 pub struct Pool<D: Device> {

@@ -47,7 +47,7 @@ pub fn product_shape(a: &[usize], b: &[usize]) -> Result<Shape> {
         (a[a.len() - 1], if a.len() == 2 { a[0] } else { 1 }, b.get(1).copied().unwrap_or(1));
     if k != b[0] {
         return Err(mismatch(format!(
-            "cannot multiply {} by {}: the inner sizes, {k} and {}, differ",
+            "cannot multiply {} by {}: the inner dimensions, {k} and {}, differ",
             written(a),
             written(b),
             b[0]
@@ -83,7 +83,7 @@ pub fn layer_shape(w: &[usize], x: &[usize], b: &[usize]) -> Result<Shape> {
     let shape = product_shape(w, x)?;
     if w.len() != 2 || b != [shape.m] && b != [shape.m, 1] {
         return Err(mismatch(format!(
-            "cannot add b of {} to the rows of W of {}: it needs one value for each",
+            "cannot add b of {} to the rows of W of {}: b needs one value per row",
             written(b),
             written(w)
         )));

@@ -44,19 +44,19 @@ fn failure(Failure { finding, case, map, printed, .. }: &Failure, checked: &Chec
         text += ".\n";
     }
     if !map.is_empty() {
-        text += "C there, where . is right, x is wrong and ? was never written:\n\n";
+        text += "Map of C at that shape (. is correct, x is wrong, ? was never written):\n\n";
         text.extend(map.iter().map(|row| format!("    {row}\n")));
     }
     if !printed.is_empty() {
         let start: String = printed.chars().take(MAX_PRINTED_CHARS).collect();
-        text += "What it printed begins:\n";
+        text += "The kernel's printf output begins:\n";
         text.extend(start.lines().take(MAX_PRINTED_LINES).map(|line| format!("    {line}\n")));
     }
     text
 }
 
 fn verdict(Check { tried, failures, notes, .. }: &Check) -> String {
-    let Some(tried) = tried else { return "It does not compile.\n".to_owned() };
+    let Some(tried) = tried else { return "The file does not compile.\n".to_owned() };
     let name = &tried.subject.name.written;
     let mut text = if failures.is_empty() {
         let square = if tried.signature.is_square_only() { " square" } else { "" };
@@ -66,14 +66,14 @@ fn verdict(Check { tried, failures, notes, .. }: &Check) -> String {
             String::new()
         };
         paragraph(&format!(
-            "{name} is right on all {}{square} cases{multiples}, with no findings.",
+            "{name} is correct on all {}{square} cases{multiples}, with no findings.",
             tried.cases
         ))
     } else {
         format!("{name} fails: {}.\n", plural(failures.len() as u64, "finding"))
     };
     text += &match tried.signature.under_contract {
-        true => "It declares its launch, and so is held to the whole kernel contract.\n".to_owned(),
+        true => "It declares its launch, so the full kernel contract was checked.\n".to_owned(),
         false => format!("It was called in {} with {}\n", tried.signature.input, tried.signature),
     };
     text + &notes.iter().map(|note| paragraph(&format!("note: {note}"))).collect::<String>()
@@ -90,7 +90,7 @@ fn traffic(Comparison { shape, own, rung, of_rung }: &Comparison) -> String {
     ];
     let rows = counts.map(|(name, of)| vec![name.to_owned(), count(of(own)), count(of(of_rung))]);
     format!(
-        "Its traffic is nearest to that of kernels/{}.\n\n{}",
+        "Its memory traffic is closest to that of kernels/{}.\n\n{}",
         rung.file(),
         table(&[&format!("simulated at {shape}"), ">yours", &format!(">{}", rung.name())], rows)
     )

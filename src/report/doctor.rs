@@ -11,7 +11,7 @@ pub fn doctor(found: &Examination, problems: &[Problem]) -> String {
         ("gemmlab".to_owned(), format!("{} on {}", env!("CARGO_PKG_VERSION"), found.os)),
         (
             "CPU".to_owned(),
-            format!("{}; {} to use", machine.cpu, plural(machine.cpus as u64, "CPU")),
+            format!("{}; {} available", machine.cpu, plural(machine.cpus as u64, "CPU")),
         ),
     ];
     for (index, gpu) in survey.gpus.iter().enumerate() {
@@ -31,7 +31,7 @@ pub fn doctor(found: &Examination, problems: &[Problem]) -> String {
         format!("{}.{}, at {}", nvcc.release.0, nvcc.release.1, nvcc.path)
     });
     let cublas = survey.cublas.as_ref().map_or_else(none, |cublas| {
-        let version = cublas.version.as_deref().unwrap_or("not started without a GPU");
+        let version = cublas.version.as_deref().unwrap_or("version unknown without a GPU");
         format!("{version}, from {}", cublas.file)
     });
     let rest = [("nvcc", nvcc), ("cuBLAS", cublas), ("Slurm", slurm(found))];
@@ -76,7 +76,8 @@ fn rungs(found: &Examination) -> String {
     let rungs = &found.survey.rungs;
     if found.machine.gpu.is_none() {
         return paragraph(&format!(
-            "All {} rungs run here in the simulator, which gives counts and not times. The CPU ladder is timed.",
+            "All {} rungs run here in the simulator, which reports counts, not times. The CPU \
+             ladder is timed.",
             rungs.len()
         ));
     }

@@ -15,7 +15,7 @@ pub fn exercise(
     let name = &exercise.name;
     let advice = match next {
         _ if !checked.failures.is_empty() => {
-            format!("Not yet. `gemmlab exercises hint {name}` gives a hint.")
+            format!("{name} does not pass yet. Run `gemmlab exercises hint {name}` for a hint.")
         }
         Some(next) => format!("{name} passed. Next is {}.", folder.file_of(next).display()),
         None => "Every exercise has passed.".to_owned(),
@@ -49,7 +49,7 @@ pub fn progress(folder: &Folder) -> String {
     };
     format!(
         "{}\n{passed} of {} passed.{next}\n",
-        table(&["exercise", "kind", "standing", ""], rows),
+        table(&["exercise", "kind", "status", ""], rows),
         standings.len()
     )
 }

@@ -9,7 +9,9 @@ use crate::explain::{Explanation, Profile};
 use crate::sim::Counters;
 use crate::user_kernel::Source;
 
-const MODEL_NOTE: &str = "This is a model, not a measurement. It assumes that everything overlaps, that every multiprocessor is busy, and that a perfect cache brings each byte from DRAM once. A real run is slower.";
+const MODEL_NOTE: &str = "This is a model, not a measurement. It assumes that computation and memory transfers overlap \
+ fully, that every SM is busy, and that a perfect cache reads each byte from DRAM only once. \
+ A real run is slower.";
 
 pub fn explanations(all: &[Explanation]) -> String {
     let profiled: Option<Vec<_>> = all
@@ -30,7 +32,8 @@ pub fn explanations(all: &[Explanation]) -> String {
         }
         _ => {
             all.iter().map(|one| diagnostics(&one.findings, &one.source)).collect::<String>()
-                + "Fix these first: the counts of a faulty kernel mean little.\n"
+                + "Fix these errors first: the counts of an incorrect kernel are not \
+                 meaningful.\n"
         }
     }
 }
@@ -74,7 +77,7 @@ fn listing(source: &Source, profile: &Profile) -> String {
             .map(|value| if value == 0 { String::new() } else { short_count(value) });
         cells.into_iter().chain([number, text.replace('\t', "    ")]).collect()
     };
-    // Source is shown whole. Of PTX, or a file that is not at hand, only lines with traffic.
+    // CUDA source is listed in full. For PTX or an unavailable file, only lines with traffic are.
     let busy = profile
         .lines
         .iter()
@@ -96,7 +99,7 @@ fn listing(source: &Source, profile: &Profile) -> String {
     let file = profile.file.as_deref().filter(|_| text.is_empty()).unwrap_or(&source.path);
     table(
         &[">requests", ">sectors", ">wavefronts", ">conflicts", ">line", file],
-        rows.chain([row(Some(&profile.counters), String::new(), "in all")]),
+        rows.chain([row(Some(&profile.counters), String::new(), "total")]),
     )
 }
 
@@ -110,15 +113,16 @@ fn pictures(profile: &Profile) -> String {
 fn resources(profile: &Profile) -> String {
     let Profile { card, registers, shared_bytes, occupancy, .. } = profile;
     let per_dram_byte = profile.useful_flops as f64 / profile.dram_bytes.max(1) as f64;
-    let occupancy = occupancy.map_or("not known without the registers".to_owned(), |occupancy| {
-        let (warps, most) = (occupancy.warps_per_sm, occupancy.max_warps_per_sm);
-        format!(
-            "{}% on the {}: {warps} of {most} warps on each multiprocessor, limited by {}",
-            100 * warps / most,
-            card.name,
-            occupancy.limited_by
-        )
-    });
+    let occupancy =
+        occupancy.map_or("unknown without the register count".to_owned(), |occupancy| {
+            let (warps, most) = (occupancy.warps_per_sm, occupancy.max_warps_per_sm);
+            format!(
+                "{}% on the {}: {warps} of {most} warps per SM, limited by {}",
+                100 * warps / most,
+                card.name,
+                occupancy.limited_by
+            )
+        });
     let lines = [
         (
             "FLOPs per byte",
@@ -131,9 +135,9 @@ fn resources(profile: &Profile) -> String {
         (
             "Registers",
             registers
-                .map_or("PTX does not say".to_owned(), |count| format!("{count} for each thread")),
+                .map_or("not recorded in PTX".to_owned(), |count| format!("{count} per thread")),
         ),
-        ("Shared memory", format!("{} bytes for each block", count(*shared_bytes))),
+        ("Shared memory", format!("{} bytes per block", count(*shared_bytes))),
         ("Occupancy", occupancy),
     ];
     lines.iter().map(|(name, value)| format!("{name:16}{value}\n")).collect()
@@ -149,7 +153,7 @@ fn ceiling(profile: &Profile) -> String {
 fn model(profile: &Profile) -> String {
     let bottleneck = profile.bottleneck().resource;
     let rows = profile.limits.map(|limit| {
-        let mark = if limit.resource == bottleneck { "<- the limit" } else { "" };
+        let mark = if limit.resource == bottleneck { "<- bottleneck" } else { "" };
         vec![
             limit.resource.to_owned(),
             figure(limit.ms),
@@ -157,7 +161,7 @@ fn model(profile: &Profile) -> String {
             mark.to_owned(),
         ]
     });
-    let table = table(&["if only this mattered", ">ms", ">TFLOP/s", ""], rows);
+    let table = table(&["resource in isolation", ">ms", ">TFLOP/s", ""], rows);
     format!(
         "Model of the {}: limited by {bottleneck}, to {}.\n\n{table}\n{}",
         profile.card.name,

@@ -11,7 +11,7 @@ use crate::sim::{Finding, FindingKind, Line};
 use crate::user_kernel::{Simulation, Source};
 
 impl Source {
-    /// Whether lines of `file`, where `None` is the PTX itself, are lines of this text.
+    /// Whether line numbers in `file` refer to this text. `None` means the PTX itself.
     pub(super) fn holds(&self, file: Option<&str>) -> bool {
         match file {
             Some(file) => Path::new(file).file_name() == Path::new(&self.path).file_name(),
@@ -102,7 +102,7 @@ pub fn simulation(simulation: &Simulation, saved: &[&Path]) -> String {
         findings => plural(findings as u64, "finding") + ".\n",
     };
     if !outcome.finished {
-        return text + "The kernel did not run to its end, so nothing was saved.\n";
+        return text + "The kernel did not run to completion, so nothing was saved.\n";
     }
 
     let c = &outcome.counters;

@@ -1,4 +1,4 @@
-//! A Slurm job: how its tasks stand, and its cards side by side.
+//! Reports of a Slurm job: the state of each task, and its cards side by side.
 
 use maud::{DOCTYPE, html};
 use serde_json::{Value, json};
@@ -20,7 +20,7 @@ pub fn task_line(number: usize, label: &str, now: &Standing) -> String {
 fn standing(standing: &Standing) -> String {
     match standing {
         Standing::Finished { status: 0 } => "finished".to_owned(),
-        Standing::Finished { .. } => "finished; a kernel is at fault".to_owned(),
+        Standing::Finished { .. } => "finished, but a kernel failed".to_owned(),
         Standing::InQueue { detail } => detail.clone(),
         Standing::Failed { detail } => format!("failed: {}", printable(detail)),
     }
@@ -37,7 +37,7 @@ pub fn unfinished(job: &Job, merged: &Merged) -> String {
     if merged.tasks.iter().any(|task| matches!(task.standing, Standing::Failed { .. })) {
         let rerun = job.command("rerun");
         text += &format!(
-            "help: `{rerun}` runs the failed tasks again, or those whose numbers you add\n"
+            "help: `{rerun}` reruns the failed tasks; add task numbers to rerun only those\n"
         );
     }
     text
@@ -82,7 +82,7 @@ pub fn cards(speeds: &[Speed]) -> String {
     let headings: Vec<_> =
         [">size", "kernel"].into_iter().chain(cards.iter().map(String::as_str)).collect();
     format!(
-        "Measured GFLOP/s: each verified, then the median of its runs.\n\n{}",
+        "Measured GFLOP/s. Each result was verified, and is the median of its runs.\n\n{}",
         table(&headings, rows)
     )
 }
@@ -119,8 +119,8 @@ pub fn cards_page(merged: &Merged) -> String {
         html lang="en" {
             (head("gemmlab: cards compared"))
             body {
-                h1 { "The cards compared" }
-                p { (tag("measured")) "GFLOP/s: each result verified, then the median of its runs. A CPU row is of that card's node." }
+                h1 { "Comparison of the cards" }
+                p { (tag("measured")) "Speeds are in GFLOP/s. Each result was verified, and is the median of its runs. A CPU row was measured on that card's node." }
                 @if !merged.is_whole() { p { b { "Some tasks have no result: see the end of the page." } } }
                 .scroll { table #speeds {
                     tr { th { "size" } th { "kernel" } @for card in &cards { th.number { (card) } } }
@@ -134,7 +134,7 @@ pub fn cards_page(merged: &Merged) -> String {
                 }
                 h2 { "The tasks" }
                 .scroll { table #tasks {
-                    tr { th { "task" } th { "of" } th { "state" } th { "GPU" } th { "driver's CUDA" } th { "CPU" } }
+                    tr { th { "task" } th { "description" } th { "state" } th { "GPU" } th { "driver's CUDA" } th { "CPU" } }
                     @for task in &merged.tasks {
                         tr {
                             td { (task.task) } td { (task.label) } td { (standing(&task.standing)) }

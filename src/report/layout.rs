@@ -38,7 +38,7 @@ pub fn figure(value: f64) -> String {
     }
 }
 
-/// Without the control characters by which someone else's text could steer a terminal.
+/// Removes the control characters with which untrusted text could control a terminal.
 pub fn printable(text: &str) -> String {
     text.replace('\r', "").replace(|c: char| c.is_control() && !c.is_whitespace(), "\u{fffd}")
 }

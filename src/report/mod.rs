@@ -61,7 +61,7 @@ pub fn problem(label: &str, error: &Error) -> String {
         .fold(format!("{label}: {error}\n"), |text, help| format!("{text}help: {help}\n"))
 }
 
-/// For a submission's feedback, which leaves out the help: that is about flags and tools.
+/// Formats an error for a submission's feedback, without the help, which is about flags and tools.
 pub fn error_line(error: &Error) -> String {
     format!("error: {error}\n")
 }

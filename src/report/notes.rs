@@ -8,7 +8,7 @@ pub fn warning(text: &str) -> String {
     format!("warning: {text}\n")
 }
 
-/// `what` is such as "The plot is".
+/// `what` begins the sentence, as in "The plot is".
 pub fn saved(what: &str, path: &Path) -> String {
     format!("{what} in {}.\n", path.display())
 }
@@ -39,7 +39,10 @@ pub fn separator() -> String {
 }
 
 pub fn following(collect_command: &str) -> String {
-    format!("Following the job. Ctrl-C leaves it running; come back with `{collect_command}`.\n")
+    format!(
+        "Following the job. Ctrl-C leaves it running, and `{collect_command}` collects its \
+     results.\n"
+    )
 }
 
 pub fn files_saved(names: &[&str], folder: &Path) -> String {
@@ -47,5 +50,5 @@ pub fn files_saved(names: &[&str], folder: &Path) -> String {
 }
 
 pub fn nothing_to_plot(path: &Path) -> String {
-    format!("Nothing was timed, so {} is not drawn.\n", path.display())
+    format!("Nothing was timed, so {} was not written.\n", path.display())
 }

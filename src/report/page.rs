@@ -52,7 +52,7 @@ struct Page<'a> {
     card: Card,
 }
 
-/// `profiles` are of the rungs that `card` runs, all at one size.
+/// `profiles` are those of the rungs that `card` runs, all at the same size.
 pub fn lab_page(results: &Results, profiles: &[(&'static Kernel, Profile)], card: Card) -> String {
     let page = Page { results, profiles, card };
     let markup = html! {
@@ -63,8 +63,8 @@ pub fn lab_page(results: &Results, profiles: &[(&'static Kernel, Profile)], card
                 h1 { "Matrix multiplication, from a CPU to tensor cores" }
                 p {
                     (tag("measured")) "Timed on this machine, after the result was verified." br;
-                    (tag("simulated")) "Counted by running the kernel's PTX in the simulator. Never a time." br;
-                    (tag("model")) "A ceiling, from those counts and the published rates of the " (page.card_name()) @if let Some(shape) = page.modelled_shape() { ", at " (shape) } ". A real run is slower."
+                    (tag("simulated")) "Counted by running the kernel's PTX in the simulator. These are counts, not times." br;
+                    (tag("model")) "An upper bound, computed from those counts and the published rates of the " (page.card_name()) @if let Some(shape) = page.modelled_shape() { ", at " (shape) } ". A real run is slower."
                 }
                 (page.speeds()) (page.ladder()) (page.traffic()) (page.roofline())
                 section #machine {
@@ -83,7 +83,7 @@ impl Page<'_> {
         let Card { name, multiprocessors, dram_gb_per_s, .. } = self.card;
         match self.results.machine.mig_slice() {
             Some(_) => format!(
-                "{name}, scaled to this MIG slice's {multiprocessors} multiprocessors and {dram_gb_per_s:.0} GB/s"
+                "{name}, scaled to this MIG slice's {multiprocessors} SMs and {dram_gb_per_s:.0} GB/s"
             ),
             None => name.to_owned(),
         }
@@ -123,7 +123,7 @@ impl Page<'_> {
             }),
             _ => None,
         };
-        // Beside a GPU they would all be slivers, so they get a chart of their own.
+        // Their bars would be too short to see beside a GPU's, so they get their own chart.
         let is_cpu_rung = |row: &Row| matches!(row.contender, Contender::Cpu(..));
         let is_slow = |row: &Row| {
             is_cpu_rung(row)
@@ -137,7 +137,7 @@ impl Page<'_> {
                 h2 { "CPU against GPU" (tag("measured")) @if simulates { (tag("model")) } }
                 p {
                     @if let Some(shape) = timed { "The median speed at " (shape) ". " }
-                    @if simulates { "No GPU ran, so each dashed bar is only the most that a rung could reach on the " (self.card.name) "." }
+                    @if simulates { "No GPU ran, so each dashed bar is an upper bound on a rung's speed on the " (self.card.name) "." }
                 }
                 @let on_cpu: Vec<_> = self.results.rows.iter().filter(|row| is_cpu_rung(row)).filter_map(bar).collect();
                 @for precision in Precision::ALL {
@@ -156,7 +156,7 @@ impl Page<'_> {
         };
         let idea = |row: &Row| match row.contender {
             Contender::Kernel(kernel) => kernel.summary(),
-            Contender::Auto(_) => "The tuned kernel that suits the card and the shape",
+            Contender::Auto(_) => "The tuned kernel chosen for this card and shape",
             Contender::Cublas(_) => "NVIDIA's library",
             Contender::Cpu(rung, _) => rung.summary(),
             _ => "From gemmlab's linear algebra",
@@ -200,7 +200,7 @@ impl Page<'_> {
             section #traffic {
                 h2 { "Traffic of each rung" (tag("simulated")) }
                 @if let Some(shape) = self.modelled_shape() {
-                    p { "Every rung does the same " (count(shape.flops())) " FLOPs at " (shape) ". Tiling cuts what it fetches to do them." }
+                    p { "Every rung does the same " (count(shape.flops())) " FLOPs at " (shape) ". Tiling reduces the data that it loads to do them." }
                 }
                 h3 { "Loaded from global memory" }
                 (chart(&bars(|profile| profile.counters.global_load_sectors), "sectors"))
@@ -227,9 +227,12 @@ impl Page<'_> {
             section #roofline {
                 h2 { "Roofline of the " (self.card_name()) (tag("model")) @if points.iter().any(|point| point.measured) { (tag("measured")) } }
                 p {
-                    "Tiling moves a rung to the right, where it does more for each byte that it asks for (simulated). "
-                    "It can lie above the DRAM slope only because caches serve most of those bytes. "
-                    "A filled dot is a measured speed, and a ring is the model's ceiling."
+                    "Tiling raises a rung's arithmetic intensity (simulated FLOPs per byte \
+                     requested), which moves it to the right."
+                    "A rung can lie above the DRAM roof only because caches serve most of \
+                     those bytes."
+                    "A filled dot is a measured speed, and a hollow dot is the model's upper \
+                     bound."
                 }
                 (PreEscaped(roofline(&self.card, &points)))
                 p { small { @for (rung, _) in self.profiles { (rung.number().unwrap_or(0)) "\u{a0}" (rung.name()) "\u{2003}" } } }

@@ -5,7 +5,10 @@ use crate::sim::Example;
 
 const SECTORS_PER_ROW: usize = 8;
 
-pub const LEGEND: &str = "One warp's costliest request to each array. In global memory [ ] is a sector, █ a word in it that a lane uses, and ~ a gap. In shared memory a row is a group of lanes served together, and each digit counts the different words that they need from one of the 32 banks; above 1 is a conflict.";
+pub const LEGEND: &str = "The pictures show one warp's most expensive request to each array. In global memory, [ ] is \
+ a sector, █ is a word that a lane uses, and ~ is a gap between sectors. In shared memory, a \
+ row is a group of lanes that are served together, and each digit counts the distinct words \
+ that they access in one of the 32 banks. A digit above 1 is a bank conflict.";
 
 pub fn picture(line: u32, example: &Example) -> String {
     let Example { name, store, width, lanes, .. } = example;

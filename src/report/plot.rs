@@ -56,7 +56,7 @@ pub fn roofline(card: &Card, points: &[Point]) -> String {
         [(start, start * rate), (tensor_peak / rate, tensor_peak)]
     };
     let level = |peak: f64| [(peak / l1_gb_per_s, peak), (xs.end, peak)];
-    // Each with where along it its name goes.
+    // The number is the position of the label along the line, from 0 to 1.
     let roofs = [
         ("DRAM", slope(card.dram_gb_per_s), 0.3),
         ("L1", slope(l1_gb_per_s), 0.8),
@@ -72,7 +72,7 @@ pub fn roofline(card: &Card, points: &[Point]) -> String {
             .build_cartesian_2d(xs.clone().log_scale(), ys.clone().log_scale())?;
         chart
             .configure_mesh()
-            .x_desc("FLOPs for each byte asked of global memory")
+            .x_desc("arithmetic intensity: FLOPs per byte requested from global memory")
             .y_desc("GFLOP/s")
             .x_label_formatter(&|&value| figure(value))
             .y_label_formatter(&|&value| figure(value))
@@ -103,7 +103,7 @@ pub fn roofline(card: &Card, points: &[Point]) -> String {
             )?;
             let label = group.iter().map(|point| &point.label[..]).collect::<Vec<_>>().join(", ");
             let at = (group[0].flops_per_byte, group[0].gflops);
-            // Neighbours take turns at the two sides.
+            // Neighbouring labels alternate between the two sides.
             let offset = if index % 2 == 0 { (9, 3) } else { (-10 - 7 * label.len() as i32, 3) };
             chart.draw_series([EmptyElement::at(at) + Text::new(label, offset, (FONT, 17))])?;
         }
@@ -140,7 +140,7 @@ fn lines_plot(title: &str, mut lines: Vec<(String, Vec<(f64, f64)>)>) -> String 
     const WIDTH: u32 = 700;
     const LEGEND_STEP: i32 = 20;
     lines.iter_mut().for_each(|(_, points)| points.sort_by(|a, b| a.0.total_cmp(&b.0)));
-    // The legend reads in the order in which the lines end.
+    // Order the legend as the lines are ordered at their right ends.
     lines.sort_by(|a, b| b.1[b.1.len() - 1].1.total_cmp(&a.1[a.1.len() - 1].1));
     let points = || lines.iter().flat_map(|(_, points)| points);
     let (xs, ys) =
@@ -169,7 +169,8 @@ fn lines_plot(title: &str, mut lines: Vec<(String, Vec<(f64, f64)>)>) -> String 
             .max_light_lines(0)
             .draw()?;
         for (index, (name, points)) in lines.iter().enumerate() {
-            // Steps of the golden angle keep neighbours apart, however many there are.
+            // Steps of the golden angle give neighbouring lines distinct hues, however many there
+            // are.
             let colour = HSLColor(
                 (0.58 + 0.382 * index as f64).fract(),
                 0.7,

@@ -54,7 +54,7 @@ pub fn verify(results: &Results) -> String {
 }
 
 pub fn verdict(row: &Row) -> String {
-    row.error.as_ref().map_or("right".to_owned(), |error| error.kind().to_string())
+    row.error.as_ref().map_or("correct".to_owned(), |error| error.kind().to_string())
 }
 
 fn choices(rows: &[&Row]) -> String {
@@ -102,7 +102,7 @@ pub fn machine(machine: &Machine) -> String {
     text
 }
 
-/// Why rows have no figures. Rows with one reason share one note.
+/// Explains the rows that have no figures. Rows with the same error share one note.
 fn problems(rows: &[Row]) -> Vec<String> {
     let mut reasons = Vec::new();
     for error in rows.iter().filter_map(|row| row.error.as_ref()) {

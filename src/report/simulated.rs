@@ -6,12 +6,15 @@ use crate::Contender;
 use crate::lab::Row;
 use crate::sim::{Counters, SECTOR_BYTES};
 
-/// A count must fall by this factor to be named as something that a rung cuts.
+/// A count must fall by this factor to be listed as a reduction.
 const NOTABLE: f64 = 1.3;
 const NAMES: [&str; 3] = ["sectors", "requests", "shared"];
-const LEGEND: &str = "A request is one load from global memory by a warp of 32 threads, and a sector is 32 bytes that it fetches. Shared loads are served on the chip, and cost much less. A rung that cuts no count gains by waiting less, which only a GPU can show.";
+const LEGEND: &str = "A request is one load from global memory by a warp of 32 threads, and a sector is an aligned \
+ 32 bytes that it fetches. Loads from shared memory are served on the chip, and cost much \
+ less. A rung that reduces no count is faster because it hides latency, which only a GPU can \
+ show.";
 
-/// It is no step of the ladder, so it is left out of the comparisons between rungs.
+/// `auto` is not a rung, so it is left out of the comparisons between rungs.
 fn is_auto(row: &Row) -> bool {
     matches!(row.contender, Contender::Auto(_))
 }
@@ -34,14 +37,22 @@ pub fn section(rows: &[&Row]) -> String {
         cells
     });
     let shape = rows[0].shape.map_or(String::new(), |shape| format!(" at {shape}"));
-    let headings =
-        ["kernel", "result", ">sectors", ">requests", ">shared loads", "cut from the row above"];
+    let headings = [
+        "kernel",
+        "result",
+        ">sectors",
+        ">requests",
+        ">shared loads",
+        "reduction from the row above",
+    ];
     let mut legend = LEGEND.to_owned();
     if rows.iter().any(|row| is_auto(row)) {
-        legend += " `auto` runs the tuned kernels. For a small product it takes small tiles, which fetch more but keep more of the card busy.";
+        legend += " `auto` runs the tuned kernels. For a small product it chooses small tiles, which \
+         load more data but keep more SMs busy.";
     }
     format!(
-        "Simulated{shape}: the PTX that a GPU would run. These are counts, not times.\n\n{}\n{}",
+        "Simulated{shape}, from the PTX that a GPU would run. These are counts, not \
+         times.\n\n{}\n{}",
         table(&headings, cells),
         paragraph(&legend),
     )
@@ -59,7 +70,7 @@ fn cuts(before: [u64; 3], now: [u64; 3]) -> String {
 }
 
 pub fn chart(rows: &[&Row]) -> String {
-    // How many times over a rung fetches its inputs.
+    // How many times a rung loads each byte of its inputs.
     let fetches = |row: &Row| {
         let [a, b, _] = row.shape?.bytes_of_each(row.precision);
         Some((
@@ -73,7 +84,9 @@ pub fn chart(rows: &[&Row]) -> String {
         return String::new();
     }
     let lesson = format!(
-        "Why tiling matters: every rung does the same {} million FLOPs, but a tile that is kept on the chip is fetched once and used many times. How often each fetches A and B (simulated):",
+        "Why tiling matters: every rung does the same {} million FLOPs, but a tile that is \
+         kept on the chip is loaded once and reused many times. The chart shows how many \
+         times each rung loads A and B (simulated):",
         figure(rows[0].shape.map_or(0.0, |shape| shape.flops() as f64 / 1e6)),
     );
     format!("{}\n{}", paragraph(&lesson), bar_chart(&bars, "times").replace(" 1 times", " once"))

@@ -23,8 +23,12 @@ const HEADINGS: [&str; 11] = [
 pub fn section(rows: &[&Row]) -> String {
     let one_shape = rows[0].shape.filter(|_| rows.iter().all(|row| row.shape == rows[0].shape));
     let mut text = match one_shape {
-        Some(shape) => format!("Measured at {shape}: each row verified, then the median of its runs.\n\n"),
-        None => "Measured: each row verified, then the median of its runs. Slow rows have a smaller size.\n\n".to_owned(),
+        Some(shape) => format!(
+            "Measured at {shape}. Each row was verified, and shows the median of its runs.\n\n"
+        ),
+        None => "Measured after verification, as the median of each row's runs. Slow rows use a \
+         smaller size.\n\n"
+            .to_owned(),
     };
     let cells: Vec<_> = rows.iter().map(|row| cells(row, one_shape.is_none())).collect();
     // A column that no row fills is left out.
@@ -111,7 +115,9 @@ pub fn about_f64(machine: &Machine) -> String {
         .as_ref()
         .map_or(String::new(), |_| format!(" This GPU is most like the {}.", machine.card().name));
     paragraph(&format!(
-        "Why some cards gain little in f64: they have only two f64 lanes on each multiprocessor. By their data sheets a T4 runs f64 at {}, and an L4 at {}: no more than a CPU of a few cores. An H100 runs it at {}.{own}",
+        "Some cards gain little in f64 because they have only two FP64 cores per SM. \
+         According to their data sheets, a T4 runs f64 at {}, and an L4 at {}, which is no \
+         faster than a CPU with a few cores. An H100 runs it at {}.{own}",
         rate(Card::T4),
         rate(Card::L4),
         rate(Card::H100)

@@ -62,11 +62,12 @@ impl MapArgument {
         let rank = shape.len();
         if self.box_size.len() != rank {
             let message = format!(
-                "the box and the tensor must have as many dimensions, but have {} and {rank}",
+                "the box and the tensor must have the same number of dimensions, but have {} \
+                 and {rank}",
                 self.box_size.len()
             );
             return Err(Error::new(ErrorKind::Usage, message)
-                .with_help("to see the array in another shape, add :shape=SIZES to the map"));
+                .with_help("to view the array with another shape, add :shape=SIZES to the map"));
         }
         if let Some(strides) = self.strides.as_ref().filter(|strides| strides.len() + 1 != rank) {
             let message = format!(

@@ -6,7 +6,7 @@ use crate::sim::Parameter;
 use crate::tensor_map::TensorMap;
 use crate::{Error, ErrorKind, Precision, Result, Tiling};
 
-/// What the user has said about a kernel that does not declare its launch. The rest is guessed.
+/// The user's flags for a kernel that does not declare its launch. The rest is inferred.
 #[derive(Debug, Clone, Default)]
 pub struct Convention {
     pub block: Option<Dim3>,
@@ -70,7 +70,10 @@ impl Convention {
         let (a, b) =
             (element(&[Role::A, Role::At])?.flatten(), element(&[Role::B, Role::Bt])?.flatten());
         if a != b {
-            return Err(usage("A and B have different types", "give them the same one"));
+            return Err(usage(
+                "A and B have different types",
+                "use the same element type for both",
+            ));
         }
         let input = a
             .or(self.input)
@@ -110,7 +113,7 @@ impl Convention {
         {
             return Err(usage(
                 "--block and --tile each take one or two numbers above 0",
-                "as in --block 256 --tile 64x32",
+                "for example, --block 256 --tile 64x32",
             ));
         }
         Ok(Tiling {
@@ -192,13 +195,13 @@ fn check_roles(
     };
     if roles.len() != parameters.len() {
         return refuse(format!(
-            "the kernel has {} parameters, which cannot be {names}",
+            "the kernel has {} parameters, which does not match {names}",
             parameters.len()
         ));
     }
     let count = |wanted: &[Role]| roles.iter().filter(|role| wanted.contains(role)).count();
     if [&[A, At][..], &[B, Bt], &[C]].map(count) != [1; 3] || count(&[M, N, K]) == 0 {
-        return refuse(format!("{names} does not have a size, and A, B and C once each"));
+        return refuse(format!("{names} must include a size, and each of A, B and C exactly once"));
     }
     if roles.iter().any(|&role| count(&[role]) > 1) || count(&[Beta, Bias]) > 1 {
         return refuse(format!("{names} names a parameter twice, or both beta and bias"));

@@ -71,14 +71,14 @@ impl Name {
         let choose = format!("pass --kernel with one of: {}", choices.join(", "));
         let (message, help) = match wanted {
             _ if all.is_empty() => (
-                "there is no kernel in it".to_owned(),
+                "the file has no kernel".to_owned(),
                 "a kernel is a __global__ function; for a template, pass --kernel 'name<32>'"
                     .to_owned(),
             ),
             Some(wanted) if found.is_empty() => {
-                (format!("there is no kernel named `{wanted}` in it"), choose)
+                (format!("the file has no kernel named `{wanted}`"), choose)
             }
-            _ => (format!("{} kernels in it could be meant", found.len()), choose),
+            _ => (format!("the file has {} matching kernels", found.len()), choose),
         };
         Err(Error::new(ErrorKind::Usage, message).with_help(help))
     }

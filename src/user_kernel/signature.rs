@@ -1,4 +1,4 @@
-//! How one kernel is called: what each parameter is, how its matrices lie, and its grid.
+//! How one kernel is called: the role of each parameter, the layout of its matrices, and its grid.
 
 use std::fmt;
 
@@ -57,7 +57,7 @@ pub struct Signature {
     pub grid_x: GridX,
     /// Whether a flat grid has a thread for each element, and not a block for each tile.
     pub flat_over_elements: bool,
-    /// Whether it is held to all that a rung is.
+    /// Whether the full kernel contract applies to it, as to a rung.
     pub under_contract: bool,
     /// Whether it computes C += A·B.
     pub accumulates: bool,
@@ -133,7 +133,8 @@ impl Signature {
         self.parameters.iter().filter_map(array).collect()
     }
 
-    /// The scalars of `case` that this kernel can be given. A bias is a C whose rows are all alike.
+    /// `case`, with only the scalars that this kernel accepts. A bias is a C whose rows are all
+    /// equal.
     pub fn fit(&self, case: Case) -> Case {
         let implied_beta = if self.accumulates || self.has(Role::Bias) { 1.0 } else { 0.0 };
         Case {
@@ -143,13 +144,14 @@ impl Signature {
         }
     }
 
-    /// The product that the kernel must compute. Only its C lies as the kernel sees it.
+    /// The product that the kernel must compute. Only its C has the layout that the kernel sees.
     pub fn pose(&self, case: Case, trial: Trial, seed: u64) -> Problem {
         let mut problem = trial.problem_at(self.fit(case), self.input, self.output, seed);
         let Shape { m, n, .. } = case.shape;
         let is_c = |array: &Array| array.role == Role::C;
         let ld = self.arrays(case.shape, case.padded).into_iter().find(is_c).map_or(n, |c| c.ld);
-        // Most textbooks read C whatever beta is, so only a rung is given NaN there.
+        // Most textbook kernels read C even when beta is 0, so C holds NaN only under the kernel
+        // contract.
         let spared = problem.beta == 0.0 && self.has(Role::Beta) && !self.under_contract;
         let one_row = self.has(Role::Bias);
         problem.c = Matrix::from_fn(m, n, ld, |row, col| match spared {
@@ -229,7 +231,7 @@ impl Signature {
     }
 }
 
-/// As the flags that would ask for it.
+/// Formats it as the flags that would select it.
 impl fmt::Display for Signature {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Tiling { threads_x, threads_y, tile_rows, tile_cols, dynamic_shared_bytes, .. } =

@@ -6,8 +6,8 @@ use crate::launch::Launch;
 use crate::npy::Layout;
 use crate::sim::{self, Finding, FindingKind, Options, Outcome};
 
-/// Two runs may add floats in different orders. They differ when an element moves by this share of
-/// the largest one.
+/// Two runs may add floats in different orders, so they count as different only if an element
+/// changes by this fraction of the largest one.
 const NOTICEABLE: f64 = 0.01;
 
 pub struct Simulation {
@@ -31,10 +31,10 @@ impl Subject {
         let refused = launch
             .refusal(&self.program, &options.card, options.registers, options.shared_opt_in)
             .is_some();
-        // ptxas also refuses too much shared memory, and the launch's own message is the clearer.
+        // ptxas also rejects too much shared memory, but the launch's own message is clearer.
         if let Some(rejection) = self.rejection.clone().filter(|_| !refused) {
-            let help =
-                "ptxas refuses the kernel for this card: see what it says, or choose another --gpu";
+            let help = "ptxas rejects the kernel for this GPU: fix the error that it reports, or \
+                 choose another --gpu";
             let finding = Finding::new(FindingKind::CompileError, rejection, help);
             return Ok(Outcome { findings: vec![finding], ..Outcome::default() });
         }

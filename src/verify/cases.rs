@@ -1,4 +1,4 @@
-//! The shapes and scalars on which kernels like these are known to go wrong.
+//! The shapes and scalars that commonly expose bugs in GEMM kernels.
 
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
@@ -59,8 +59,8 @@ pub fn awkward_cases() -> Vec<Case> {
     cases
 }
 
-/// For our own kernels: an odd number of rows of tiles, so that a cluster has a block with no part
-/// of C, and rows that TMA can store.
+/// For our own kernels: an odd number of tile rows, so that one block of a cluster lies outside C,
+/// and a row width that TMA can store.
 pub fn odd_cluster_case() -> Case {
     case([273, 260, 33], -0.5, 0.0, true)
 }

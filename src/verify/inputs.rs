@@ -12,11 +12,11 @@ use crate::{Precision, Shape};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Trial {
-    /// Every sum is exact, so the result must be too. Catches any slip of an index.
+    /// Every sum is exact, so the result must be too. Catches any indexing error.
     Integers,
     /// Catches errors that grow with k.
     Random,
-    /// Over few terms the bound is tight enough to reject TF32, or sums in f16.
+    /// With a small k the error bound is tight enough to reject TF32 or f16 accumulators.
     ShortSums,
 }
 
@@ -35,7 +35,7 @@ impl Trial {
         case
     }
 
-    /// At the very shape of `case`. Padding holds the marker, and so does C when beta is zero.
+    /// Uses the exact shape of `case`. Padding holds the marker, and so does C when beta is zero.
     pub fn problem_at(
         self,
         case: Case,
@@ -48,7 +48,7 @@ impl Trial {
             Self::Integers => scalar.abs().ceil().copysign(scalar),
             _ => output.round(scalar),
         });
-        // As large as keeps every sum below 2^24. Past that k, the signs keep the sums small.
+        // The largest magnitude that keeps every sum below 2^24. For larger k, mixed signs do that.
         let largest = ((f64::from(1 << 23) / (k as f64 * alpha.abs())).sqrt() as i32).clamp(1, 8);
 
         let sizes = (m as u64) << 42 ^ (n as u64) << 21 ^ k as u64;
@@ -80,7 +80,7 @@ impl fmt::Display for Trial {
         f.write_str(match self {
             Self::Integers => "on small integers",
             Self::Random => "on random numbers",
-            Self::ShortSums => "on short sums",
+            Self::ShortSums => "on zero-mean inputs with a small k",
         })
     }
 }

@@ -52,7 +52,7 @@ pub fn judge(problem: &Problem, trial: Trial, result: &[f64]) -> Result<()> {
     sample(n).try_for_each(|col| judge.column(col))
 }
 
-/// For each row of C, whether each of its elements is right.
+/// For each row of C, whether each of its elements is correct.
 pub fn right_elements(problem: &Problem, trial: Trial, result: &[f64]) -> Vec<Vec<bool>> {
     let judge = Judge { problem, trial, result };
     let row = |row| {
@@ -73,14 +73,16 @@ impl Judge<'_> {
                 return Err(wrong(format!(
                     "C[{row}][{col}] was written, but C has only {cols} columns"
                 ))
-                .with_help("the padding after a row is not the kernel's to write"));
+                .with_help("the kernel must not write the padding after a row"));
             }
             if let Some(col) = values[..cols].iter().position(|value| !value.is_finite()) {
                 if is_marker(values[col]) {
-                    return Err(wrong(format!("C[{row}][{col}] was never written"))
-                        .with_help("check that the grid covers C, and the test for its edges"));
+                    return Err(wrong(format!("C[{row}][{col}] was never written")).with_help(
+                        "check that the grid covers C, and check the kernel's bounds test",
+                    ));
                 }
-                let help = "padding holds NaN, and so does C when beta is 0: was one of them used?";
+                let help = "the padding holds NaN, and so does C when beta is 0: check that neither is \
+                 used";
                 return Err(wrong(format!("C[{row}][{col}] is {}", values[col])).with_help(help));
             }
         }
@@ -137,9 +139,17 @@ impl Judge<'_> {
         };
         let mismatch = format!("C[{row}][{col}] is {}, not {}", shown(actual), shown(expected));
         Err(match self.trial {
-            Trial::Integers => wrong(mismatch).with_help("these sums are exact, so this is no rounding error: check the indexes, alpha and beta"),
-            _ if precision.uses_tf32() => wrong(format!("{mismatch}, and {precision} explains at most {bound:.1e}")).with_help("is a term missing, or are the inputs rounded to a narrower type?"),
-            _ => wrong(format!("{mismatch}, and rounding explains at most {bound:.1e}")).with_help("are products or sums computed in a narrower type, as with TF32 or an f16 accumulator?"),
+            Trial::Integers => wrong(mismatch).with_help(
+                "these sums are exact, so this is not a rounding error: check the indexing, alpha \
+             and beta",
+            ),
+            _ if precision.uses_tf32() => {
+                wrong(format!("{mismatch}, and {precision} explains at most {bound:.1e}"))
+                    .with_help("check for a missing term, or for inputs rounded to a narrower type")
+            }
+            _ => wrong(format!("{mismatch}, and rounding explains at most {bound:.1e}")).with_help(
+                "check for arithmetic in a narrower type, such as TF32 or an f16 accumulator",
+            ),
         })
     }
 

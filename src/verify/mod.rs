@@ -1,4 +1,4 @@
-//! Is this product right? One verifier serves the tests, `lab`, `bench`, `verify` and `check`.
+//! Verifies a product. One verifier serves the tests, `lab`, `bench`, `verify` and `check`.
 
 mod cases;
 mod inputs;

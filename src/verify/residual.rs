@@ -1,4 +1,4 @@
-//! Is this the solution of a linear system?
+//! Verifies the solution of a linear system.
 
 use ndarray::{ArrayView1, ArrayView2};
 

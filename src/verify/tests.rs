@@ -1,4 +1,4 @@
-//! Every check of the verifier can fail, and none fails a right product.
+//! Every check of the verifier can fail, and none fails a correct product.
 
 use super::*;
 use crate::device::{Gemm, Launcher, Simulator};
@@ -96,7 +96,7 @@ fn only_short_sums_expose_tf32_at_long_k() {
         }
         Ok(CpuRung::Baseline.multiply(&rounded))
     });
-    assert_rejected(outcome, &["short sums"]);
+    assert_rejected(outcome, &["small k"]);
 }
 
 #[test]
@@ -161,7 +161,7 @@ fn each_broken_kernel_fails_the_check_that_is_there_for_it() {
         ("one_element_off", plain(LARGE), &["small integers", "C[133][133]"]),
         ("inputs_truncated", ragged, &["random numbers"]),
         ("inputs_truncated", plain(LARGE), &["random numbers"]),
-        ("tf32_inputs", plain("8x8x4096"), &["short sums"]),
+        ("tf32_inputs", plain("8x8x4096"), &["small k"]),
         ("f16_sums", ragged, &["rounding explains at most"]),
     ];
     for (name, case, words) in expectations {

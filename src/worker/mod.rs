@@ -1,6 +1,6 @@
-//! The child process that owns the GPU. A fault poisons a whole process and a deadlock never
-//! returns, so kernels run where a supervisor can kill them and start again. The caller chooses the
-//! types of the requests and results.
+//! The child process that owns the GPU. A fault leaves a process unable to use CUDA and a deadlock
+//! never returns, so kernels run where a supervisor can kill and restart them. The caller chooses
+//! the types of the requests and results.
 
 #[cfg(feature = "cuda")]
 mod child;

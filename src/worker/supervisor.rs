@@ -68,7 +68,7 @@ pub fn run_once<T: DeserializeOwned + Send + 'static>(flags: &[&str]) -> Result<
 
 fn driver_failed() -> Error {
     Error::new(ErrorKind::NoGpu, "the NVIDIA driver crashed or hung while starting")
-        .with_help("see what `nvidia-smi` says")
+        .with_help("check the output of `nvidia-smi`")
 }
 
 impl<T: DeserializeOwned + Send + 'static> Process<T> {
@@ -122,12 +122,22 @@ impl<T: DeserializeOwned + Send + 'static> Process<T> {
         self.replies.recv_timeout(timeout).map_err(|why| match why {
             RecvTimeoutError::Timeout => {
                 self.child.kill().ok();
-                let message = format!("the kernel was still running after {} s, and was stopped", timeout.as_secs());
-                Error::new(ErrorKind::Timeout, message).with_help("`gemmlab verify --device sim` can find a deadlock or an endless loop; if it is only slow, raise --timeout")
+                let message = format!(
+                    "the kernel was still running after {} s, and was stopped",
+                    timeout.as_secs()
+                );
+                Error::new(ErrorKind::Timeout, message).with_help(
+                    "`gemmlab verify --device sim` can find a deadlock or an infinite loop; if \
+                 the kernel is only slow, raise --timeout",
+                )
             }
             RecvTimeoutError::Disconnected => {
-                let status = self.child.wait().map_or_else(|error| error.to_string(), |status| status.to_string());
-                Error::new(ErrorKind::System, format!("the process that ran it died ({status})")).with_help("if it was killed, it may have run out of main memory")
+                let status = self
+                    .child
+                    .wait()
+                    .map_or_else(|error| error.to_string(), |status| status.to_string());
+                Error::new(ErrorKind::System, format!("the GPU worker process died ({status})"))
+                    .with_help("if it was killed, it may have run out of main memory")
             }
         })
     }

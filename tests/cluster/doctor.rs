@@ -1,4 +1,4 @@
-//! Each machine that `doctor` knows, made of the stand-in driver and pretend tools.
+//! Each machine that `doctor` knows, made of the stand-in driver and mock tools.
 
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -43,7 +43,7 @@ fn a_healthy_machine_is_described() {
         .says("driver 580.65.06, for CUDA 13.0")
         .says("nvcc 12.2")
         .says("multistage on the GPU")
-        .says("tma_wgmma only in the simulator: it needs sm_90")
+        .says("tma_wgmma only in the simulator: the kernel needs compute capability 9.0")
         .says("No problems found");
 }
 
@@ -69,7 +69,7 @@ fn each_reason_for_having_no_gpu_has_its_own_fix() {
     let hidden = ("CUDA_VISIBLE_DEVICES", "");
     finds(&machine, &[no_driver], "no-gpu")
         .says("rungs run here in the simulator")
-        .says("not started without a GPU");
+        .says("version unknown without a GPU");
     finds(&machine, &[hidden], "gpus-hidden").says("unset CUDA_VISIBLE_DEVICES");
     finds(&machine, &[("STAND_IN_INIT", "34")], "stub-driver").says("LD_LIBRARY_PATH");
     finds(&machine, &[("STAND_IN_INIT", "803")], "no-gpu").says("unsupported display driver");
@@ -105,7 +105,7 @@ fn a_cublas_that_is_older_than_the_card_is_a_problem() {
 #[test]
 fn a_job_that_has_a_gpu_without_asking_is_fine() {
     let job = [("SLURM_JOB_ID", "7"), ("SLURMD_NODENAME", "n1"), ("SLURM_CPUS_PER_TASK", "1")];
-    run(&mut with(&healthy(), &job), "doctor").says("1 CPU to use").says("No problems found");
+    run(&mut with(&healthy(), &job), "doctor").says("1 CPU available").says("No problems found");
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! The scripts that `slurm` prints, run by bash alone, and collected with a pretend squeue.
+//! The scripts that `slurm` prints, run by bash alone, and collected with a mock squeue.
 
 use std::fs;
 

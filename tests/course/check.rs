@@ -131,8 +131,8 @@ fn a_kernel_that_is_right_when_called_otherwise_is_told_how() {
 fn a_right_kernel_is_put_beside_the_nearest_rung() {
     check_edited(&[], "")
         .exits(0)
-        .says("note: it reads C when beta is 0")
-        .says("nearest to that of kernels/02_coalesced.cu");
+        .says("note: the kernel reads C when beta is 0")
+        .says("closest to that of kernels/02_coalesced.cu");
     let json = check_edited(
         &[("beta * c[row * n + col]", "(beta ? beta * c[row * n + col] : 0)")],
         "--json",
@@ -187,7 +187,7 @@ fn a_file_that_declares_its_launch_is_held_to_the_whole_contract() {
     {
         run(&mut without_gpu(BINARY), &format!("check kernels/ptx/{file}.ptx {flags}"))
             .exits(0)
-            .says("whole kernel contract");
+            .says("full kernel contract");
     }
     let ptx = std::fs::read_to_string("kernels/ptx/coalesced.sm_70.f32.ptx").unwrap();
     let always_reads_c = ptx.replace("setp.eq.f32", "setp.nan.f32");

@@ -141,7 +141,7 @@ fn a_bad_course_file_is_refused_with_the_cause() {
         ("\"ours\"", "\"07_Missing_Barrier\"", "two exercises"),
         ("--args", "--arg", "not those of `gemmlab check`"),
         ("flags", "points = nan\nflags", "its points"),
-        ("flags", "budget = { sectors = 1 }\nflags", "none of the counters"),
+        ("flags", "budget = { sectors = 1 }\nflags", "not one of the counters"),
         ("start.cu", "gone.cu", "cannot read"),
     ] {
         let home = own_course();

@@ -210,7 +210,7 @@ fn an_interrupted_run_keeps_its_marks_and_a_changed_file_is_marked_again() {
 
     // A mark that is kept shows by what is written into it here.
     let kept = &saved()[0];
-    fs::write(kept, fs::read_to_string(kept).unwrap().replace("is right", "was kept")).unwrap();
+    fs::write(kept, fs::read_to_string(kept).unwrap().replace("is correct", "was kept")).unwrap();
     assert_eq!(grade(&home).to_string().matches("was kept").count(), 1);
     home.write("class/s0.cu", "changed");
     assert_eq!(mark_of(&grade(&home), "s0")["findings"][0], "compile-error");

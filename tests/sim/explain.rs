@@ -76,7 +76,9 @@ fn every_rung_is_explained_on_a_card_that_runs_it() {
         let flops = ["f32_flops", "tensor_flops"].map(|name| counters[name].as_u64().unwrap());
         assert!(flops[0].max(flops[1]) >= 2 * 256 * 256 * 128, "{}", rung.name());
     }
-    run(&mut without_gpu(BINARY), "explain persistent --gpu t4").exits(2).says("needs sm_90");
+    run(&mut without_gpu(BINARY), "explain persistent --gpu t4")
+        .exits(2)
+        .says("needs compute capability 9.0");
 }
 
 #[test]

@@ -74,7 +74,7 @@ fn a_map_that_the_driver_would_refuse_is_refused() {
         ("128x64:64", "as wide as the swizzle"),
         ("128x64:100", "0, 32, 64 or 128"),
         ("128x64", "expected map:FILE:ROWSxCOLS:SWIZZLE"),
-        ("1x128x64:128", "as many dimensions, but have 3 and 2"),
+        ("1x128x64:128", "the same number of dimensions, but have 3 and 2"),
         ("128x64:128:strides=128x2", "each dimension but the last: 1, not 2"),
         ("128x64:128:strides=100", "a multiple of 16 bytes apart"),
         ("1x1x1x1x1x64:128:shape=1x1x1x1x1x64", "between 1 and 5 dimensions"),

@@ -10,7 +10,7 @@ use crate::{ErrorKind, Result, report};
 
 const RESULTS: [&str; 3] = ["results.json", "results.csv", "report.html"];
 
-/// Says each change, and passes on a lone task's log.
+/// Prints each change of state, and streams the log of a single-task job.
 pub fn follow(job: &Job) -> Result<Vec<Standing>> {
     output::note(&report::notes::following(&job.command("collect")));
     let (mut before, mut shown) = (Vec::new(), 0);
@@ -43,7 +43,7 @@ pub fn collect(job: &Job, standings: Vec<Standing>, json: bool) -> Result<Verdic
         }
         Work::Grade | Work::Measure => String::new(),
     };
-    // A lone task's own JSON says more than ours would.
+    // A single task's own JSON is more detailed than the merged one.
     let own_json = job.plan.work == Work::Single && text.starts_with('{');
     output::print(&if json && !own_json { report::to_json(&merged) } else { text })?;
     output::note(&report::unfinished(job, &merged));

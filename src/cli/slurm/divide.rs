@@ -1,4 +1,4 @@
-//! From the command that a user would have run by hand to the tasks of a job.
+//! Divides a gemmlab command line into the tasks of a job.
 
 use std::path::PathBuf;
 
@@ -11,7 +11,8 @@ use crate::cluster::{ANY_GRES, Site, Task, Work};
 use crate::files::{Destination, read_text};
 use crate::{Contender, Error, ErrorKind, Result};
 
-/// The flags that name a file, with what it may end in. In a sweep it gets the merged results.
+/// The flags that name an output file, with its allowed extensions. In a sweep the file gets the
+/// merged results.
 const SAVES: [(&str, &[&str]); 3] =
     [("output", &["json", "csv"]), ("plot", &["svg"]), ("report", &["html", "htm"])];
 
@@ -19,7 +20,7 @@ pub struct Divided {
     pub site: Site,
     pub work: Work,
     pub tasks: Vec<Task>,
-    /// The call that ends a grading.
+    /// The command that writes the grades once every part is marked.
     pub gather: Vec<String>,
     pub copies: Vec<PathBuf>,
     pub json: bool,
@@ -40,7 +41,8 @@ impl Call {
         let name = &words[0][..];
         if !["lab", "bench", "check", "grade"].contains(&name) {
             return Err(usage(format!("`gemmlab slurm` does not run `{name}`")).with_help(
-                "it runs lab, bench, check and grade; collect and rerun take a job that it made",
+                "it runs lab, bench, check and grade; use collect or rerun on a job that it \
+                 created",
             ));
         }
         let mut cli = Cli::command();
@@ -52,7 +54,7 @@ impl Call {
         Ok(Self { command, matches })
     }
 
-    /// As they were typed. Empty if the flag was not.
+    /// The values as typed, or none if the flag was not given.
     fn values(&self, id: &str) -> Vec<String> {
         let typed = self.matches.ids().any(|known| known == id)
             && self.matches.value_source(id) == Some(ValueSource::CommandLine);
@@ -87,10 +89,10 @@ impl Call {
         words.into_iter().chain(added.iter().map(|&word| word.to_owned())).collect()
     }
 
-    /// What would otherwise fail only after the wait in the queue.
+    /// Reports now the errors that would otherwise appear only after the wait in the queue.
     fn check_now(&self) -> Result<()> {
         if self.has("watch") || self.has("part") {
-            return Err(usage("a job takes neither --watch nor --part"));
+            return Err(usage("a job accepts neither --watch nor --part"));
         }
         self.values("file").iter().try_for_each(|file| read_text(file.as_ref()).map(drop))?;
         Contender::select(&self.values("kernels"))?;
@@ -145,7 +147,7 @@ impl Divided {
             if sizes.is_empty() { vec![None] } else { sizes.iter().map(Some).collect() };
         let task = |gres: &Option<String>, size: Option<&String>| {
             let mut added = size.map_or(Vec::new(), |size| vec!["--sizes", size]);
-            // A card that was asked for by name must be measured or fail, and not be simulated.
+            // A card that was requested by name must be measured or fail, and never be simulated.
             if gres.as_ref().is_some_and(|gres| gres != ANY_GRES) && !call.has("device") {
                 added.extend(["--device", "gpu"]);
             }

@@ -20,13 +20,13 @@ use crate::{Result, report};
 pub struct Args {
     #[command(flatten)]
     site: SiteArgs,
-    /// Submit the script, follow it and collect its results. Without this, it is printed
+    /// Submit the script, follow the job and collect its results. Without this, print the script
     #[arg(long)]
     submit: bool,
     /// A new folder for the script, the logs and the results [default: gemmlab-COMMAND-XXXX]
     #[arg(long, value_name = "FOLDER")]
     dir: Option<PathBuf>,
-    /// How many tasks `grade` shares the class among
+    /// The number of tasks among which `grade` divides the class
     #[arg(long, default_value_t = 8, value_parser = clap::value_parser!(u16).range(1..=1000))]
     parts: u16,
     #[command(subcommand)]
@@ -35,7 +35,7 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Command {
-    /// Merge what a job has finished, and name the tasks that have not
+    /// Merge a job's finished results, and list its unfinished tasks
     Collect {
         /// The job's folder, or its script
         job: PathBuf,
@@ -47,7 +47,7 @@ enum Command {
     Rerun {
         /// The job's folder, or its script
         job: PathBuf,
-        /// Only these
+        /// The numbers of the tasks to rerun [default: all that failed]
         tasks: Vec<usize>,
     },
     #[command(external_subcommand)]

@@ -7,7 +7,7 @@ use crate::cluster::Site;
 
 #[derive(Clone, clap::Args)]
 pub struct SiteArgs {
-    /// A file of these settings, or class or quest. Flags override it
+    /// A file of these settings, or a built-in site (class or quest). Flags override it
     #[arg(long = "site", value_name = "FILE|NAME", env = "GEMMLAB_SITE")]
     site_file: Option<PathBuf>,
     /// The partition; `sinfo -o '%P %G'` lists them with their GPUs

@@ -1,4 +1,4 @@
-//! Notes beside the verdict: above all, flags with which a failing kernel would pass.
+//! Notes that accompany the verdict, mainly flags with which a failing kernel would pass.
 
 use super::runner::Runner;
 use super::{CheckFlags, Failure};
@@ -14,7 +14,8 @@ impl Runner<'_> {
     /// `flags` is `None` if they are not the user's to change.
     pub fn advise(&self, failures: &[Failure], flags: Option<&CheckFlags>) -> Result<Vec<String>> {
         if failures.is_empty() {
-            let note = "it reads C when beta is 0. Most textbook kernels do, but BLAS does not, so that C may start as anything";
+            let note = "the kernel reads C when beta is 0. Most textbook kernels do, but BLAS does not, \
+             so that C may be uninitialised";
             return Ok(self.reads_c_at_beta_zero()?.then(|| note.to_owned()).into_iter().collect());
         }
         let slow_or_hopeless = [FindingKind::Timeout, FindingKind::CompileError];
@@ -26,11 +27,12 @@ impl Runner<'_> {
             flags.map(|flags| self.other_ways_to_call(flags)).unwrap_or_default()
         {
             if (Runner { signature, ..self.clone() }).seems_right(&failed) {
-                return Ok(vec![format!("it seems right with {advice}")]);
+                return Ok(vec![format!("the kernel appears to be correct with {advice}")]);
             }
         }
         Ok(self.smallest_multiple_that_passes(&failed).map(|multiple| {
-            let note = format!("it fails only on ragged edges: it seems right when every size is a multiple of {multiple}");
+            let note = format!("the kernel fails only on partial edge tiles: it appears to be correct when every \
+             size is a multiple of {multiple}");
             if flags.is_some() { format!("{note}. If that is enough, pass --multiple-of {multiple}") } else { note }
         }).into_iter().collect())
     }
@@ -51,7 +53,7 @@ impl Runner<'_> {
         Ok(!self.run_altered(case, Trial::Integers, 0, poison)?.findings.is_empty())
     }
 
-    /// A quick look: the cases that failed, and a few oblong ones.
+    /// Runs only the cases that failed and a few non-square ones.
     fn seems_right(&self, failed: &[Case]) -> bool {
         let shapes = [[35, 79, 19], [70, 33, 131]].map(|[m, n, k]| Shape { m, n, k });
         let oblong = shapes.map(|shape| Case { shape, alpha: 2.0, beta: -1.0, padded: true });
@@ -69,7 +71,7 @@ impl Runner<'_> {
         }
         if self.signature.only_writes_c() {
             let advice =
-                "--accumulate, which makes it C += A·B. To compute C = A·B it must not read C";
+                "--accumulate, which checks C += A·B. To compute C = A·B, it must not read C";
             ways.push((
                 advice.to_owned(),
                 Signature { accumulates: true, ..self.signature.clone() },

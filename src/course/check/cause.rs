@@ -41,19 +41,23 @@ impl Cause {
         match self {
             Self::NothingWritten => "the kernel writes nothing to C",
             Self::PartUnwritten => {
-                "part of C is never written: is an edge tile skipped, or does the grid not run the way that the kernel takes it to?"
+                "part of C is never written: check whether an edge tile is skipped, and \
+                 whether the grid's x and y map to the dimensions that the kernel assumes"
             }
             Self::PaddingWritten => {
-                "an edge tile writes past column n: the rest of a row, up to ldc, is not the kernel's"
+                "an edge tile writes past column n: the kernel must not write the padding \
+                 between n and ldc"
             }
             Self::PaddingUsed => {
-                "an edge tile adds in what lies past the end of a row: make those values zero"
+                "an edge tile accumulates values from past the end of a row: load zeros for \
+                 those"
             }
             Self::ReadsCAtBetaZero => {
                 "C is read although beta is 0: it may hold NaN, and 0 * NaN is NaN"
             }
             Self::AccumulatorNeverSet => {
-                "the accumulator is probably never set: start it at zero, as in `float sum = 0;`"
+                "the accumulator is probably uninitialised: set it to zero, as in `float sum \
+                 = 0;`"
             }
             Self::AccumulatorReset => {
                 "only the last terms are summed: the accumulator is reset, or assigned with = and not +=, inside the loop"
@@ -71,24 +75,26 @@ impl Cause {
             Self::TransposedB => {
                 "B is read as if it were transposed: swap the row and column in its index"
             }
-            Self::TransposedC => "C comes out transposed: swap the row and column in its index",
+            Self::TransposedC => "C is written transposed: swap the row and column in its index",
             Self::ColumnMajor => {
                 "the matrices are read as column-major, or A and B are swapped: here element (row, col) is at row * width + col"
             }
             Self::LeadingDimension => {
-                "a matrix is indexed by its width: rows lie lda, ldb and ldc elements apart"
+                "a matrix is indexed by its width instead of its leading dimension: rows are \
+                 lda, ldb and ldc elements apart"
             }
             Self::EdgeTile => {
                 "only the edge tiles are wrong: check how the last rows and columns are loaded and stored"
             }
             Self::LowPrecision => {
-                "whole numbers come out right, so products or sums are held in too narrow a type, such as half, TF32 or int"
+                "the result is correct on small integers, so the products or accumulators \
+                 have too narrow a type, such as half, TF32 or int"
             }
         }
     }
 }
 
-/// One way to misread the problem.
+/// One hypothesis about what the kernel computes instead of the correct product.
 #[derive(Clone, Copy)]
 struct Reading<'a> {
     a: &'a dyn Fn(usize, usize) -> f64,
@@ -125,7 +131,7 @@ impl Runner<'_> {
         if wrong_runs.iter().all(|run| run.trial != Trial::Integers) {
             return Ok(Some(Cause::LowPrecision));
         }
-        // Tiny products fit too many explanations, so they are asked last.
+        // Tiny products fit too many hypotheses, so they are tried last.
         let is_tiny = |run: &&Run| {
             [run.case.shape.m, run.case.shape.n, run.case.shape.k].iter().any(|&size| size < 5)
         };
@@ -148,7 +154,7 @@ impl Runner<'_> {
     fn misreading(&self, run: &Run) -> Option<Cause> {
         let (Shape { m, n, k }, &Problem { alpha, beta, ref c, .. }) =
             (run.case.shape, &run.problem);
-        // Any reading that strays into padding explains a result that is all NaN.
+        // Any hypothesis that reads padding would explain a result that is all NaN.
         if (0..m).all(|row| (0..n).all(|col| run.at(row, col).is_nan())) {
             return None;
         }
@@ -166,7 +172,8 @@ impl Runner<'_> {
                 element(matrix, if flipped { col * ld + row } else { row * ld + col })
             }
         };
-        // A dense matrix that is taken for its transpose is also given the other width.
+        // A kernel that indexes a dense matrix as its transpose also uses the other size as its
+        // stride.
         let other_way = |matrix, flipped: bool| {
             let &Matrix { rows, cols, ld, .. } = matrix;
             by(matrix, !flipped, if ld == cols { rows } else { ld })
@@ -214,7 +221,8 @@ impl Runner<'_> {
             .map(|(cause, _)| cause)
     }
 
-    /// Goes by which elements are wrong, and by what happens when a NaN is taken away.
+    /// Infers the cause from which elements are wrong, and from rerunning with zeros in place of
+    /// NaNs.
     fn pattern(&self, run: &Run) -> Result<Option<Cause>> {
         let (Shape { m, n, .. }, right) =
             (run.case.shape, right_elements(&run.problem, run.trial, &run.result));

@@ -1,4 +1,4 @@
-//! A right kernel beside the rung that it is most like: its traffic, and on a GPU its time.
+//! Compares a correct kernel with the most similar rung: its traffic, and on a GPU its time.
 
 use rayon::prelude::*;
 
@@ -30,9 +30,9 @@ pub struct Timings {
     pub rows: Vec<(String, Result<Timing>)>,
 }
 
-/// How many times over their counts differ, taken together.
+/// The sum of the absolute log ratios of their counts.
 fn distance(first: &Counters, second: &Counters) -> f64 {
-    // Shared loads are compared with the rest, so that having none is a finite way off.
+    // Shared loads are added to the global ones, so that having none gives a finite distance.
     let counts = |c: &Counters| {
         [
             c.global_load_sectors,
@@ -110,7 +110,7 @@ impl Tried {
         else {
             return Err(Error::new(
                 ErrorKind::Unavailable,
-                format!("it does not compile for sm_{}", card.sm),
+                format!("the kernel does not compile for sm_{}", card.sm),
             ));
         };
         let sizes = |subject: &Subject| {
@@ -128,7 +128,7 @@ impl Tried {
             ptx: subject.ptx,
             entry: subject.name.symbol,
             file: subject.source.path,
-            nvcc: subject.nvcc.unwrap_or_else(|| "of some release".to_owned()),
+            nvcc: subject.nvcc.unwrap_or_else(|| "(unknown release)".to_owned()),
             registers: None,
             dynamic_shared_bytes: self.signature.tiling.dynamic_shared_bytes,
         })

@@ -1,4 +1,4 @@
-//! Is this matrix-multiply kernel right? It runs in the simulator on small, awkward shapes.
+//! Checks a matrix-multiply kernel by running it in the simulator on small edge-case shapes.
 
 mod advice;
 mod cause;
@@ -21,15 +21,15 @@ use crate::user_kernel::{Opened, Signature, Source, Subject};
 use crate::verify::{Case, Trial};
 use crate::{Result, Shape};
 
-/// More than this would bury the first, which is the one to fix.
+/// More failures than this would bury the first, which is the one to fix.
 const MAX_FAILURES: usize = 6;
 
-/// What an exercise asks beyond a right product.
+/// What an exercise requires beyond a correct product.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Demands {
     pub shapes: Vec<Shape>,
     pub seeds: Vec<u64>,
-    /// The size at which `budget` applies, and the most that each named count may be.
+    /// The size at which `budget` applies, and the limit for each named counter.
     pub size: usize,
     pub budget: BTreeMap<String, u64>,
 }
@@ -40,7 +40,7 @@ pub struct Check {
     pub tried: Option<Tried>,
     pub failures: Vec<Failure>,
     pub notes: Vec<String>,
-    /// For a right kernel with a budget: the size, and each count with its limit.
+    /// For a correct kernel with a budget: the size, and each count with its limit.
     pub spending: Option<(Shape, Vec<Spent>)>,
 }
 
@@ -60,7 +60,7 @@ pub struct Tried {
 
 pub struct Failure {
     pub finding: Finding,
-    /// The smallest that was found to fail in this way.
+    /// The smallest case that was found to fail in this way.
     pub case: Option<Case>,
     pub cause: Option<Cause>,
     /// For a wrong result, a character for each element of C or each patch of it.
@@ -75,7 +75,7 @@ impl From<Finding> for Failure {
     }
 }
 
-/// With `demands` the flags are an exercise's, and so are not the student's to change.
+/// With `demands`, the flags come from an exercise and the student cannot change them.
 pub fn check(
     path: &Path,
     flags: &CheckFlags,
@@ -115,7 +115,7 @@ pub fn check(
         }
     }
 
-    // Last, since it leaves the program changed.
+    // This check comes last because it modifies the program.
     if failures.is_empty()
         && let Some(line) = subject.program.scramble_fragments()
     {
@@ -131,8 +131,8 @@ pub fn check(
     Ok(Check { source, tried, failures, notes, spending })
 }
 
-/// One for each kind of fault and line. A kernel can have one fault on square shapes and another on
-/// oblong ones, so the first does not end the search.
+/// Returns one failure for each kind of finding and line. A kernel can have one bug on square
+/// shapes and another on non-square ones, so the first does not end the search.
 fn find_failures(runner: &Runner<'_>, cases: &[Case], seeds: &[u64]) -> Result<Vec<Failure>> {
     let (mut failures, mut wrong_runs) = (Vec::<Failure>::new(), Vec::new());
     for (index, &case) in cases.iter().enumerate() {
@@ -143,7 +143,7 @@ fn find_failures(runner: &Runner<'_>, cases: &[Case], seeds: &[u64]) -> Result<V
                 failures.push(runner.shrink(&run, finding)?);
             }
         }
-        // These would only happen again, and slowly.
+        // These findings would only recur on the other cases, and slowly.
         let ends_search = [FindingKind::Timeout, FindingKind::Launch, FindingKind::CompileError];
         if run.findings.iter().any(|finding| ends_search.contains(&finding.kind)) {
             break;
@@ -169,7 +169,7 @@ fn is_same_fault(first: &Finding, second: &Finding) -> bool {
 
 fn spend(counters: &Counters, budget: &BTreeMap<String, u64>) -> Vec<Spent> {
     let mut budget = budget.clone();
-    // An atomic can stand in for a load or a store, and is counted apart from both.
+    // An atomic can replace a load or a store but has its own counter, so it needs its own budget.
     if counters.atomic_requests > 0 {
         budget.entry("atomic_requests".to_owned()).or_insert(0);
     }
@@ -181,11 +181,12 @@ fn spend(counters: &Counters, budget: &BTreeMap<String, u64>) -> Vec<Spent> {
 
 fn over_budget(run: &Run, Spent { name, spent, limit }: &Spent) -> Option<Finding> {
     let message = format!(
-        "{} come to {spent} at {}, and the budget is {limit}",
+        "{} total {spent} at {}, but the budget is {limit}",
         name.replace('_', " "),
         run.case.shape
     );
-    let help = "the result is right. The marked line spends the most, and `gemmlab explain` shows every line's counts";
+    let help = "the result is correct, but over budget. The marked line contributes the most, and \
+     `gemmlab explain` shows the counts of every line";
     let line = run.costliest_line(|counters| counters.named(name).unwrap_or(0));
     (spent > limit)
         .then(|| Finding { line, ..Finding::new(FindingKind::OverBudget, message, help) })

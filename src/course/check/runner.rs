@@ -10,7 +10,7 @@ use crate::{Result, Shape};
 
 const MAP_ROWS: usize = 20;
 const MAP_COLS: usize = 64;
-/// Larger shapes are there for their indexes, which whole numbers test. Rounding shows on small ones.
+/// Larger shapes test indexing, for which integers are enough. Small shapes expose rounding.
 const EVERY_TRIAL_UP_TO_FLOPS: u64 = 1 << 19;
 
 #[derive(Clone)]
@@ -87,7 +87,8 @@ impl Runner<'_> {
         if run.findings.is_empty()
             && let Err(error) = judge(&run.problem, trial, &run.result)
         {
-            let help = "work this element out by hand, and follow the thread that writes it; printf works here";
+            let help = "compute this element by hand, and trace the thread that writes it; printf works \
+             in the simulator";
             let line = run.costliest_line(|counters| {
                 counters.global_store_requests + counters.atomic_requests
             });
@@ -99,7 +100,7 @@ impl Runner<'_> {
         Ok(run)
     }
 
-    /// Enough for a block that uses one lane of each warp, and still soon reached by an endless loop.
+    /// Enough for a block that uses one lane of each warp, yet an infinite loop soon reaches it.
     fn max_steps(&self, Shape { m, n, k }: Shape) -> u32 {
         let tiling = self.signature.tiling;
         let elements = if tiling.persistent {
@@ -146,7 +147,8 @@ impl Run {
         self.result[row * self.problem.c.ld + col]
     }
 
-    /// `.` is right, `x` wrong and `?` unwritten. In a large C a character shows the worst of a patch.
+    /// `.` is correct, `x` wrong and `?` unwritten. In a large C a character shows the worst of a
+    /// patch.
     pub fn map(&self) -> Vec<String> {
         let (Shape { m, n, .. }, right) =
             (self.case.shape, right_elements(&self.problem, self.trial, &self.result));

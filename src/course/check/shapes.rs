@@ -6,13 +6,13 @@ use crate::sim::{Finding, FindingKind};
 use crate::verify::{Case, awkward_cases};
 use crate::{Result, Shape};
 
-/// A tile larger than this is not outgrown, since that would take too long.
+/// Shapes span several tiles only up to this tile size, since larger ones would take too long.
 const MAX_TILE: usize = 256;
 /// The verifier's larger cases are for the rungs' tiles. Here the kernel's own tile sets the sizes.
 const MAX_USUAL_FLOPS: u64 = 1 << 21;
 
 impl Runner<'_> {
-    /// The nearest case that the kernel claims to handle.
+    /// The nearest case that the kernel is declared to support.
     pub fn admit(&self, case: Case) -> Case {
         let Shape { m, n, k } = case.shape;
         let sizes = if self.signature.is_square_only() { [k; 3] } else { [m, n, k] };
@@ -46,7 +46,8 @@ impl Runner<'_> {
             .into_iter()
             .filter(|case| (1..=MAX_USUAL_FLOPS).contains(&case.shape.flops()));
         let all = usual.chain(more);
-        // A square kernel takes its size from k, so let a few of the other sizes through as well.
+        // A square-only kernel takes its size from k, so copy m into k to cover the other sizes
+        // too.
         let squared = |case: Case| match self.signature.is_square_only() {
             true => {
                 Case { shape: Shape { k: case.shape.m.min(MAX_TILE + 3), ..case.shape }, ..case }
@@ -65,7 +66,7 @@ impl Runner<'_> {
         cases
     }
 
-    /// Halves its way down each size in turn, as long as the same finding comes back.
+    /// Bisects each size in turn, for as long as the same finding recurs.
     pub fn shrink(&self, run: &Run, finding: &Finding) -> Result<Failure> {
         let same = |other: &&Finding| is_same_fault(other, finding);
         let axes = if finding.kind == FindingKind::Timeout {
@@ -81,7 +82,8 @@ impl Runner<'_> {
             let sizes = [case.shape.m, case.shape.n, case.shape.k];
             let (mut passing, mut failing) = (0, sizes[axis] / self.multiple_of);
             while failing - passing > 1 {
-                // Faults that depend on an odd size show at once, and halving could step over them.
+                // Bugs that need an odd size appear at the smallest sizes, which bisection could
+                // skip.
                 let units = if passing < 3 { passing + 1 } else { passing.midpoint(failing) };
                 let [m, n, k] = std::array::from_fn(|at| {
                     if at == axis { units * self.multiple_of } else { sizes[at] }

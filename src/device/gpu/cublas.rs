@@ -1,4 +1,4 @@
-//! cuBLAS, opened at run time, as the peer to measure against.
+//! cuBLAS, loaded at run time, as the baseline to measure against.
 
 use std::ffi::c_void;
 use std::ptr;
@@ -44,8 +44,8 @@ impl Cublas {
     }
 }
 
-/// Such as `12.2.5`. A cuBLAS that is older than `gpu` is refused: it would fail, or have the driver
-/// compile kernels that were tuned for another card, which would flatter ours.
+/// Returns a version such as `12.2.5`. A cuBLAS older than `gpu` is refused: it would fail, or make
+/// the driver compile kernels tuned for another card, which would be an unfair baseline.
 fn version_for(gpu: &GpuInfo, number: i32) -> Result<String> {
     // Early releases of cuBLAS 11 have one digit for the minor version.
     let unit = if number < 100_000 { 1000 } else { 10_000 };
@@ -98,7 +98,7 @@ impl Gemm<Gpu> for &Cublas {
             ),
         };
         // cuBLAS is column-major, where our matrices read as their transposes. So ask for
-        // Cᵀ = Bᵀ·Aᵀ. CUBLAS_COMPUTE_32F sums in f32, and does not use TF32.
+        // Cᵀ = Bᵀ·Aᵀ. CUBLAS_COMPUTE_32F accumulates in f32, and does not use TF32.
         // SAFETY: alpha and beta are on the host, in the type of C; each buffer holds its rows × ld elements.
         check(unsafe {
             self.library.cublasGemmEx(

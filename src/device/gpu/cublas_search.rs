@@ -13,7 +13,7 @@ use crate::{Error, ErrorKind, Result};
 const ROOTS: [&str; 6] =
     ["CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "EBROOTCUDA", "NVHPC_ROOT", "CONDA_PREFIX"];
 
-/// Lazy, since the later places cost a process each.
+/// The search is lazy, since each of the later locations needs a child process.
 fn folders() -> impl Iterator<Item = PathBuf> {
     let named =
         ROOTS.iter().filter_map(env::var_os).filter(|root| !root.is_empty()).map(PathBuf::from);
@@ -55,7 +55,7 @@ fn candidates() -> Box<dyn Iterator<Item = PathBuf>> {
     )
 }
 
-/// The first file that loads and that `start` accepts, with what `start` made of it.
+/// The first file that loads and that `start` accepts, with the result of `start`.
 pub fn find_cublas<T>(start: impl Fn(Library) -> Result<T>) -> Result<(String, T)> {
     let (mut not_loaded, mut not_started) = (None, None);
     for path in candidates() {

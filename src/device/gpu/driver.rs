@@ -6,7 +6,7 @@
 //! 1. This file defines the `cu*` functions that cust calls. Each opens the real driver on first
 //!    use and forwards to it, or reports "no device".
 //! 2. `vendor/find_cuda_helper` replaces the toolkit search with nothing.
-//! 3. `cargo package` drops that patch. There, `.cargo/config.toml` pacifies the real search, and
+//! 3. `cargo package` drops that patch. There, `.cargo/config.toml` satisfies the real search, and
 //!    build.rs makes an empty `libcuda.a` for the `-lcuda` that it asks for.
 //!
 //! A call to a cust function that needs another symbol fails to link: add the symbol below.
@@ -24,7 +24,7 @@ const NO_DEVICE: u32 = 100;
 const NOT_FOUND: u32 = 500;
 const UNKNOWN: u32 = 999;
 
-/// The driver, or what the loader said about it.
+/// The driver library, or the loader's error message.
 pub static LIBRARY: LazyLock<Result<Library, String>> = LazyLock::new(|| {
     let path = env::var_os("GEMMLAB_LIBCUDA").unwrap_or_else(|| "libcuda.so.1".into());
     // SAFETY: the driver's initialisers have no preconditions.

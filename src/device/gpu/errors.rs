@@ -1,4 +1,4 @@
-//! The driver's error codes, in words that say what to do.
+//! Turns the driver's error codes into messages that say what to do.
 
 use std::env;
 use std::ffi::{CStr, c_char};
@@ -49,11 +49,11 @@ pub fn no_gpu(error: CudaError) -> Error {
         ),
         (_, STUB) => (
             "libcuda.so.1 is the toolkit's stub, not a driver".to_owned(),
-            "take the `stubs` folder out of LD_LIBRARY_PATH",
+            "remove the `stubs` folder from LD_LIBRARY_PATH",
         ),
         _ => (
             format!("the NVIDIA driver did not start: {}", describe(code)),
-            "see what `nvidia-smi` says",
+            "check the output of `nvidia-smi`",
         ),
     };
     // `sudo` and containers drop the variable, but keep the folder.
@@ -78,13 +78,13 @@ pub fn failure(code: u32, action: &str) -> Error {
         ),
         701 => Error::new(
             ErrorKind::Unavailable,
-            format!("this card cannot {action}: {}", describe(code)),
+            format!("this GPU cannot {action}: {}", describe(code)),
         ),
         702 => Error::new(ErrorKind::Timeout, "the display's watchdog stopped the kernel")
             .with_help("choose a smaller size"),
         700 | 710 | 714..=719 => {
             Error::new(ErrorKind::Fault, format!("the kernel faulted: {}", describe(code)))
-                .with_help("`gemmlab verify --device sim` can name the line")
+                .with_help("run `gemmlab verify --device sim` to find the line that caused it")
         }
         _ => Error::new(
             ErrorKind::System,

@@ -16,7 +16,7 @@ use super::driver;
 
 /// Enqueueing a product takes tens of microseconds.
 const LONGEST_WAIT: Duration = Duration::from_millis(100);
-/// After this many failures in a row the cause is taken to last, and the gate is left open.
+/// After this many consecutive failures the cause is assumed to persist, and the gate stays open.
 const MAX_FAILURES: u32 = 3;
 
 #[derive(Default)]
@@ -56,7 +56,7 @@ impl Gate {
         }
     }
 
-    /// Says so if the latest timing went without the gate, and gives the gate a fresh start.
+    /// Returns a warning if the latest timing ran without the gate, and resets the failure count.
     pub fn take_warning(&self) -> Option<&'static str> {
         (self.failures.take() > 0).then_some(
             "the GPU could not be held back until the work was enqueued, as happens under a profiler \

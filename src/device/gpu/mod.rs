@@ -41,7 +41,8 @@ pub struct Gpu {
     info: GpuInfo,
     cublas: OnceCell<Result<Cublas>>,
     l2_bytes: usize,
-    /// Twice the size of L2, so that writing it evicts everything else. Made for the first timing.
+    /// Twice the size of L2, so that writing it evicts everything else. Allocated for the first
+    /// timing.
     cache_filler: RefCell<Option<DeviceBuffer<u8>>>,
     gate: Gate,
     stream: Stream,
@@ -57,8 +58,10 @@ impl Gpu {
             .map_err(errors::no_gpu)?;
         let index = Self::chosen_index()?;
         if index >= count.max(1) as usize {
-            let message =
-                format!("there is no GPU {index}: they run from 0 to {}", count.max(1) - 1);
+            let message = format!(
+                "there is no GPU {index}: GPUs are numbered from 0 to {}",
+                count.max(1) - 1
+            );
             return Err(Error::new(ErrorKind::Usage, message)
                 .with_help("choose one that `gemmlab doctor` lists, with --gpu-index"));
         }
@@ -79,7 +82,8 @@ impl Gpu {
             })
         };
         start().trying_to("start").map_err(|error| {
-            error.with_help("see what `nvidia-smi` says: another program may hold the GPU")
+            error
+                .with_help("check the output of `nvidia-smi`: another program may be using the GPU")
         })
     }
 
@@ -160,13 +164,13 @@ impl Gpu {
         stop.synchronize().and_then(|()| stop.elapsed(&start)).trying_to("wait for the kernel")
     }
 
-    /// Why the timings since the last call may be too long, if they may.
+    /// A warning if the timings since the last call may include launch overhead.
     pub(crate) fn take_timing_warning(&self) -> Option<String> {
         self.gate.take_warning().map(str::to_owned)
     }
 }
 
-/// Holds a kernel's argument. A tensor map must lie on 64 bytes, and on 128 in CUDA 13's header.
+/// Holds a kernel's argument. A tensor map must be 64-byte aligned, or 128 in CUDA 13's header.
 #[repr(C, align(128))]
 struct Aligned([u8; 128]);
 
@@ -184,7 +188,7 @@ fn describe(device: cust::device::Device, driver: Option<String>) -> CudaResult<
     let cuda = cust::CudaApiVersion::get()?;
     let clock_khz = attribute(DeviceAttribute::MemoryClockRate).ok();
     let bus_bits = attribute(DeviceAttribute::GlobalMemoryBusWidth).ok();
-    // Two transfers a clock. A MIG slice reports its own part of the bus.
+    // Two transfers per cycle. A MIG slice reports its own part of the bus.
     let dram_gb_per_s =
         clock_khz.zip(bus_bits).map(|(khz, bits)| 2.0 * f64::from(khz) * f64::from(bits) / 8e6);
     Ok(GpuInfo {
@@ -199,7 +203,7 @@ fn describe(device: cust::device::Device, driver: Option<String>) -> CudaResult<
     })
 }
 
-/// The driver API gives the CUDA release, but not the number that people know a driver by.
+/// The driver API reports the CUDA release, but not the driver's own version number.
 fn driver_version() -> Option<String> {
     let output = Command::new("nvidia-smi")
         .args(["--query-gpu=driver_version", "--format=csv,noheader"])

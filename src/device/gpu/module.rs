@@ -1,4 +1,4 @@
-//! Loading PTX on a GPU, with the explanations that the driver keeps to itself.
+//! Loads PTX on a GPU, and explains failures that the driver reports only as a code.
 
 use std::ffi::{CStr, CString, c_void};
 use std::ptr;
@@ -70,7 +70,7 @@ fn ptx_too_new(gpu: &GpuInfo, source: &Code, (major, minor): (u32, u32)) -> Erro
         gpu.driver.as_ref().map_or(String::new(), |version| format!("{version}, ")),
     );
     let message = format!(
-        "this driver ({driver}CUDA {cuda}) cannot load PTX {major}.{minor}, which nvcc {} made from {}",
+        "this driver ({driver}CUDA {cuda}) cannot load PTX {major}.{minor}, which nvcc {} generated from {}",
         source.nvcc, source.file
     );
     Error::new(ErrorKind::Unavailable, message).with_help(format!("build with nvcc {cuda} or older (`scripts/install-nvcc.sh --version {cuda}`, then set NVCC), or pass --device sim"))

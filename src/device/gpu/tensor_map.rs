@@ -1,4 +1,4 @@
-//! Has the driver make a tensor map. cust is older than they are.
+//! Encodes a tensor map through the driver, since cust predates tensor maps.
 
 use super::{driver, errors};
 use crate::Result;
@@ -41,5 +41,5 @@ pub fn encode(map: &TensorMap) -> Result<[u8; TensorMap::BYTES]> {
             FILL_WITH_ZEROS,
         )
     };
-    if code == 0 { Ok(encoded.0) } else { Err(errors::failure(code, "make a tensor map")) }
+    if code == 0 { Ok(encoded.0) } else { Err(errors::failure(code, "encode a tensor map")) }
 }

@@ -14,7 +14,7 @@ use crate::sim::{self, Counters, Memory, Module, Options, Program};
 use crate::verify::{Case, Trial, awkward_cases, odd_cluster_case, verify};
 use crate::{CpuRung, ErrorKind, Precision, Shape, ladder};
 
-/// So small that a persistent block takes several tiles even of a small product.
+/// It has so few SMs that a persistent block gets several tiles even of a small product.
 const TINY_H100: Card = Card { multiprocessors: 2, ..Card::H100 };
 
 fn variants() -> Vec<(&'static Kernel, &'static Variant)> {

@@ -35,7 +35,7 @@ fn compare_errors(k: usize, trial: Trial, splits: u32, cards: &[Card]) {
     }
 }
 
-/// The hardest case: positive inputs expose a drift, and splitting k makes f32 more accurate.
+/// The hardest case: positive inputs expose rounding bias, and split-K makes f32 more accurate.
 #[test]
 fn the_error_of_3xtf32_is_at_most_twice_that_of_f32() {
     compare_errors(10_000, Trial::Random, 13, &[Card::A100]);

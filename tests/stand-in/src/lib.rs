@@ -1,6 +1,6 @@
 //! Stands in for both `libcuda.so.1` and `libcublas.so`, so that gemmlab's GPU path runs in tests.
 //!
-//! Kernels execute on the simulator. The clock is made up: it is there to test the arithmetic on
+//! Kernels execute on the simulator. The clock is fake: it is there to test the arithmetic on
 //! times, and says nothing about any GPU. These variables shape it:
 //!
 //! - `STAND_IN_CARD`: cards that the simulator knows, such as `t4,h100`; `l4` by default.
@@ -8,7 +8,7 @@
 //! - `STAND_IN_SM`: another compute capability to report
 //! - `STAND_IN_CUDA`: the driver's CUDA version, `13000` by default
 //! - `STAND_IN_CUBLAS`: cuBLAS's version, `120205` by default
-//! - `STAND_IN_MIG`: if set, the card is a MIG slice with 14 multiprocessors and an eighth of the bus
+//! - `STAND_IN_MIG`: if set, the card is a MIG slice with 14 SMs and an eighth of the bus
 //! - `STAND_IN_HOST_MS`: how long the host takes over each launch
 //! - `STAND_IN_MEMORY`: bytes of memory
 //! - `STAND_IN_INIT`: the code that `cuInit` returns

@@ -1,4 +1,4 @@
-//! The pretend card.
+//! The mock card.
 
 use std::cell::Cell;
 use std::env;
