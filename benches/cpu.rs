@@ -17,7 +17,7 @@ const ROUNDS: usize = 7;
 const CHILD: &str = "GEMMLAB_BENCH_CHILD";
 // From cblas.h.
 const ROW_MAJOR: i32 = 101;
-const AS_IT_IS: i32 = 111;
+const NO_TRANS: i32 = 111;
 
 type Cblas<T> = unsafe extern "C" fn(
     i32,
@@ -133,8 +133,8 @@ fn compare<T: Element + From<i8>>(size: usize, library: Option<&Library>, routin
             let run = || unsafe {
                 cblas(
                     ROW_MAJOR,
-                    AS_IT_IS,
-                    AS_IT_IS,
+                    NO_TRANS,
+                    NO_TRANS,
                     n,
                     n,
                     n,

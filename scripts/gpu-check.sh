@@ -136,11 +136,11 @@ record() {
     printf '%-40s %s\n' "$1" "$2" | tee -a summary.txt
 }
 
-# step NAME SECONDS JUDGE COMMAND...: saves what COMMAND prints in NAME.txt, and records the verdict
-# of `JUDGE NAME.txt STATUS`. The verdict is kept in steps/NAME, and a later run takes it from there.
+# step NAME SECONDS CLASSIFY COMMAND...: saves what COMMAND prints in NAME.txt, and records the verdict
+# of `CLASSIFY NAME.txt STATUS`. The verdict is kept in steps/NAME, and a later run takes it from there.
 # SECONDS limits a tool that could hang. It is 0 for gemmlab, which stops a hanging kernel itself.
 step() {
-    local name=$1 own_limit=$2 judge=$3 limit=$((deadline - SECONDS)) began=$SECONDS status verdict
+    local name=$1 own_limit=$2 classify=$3 limit=$((deadline - SECONDS)) began=$SECONDS status verdict
     shift 3
     if [[ -s steps/$name ]]; then
         record "$name" "$(<"steps/$name")"
@@ -160,7 +160,7 @@ step() {
         record "$name" "cut short by the deadline"
         return
     fi
-    verdict=$("$judge" "$name.txt" "$status")
+    verdict=$("$classify" "$name.txt" "$status")
     # What was skipped for want of a tool or a permission is tried again.
     [[ $verdict == "skipped: no "* ]] || echo "$verdict" >"steps/$name"
     record "$name" "$verdict"
@@ -179,7 +179,7 @@ on_gpu() {
     step "$name" 0 must_pass "$binary" "$@" --device gpu --timeout "$launch_limit"
 }
 
-# ---- Judges ----
+# ---- Verdicts ----
 
 must_pass() {
     if (($2 == 0)); then echo passed; else echo "FAILED: see $1"; fi
@@ -194,7 +194,7 @@ if_it_runs_here() {
     fi
 }
 
-judge_sweep() {
+verdict_for_sweep() {
     if (($2 == 0)); then
         echo saved
     elif grep -q 'needs nvcc' "$1"; then
@@ -204,11 +204,11 @@ judge_sweep() {
     fi
 }
 
-judge_tool() {
+verdict_for_tool() {
     if (($2 == 124)); then echo "skipped: out of time"; else must_pass "$@"; fi
 }
 
-judge_sanitizer() {
+verdict_for_sanitizer() {
     if grep -q 'Device not supported' "$1"; then
         echo "skipped: no support for this device"
     elif grep -q 'SUMMARY: [1-9]' "$1"; then
@@ -216,11 +216,11 @@ judge_sanitizer() {
     elif grep -q 'before first instrumented API call' "$1"; then
         echo "skipped: it did not attach, see $1"
     else
-        judge_tool "$@"
+        verdict_for_tool "$@"
     fi
 }
 
-judge_profile() {
+verdict_for_profile() {
     if grep -Eq 'ERR_NVGPUCTRPERM|Failed to initialize the profiler' "$1"; then
         echo "skipped: no access to the counters, see $1"
     elif (($2 != 0)) || grep -Eq '==ERROR==|No kernels were profiled' "$1"; then
@@ -255,7 +255,7 @@ profile() {
     local name=$1 kernel=$2 size=$3
     shift 3
     command -v ncu >/dev/null && ! grep -q 'no access to the counters' summary.txt || return 0
-    step "$name" 60 judge_profile ncu --target-processes all --clock-control none --launch-count 1 "$@" \
+    step "$name" 60 verdict_for_profile ncu --target-processes all --clock-control none --launch-count 1 "$@" \
         "$binary" bench --device gpu --kernels "$kernel" --sizes "$size" --iterations 1
 }
 
@@ -292,7 +292,7 @@ fi
 if [[ ${to_sweep[1]:-} == cublas ]]; then
     record sweep "skipped: no tuned file has passed"
 else
-    step sweep 0 judge_sweep "$binary" bench --device gpu --sweep ${to_sweep[@]+"${to_sweep[@]}"} \
+    step sweep 0 verdict_for_sweep "$binary" bench --device gpu --sweep ${to_sweep[@]+"${to_sweep[@]}"} \
         --sizes "$lab_size" --timeout "$launch_limit" -o sweep.csv
 fi
 
@@ -311,7 +311,7 @@ for tool in memcheck racecheck synccheck initcheck; do
     elif ((${#ours[@]})); then
         # Some calls are meant to fail, as when the driver refuses fresh PTX and the snapshot is loaded
         # instead. gemmlab checks every call itself, and fails on an error that it did not expect.
-        shared_step "$tool" 240 judge_sanitizer \
+        shared_step "$tool" 240 verdict_for_sanitizer \
             compute-sanitizer --tool "$tool" --report-api-errors no --target-processes all --error-exitcode 1 \
             "$binary" verify --device gpu --kernels "$(commas "${ours[@]}")"
     fi
@@ -326,7 +326,7 @@ for task in solve layer; do
 done
 on_gpu bench bench --kernels "$(commas ${ours[@]+"${ours[@]}"} auto cublas cublas_tf32)" --sizes "$bench_sizes" -o bench.csv
 if [[ -f $scripts/compare.py ]] && python3 -c 'import importlib.util as u; exit(not u.find_spec("cupy"))' 2>/dev/null; then
-    step cupy 120 judge_tool python3 "$scripts/compare.py" "$binary" --gpu --sizes "$linalg_size" --rounds 1
+    step cupy 120 verdict_for_tool python3 "$scripts/compare.py" "$binary" --gpu --sizes "$linalg_size" --rounds 1
 else
     record cupy "skipped: no CuPy"
 fi

@@ -21,7 +21,7 @@ pub struct Card {
     pub max_blocks: u64,
     pub f32_lanes: u32,
     pub load_store_lanes: u32,
-    pub l1_bytes_per_clock: u32,
+    pub l1_bytes_per_cycle: u32,
 }
 
 impl Card {
@@ -39,7 +39,7 @@ impl Card {
         max_blocks: 32,
         f32_lanes: 64,
         load_store_lanes: 32,
-        l1_bytes_per_clock: 128,
+        l1_bytes_per_cycle: 128,
     };
     pub const T4: Self = Self {
         name: "T4",
@@ -55,7 +55,7 @@ impl Card {
         max_blocks: 16,
         f32_lanes: 64,
         load_store_lanes: 16,
-        l1_bytes_per_clock: 64,
+        l1_bytes_per_cycle: 64,
     };
     pub const A100: Self = Self {
         name: "A100",
@@ -71,7 +71,7 @@ impl Card {
         max_blocks: 32,
         f32_lanes: 64,
         load_store_lanes: 32,
-        l1_bytes_per_clock: 128,
+        l1_bytes_per_cycle: 128,
     };
     pub const A6000: Self = Self {
         name: "A6000",
@@ -87,7 +87,7 @@ impl Card {
         max_blocks: 16,
         f32_lanes: 128,
         load_store_lanes: 16,
-        l1_bytes_per_clock: 128,
+        l1_bytes_per_cycle: 128,
     };
     pub const L4: Self = Self {
         name: "L4",
@@ -103,7 +103,7 @@ impl Card {
         max_blocks: 24,
         f32_lanes: 128,
         load_store_lanes: 16,
-        l1_bytes_per_clock: 128,
+        l1_bytes_per_cycle: 128,
     };
     pub const H100: Self = Self {
         name: "H100",
@@ -119,7 +119,7 @@ impl Card {
         max_blocks: 32,
         f32_lanes: 128,
         load_store_lanes: 32,
-        l1_bytes_per_clock: 128,
+        l1_bytes_per_cycle: 128,
     };
     pub const B200: Self = Self {
         name: "B200",

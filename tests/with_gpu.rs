@@ -206,7 +206,7 @@ fn a_slow_row_stops_at_its_budget_and_says_how_many_runs_it_had() {
 }
 
 #[test]
-fn cublas_and_a_rung_are_right_on_the_awkward_shapes() {
+fn cublas_and_a_rung_are_correct_on_the_edge_case_shapes() {
     let verify =
         on_card(&[], "verify --kernels cublas,vector_loads,tuned_hopper_small --json").exits(0);
     assert!(
@@ -303,7 +303,7 @@ fn a_kernel_that_the_card_cannot_run_is_a_row_that_says_why() {
 }
 
 #[test]
-fn a_bad_kernel_takes_no_other_row_with_it() {
+fn a_bad_kernel_affects_no_other_row() {
     let lab = on_card(
         &[("FAULTS", "fault:naive,wrong:shared_tile,crash:register_2d,new-error:tensor_cores")],
         &format!("{LAB} --json"),

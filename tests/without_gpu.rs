@@ -11,7 +11,7 @@ fn gemmlab(arguments: &str) -> Run {
 }
 
 #[test]
-fn the_lab_says_why_there_is_no_gpu_and_what_each_rung_cuts() {
+fn the_lab_says_why_there_is_no_gpu_and_what_each_rung_reduces() {
     gemmlab("--size 128 --iterations 2")
         .exits(0)
         .says("No GPU: ")
@@ -143,7 +143,7 @@ fn bad_calls_are_refused_with_the_reason() {
 }
 
 #[test]
-fn a_saved_file_is_replaced_whole_or_not_at_all() {
+fn a_saved_file_is_replaced_atomically() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("results.json");
     let bench = |flags: &str| {
@@ -191,8 +191,8 @@ fn every_released_name_runs_under_that_name_and_stays_in_its_groups() {
     let ran = |kernels: &str| {
         let call = format!("bench --device sim --sizes 9x7x5 --kernels {kernels} --json");
         let rows = gemmlab(&call).exits(0).rows();
-        let right = rows.iter().filter(|row| row["error"].is_null());
-        right.map(|row| row["kernel"].as_str().unwrap().to_owned()).collect::<Vec<_>>()
+        let correct = rows.iter().filter(|row| row["error"].is_null());
+        correct.map(|row| row["kernel"].as_str().unwrap().to_owned()).collect::<Vec<_>>()
     };
     assert_eq!(ran("tiles").join(" "), tiles);
     assert_eq!(ran(&tiles.replace(' ', ",")).join(" "), tiles);

@@ -5,21 +5,21 @@ use crate::card::Card;
 use crate::{Precision, Shape, Tiling};
 
 /// The bytes that one SM moves to or from L2 per cycle.
-const BYTES_PER_CLOCK: f64 = 64.0;
+const BYTES_PER_CYCLE: f64 = 64.0;
 /// From the start of a block to its first multiply-add.
-const FIRST_TILE_CLOCKS: f64 = 1500.0;
+const PROLOGUE_CYCLES: f64 = 1500.0;
 /// The barrier or wait that ends each step along k.
-const STEP_CLOCKS: f64 = 30.0;
+const STEP_CYCLES: f64 = 30.0;
 /// With fewer threads each warp scheduler has only one warp, and cannot hide its latency.
 const BUSY_THREADS: u64 = 256;
 const LONE_WARP_SLOWDOWN: f64 = 1.1;
 /// The second launch of split-K, which reduces the partial products.
-const LAUNCH_CLOCKS: f64 = 5000.0;
+const LAUNCH_CYCLES: f64 = 5000.0;
 
 pub struct Costs {
     precision: Precision,
     multiprocessors: u64,
-    multiply_adds_per_clock: f64,
+    multiply_adds_per_cycle: f64,
 }
 
 impl Costs {
@@ -32,8 +32,8 @@ impl Costs {
             Precision::Tf32 => tensor_speedup / 2.0,
             Precision::Tf32x3 => tensor_speedup / 6.0,
         };
-        let multiply_adds_per_clock = f64::from(card.f32_lanes) * speedup;
-        Self { precision, multiprocessors: multiprocessors.max(1).into(), multiply_adds_per_clock }
+        let multiply_adds_per_cycle = f64::from(card.f32_lanes) * speedup;
+        Self { precision, multiprocessors: multiprocessors.max(1).into(), multiply_adds_per_cycle }
     }
 
     /// The best split-K factor for this tiling, and its cost.
@@ -43,11 +43,11 @@ impl Costs {
         let room =
             if tiles < self.multiprocessors { 2 * self.multiprocessors / tiles.max(1) } else { 1 };
         let splits = 1..=tiling.max_splits(shape.k).min(room as u32);
-        let costs = splits.map(|splits| (splits, self.clocks(tiling, shape, tiles, splits.into())));
+        let costs = splits.map(|splits| (splits, self.cycles(tiling, shape, tiles, splits.into())));
         costs.min_by(|a, b| a.1.total_cmp(&b.1)).expect("one split is always possible")
     }
 
-    fn clocks(&self, tiling: Tiling, shape: Shape, tiles: u64, splits: u64) -> f64 {
+    fn cycles(&self, tiling: Tiling, shape: Shape, tiles: u64, splits: u64) -> f64 {
         let (rows, cols) = (f64::from(tiling.tile_rows), f64::from(tiling.tile_cols));
         let unit = u64::from(tiling.slice_unit.max(1));
         let steps = (shape.k as u64).div_ceil(unit).div_ceil(splits);
@@ -55,10 +55,10 @@ impl Costs {
         let fetched = rows + cols / tiling.cluster() as f64;
         // Copying and multiplying overlap, but never fully: adding them favours the larger tile.
         let copied = depth * fetched * self.precision.bytes() as f64 + 4.0 * rows * cols;
-        let block = FIRST_TILE_CLOCKS
-            + steps as f64 * STEP_CLOCKS
-            + depth * rows * cols / self.multiply_adds_per_clock
-            + copied / BYTES_PER_CLOCK;
+        let block = PROLOGUE_CYCLES
+            + steps as f64 * STEP_CYCLES
+            + depth * rows * cols / self.multiply_adds_per_cycle
+            + copied / BYTES_PER_CYCLE;
         let blocks = (tiles * splits).div_ceil(self.multiprocessors);
         let is_busy = blocks * u64::from(tiling.threads_x * tiling.threads_y) >= BUSY_THREADS;
         let product = blocks as f64 * block * if is_busy { 1.0 } else { LONE_WARP_SLOWDOWN };
@@ -66,6 +66,6 @@ impl Costs {
             return product;
         }
         let summed = 4.0 * (splits + 1) as f64 * shape.m as f64 * shape.n as f64;
-        product + LAUNCH_CLOCKS + summed / self.multiprocessors as f64 / BYTES_PER_CLOCK
+        product + LAUNCH_CYCLES + summed / self.multiprocessors as f64 / BYTES_PER_CYCLE
     }
 }

@@ -24,7 +24,7 @@ struct State<D: Device> {
     /// The tile variants of the fastest file that has not failed its check.
     candidates: Vec<Candidate<D>>,
     /// The builds to fall back on, slowest first.
-    reserve: Vec<&'static Kernel>,
+    fallbacks: Vec<&'static Kernel>,
     warnings: Vec<String>,
 }
 
@@ -50,15 +50,15 @@ impl<D: Device> Auto<D> {
         precision: Precision,
         kernels: impl Iterator<Item = &'static Kernel>,
     ) -> Result<Self> {
-        let reserve = kernels.filter(|kernel| kernel.precision() == precision).collect();
-        let mut state = State { candidates: Vec::new(), reserve, warnings: Vec::new() };
+        let fallbacks = kernels.filter(|kernel| kernel.precision() == precision).collect();
+        let mut state = State { candidates: Vec::new(), fallbacks, warnings: Vec::new() };
         state.load_next_file(device)?;
         let costs = Costs::new(device.sm(), device.multiprocessors(), precision);
         Ok(Self { precision, costs, state: RefCell::new(state) })
     }
 
     /// Adds a warning if `cautious` has left out the fastest file that the card runs.
-    pub fn explaining_caution(mut self, device: &D) -> Self {
+    pub fn with_skipped_kernel_warning(mut self, device: &D) -> Self {
         let runs = |kernel: &&Kernel| {
             kernel.precision() == self.precision && kernel.target_for(device.sm()).is_some()
         };
@@ -118,8 +118,8 @@ impl<D: Device> State<D> {
     fn load_next_file(&mut self, device: &D) -> Result<()> {
         let mut failure =
             Error::new(ErrorKind::Unavailable, "`auto` has no kernel left to fall back on");
-        while let Some(file) = self.reserve.last().map(|kernel| kernel.file()) {
-            for kernel in self.reserve.extract_if(.., |kernel| kernel.file() == file) {
+        while let Some(file) = self.fallbacks.last().map(|kernel| kernel.file()) {
+            for kernel in self.fallbacks.extract_if(.., |kernel| kernel.file() == file) {
                 match Launcher::load(device, kernel) {
                     Ok(launcher) => {
                         self.candidates.push(Candidate { kernel, launcher, checked: [false; 2] })
@@ -161,8 +161,10 @@ impl<D: Device> Gemm<D> for Auto<D> {
                     // Its other tiles share its code and are dropped too, unless clusters may be
                     // the cause.
                     let clustered = |launcher: &Launcher<D>| launcher.kernel.tiling.cluster() > 1;
-                    let blames_cluster = clustered(launcher);
-                    state.candidates.retain(|other| blames_cluster && !clustered(&other.launcher));
+                    let suspects_cluster = clustered(launcher);
+                    state
+                        .candidates
+                        .retain(|other| suspects_cluster && !clustered(&other.launcher));
                 }
                 Err(error) => {
                     return Err(error.during(format_args!("checking `{}`", kernel.name())));

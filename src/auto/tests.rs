@@ -3,7 +3,7 @@ use rayon::prelude::*;
 use super::*;
 use crate::card::Card;
 use crate::device::Simulator;
-use crate::verify::{awkward_cases, verify};
+use crate::verify::{edge_cases, verify};
 
 fn choice(card: Card, precision: Precision, shape: &str) -> String {
     let auto = Auto::among(&Simulator::new(card), precision, products()).unwrap();
@@ -11,7 +11,7 @@ fn choice(card: Card, precision: Precision, shape: &str) -> String {
 }
 
 #[test]
-fn it_is_right_on_the_awkward_shapes_on_every_kind_of_card() {
+fn it_is_correct_on_the_edge_case_shapes_on_every_kind_of_card() {
     use Precision::*;
     let long = Case { beta: 0.5, ..Case::plain(Shape::new(9, 17, 3001).unwrap()) };
     let kinds = [
@@ -26,7 +26,7 @@ fn it_is_right_on_the_awkward_shapes_on_every_kind_of_card() {
     kinds.into_par_iter().for_each(|(card, precision)| {
         let simulator = Simulator::new(card);
         let auto = Auto::among(&simulator, precision, products()).unwrap();
-        for case in awkward_cases().into_iter().chain([long]) {
+        for case in edge_cases().into_iter().chain([long]) {
             verify(case, precision, |problem| auto.multiply(&simulator, problem)).unwrap();
         }
         assert_eq!(auto.take_warnings(), [""; 0]);
@@ -38,7 +38,7 @@ fn it_is_right_on_the_awkward_shapes_on_every_kind_of_card() {
 }
 
 #[test]
-fn a_large_product_gets_the_largest_tuned_build_that_the_card_runs_whole() {
+fn a_large_product_gets_the_largest_tuned_build_that_the_card_runs_without_split_k() {
     for (card, precision, rung) in [
         (Card::V100, Precision::F32, "tuned_simt"),
         (Card::V100, Precision::F16, "tensor_cores"),

@@ -137,7 +137,7 @@ fn with_rebuilt(
             ));
     }
     output::note(&report::notes::compiling(wanted.len()));
-    let mut rebuilt = session.tune(&wanted)?.into_iter().map(Contender::Kernel);
+    let mut rebuilt = session.rebuild(&wanted)?.into_iter().map(Contender::Kernel);
     let mut all = Vec::new();
     for (contender, count) in contenders.into_iter().zip(counts) {
         all.push(contender);

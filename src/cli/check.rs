@@ -46,10 +46,10 @@ pub fn run(args: &Args, json: bool) -> Result<Verdict> {
 
 fn once(args: &Args, json: bool) -> Result<Verdict> {
     let checked = check(&args.file, &args.flags, None, args.gpu)?;
-    let right = checked.tried.as_ref().filter(|_| checked.failures.is_empty());
-    let comparison = right.map(|tried| tried.compare(args.gpu)).transpose()?;
+    let correct = checked.tried.as_ref().filter(|_| checked.failures.is_empty());
+    let comparison = correct.map(|tried| tried.compare(args.gpu)).transpose()?;
     let mut timings = None;
-    if let Some((tried, comparison)) = right.zip(comparison.as_ref()) {
+    if let Some((tried, comparison)) = correct.zip(comparison.as_ref()) {
         timings =
             tried.time(&args.flags, comparison.rung, args.size.into(), args.device.open()?)?;
     }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{Verdict, output, watch};
-use crate::course::{Course, Exercise, Folder, Standing, prove};
+use crate::course::{Course, Exercise, ExerciseStatus, Folder, prove};
 use crate::{ErrorKind, Result, report};
 
 const USUAL_FOLDER: &str = "exercises";
@@ -85,10 +85,7 @@ pub fn run(args: &Args, json: bool) -> Result<Verdict> {
             } else {
                 report::proofs(&proofs)
             })?;
-            Ok(proofs
-                .iter()
-                .any(|(_, objections)| !objections.is_empty())
-                .then_some(ErrorKind::Fault))
+            Ok(proofs.iter().any(|(_, problems)| !problems.is_empty()).then_some(ErrorKind::Fault))
         }
     }
 }
@@ -128,7 +125,7 @@ pub fn check_one(folder: &mut Folder, exercise: &Exercise, json: bool) -> Result
 fn check_all(mut folder: Folder, json: bool) -> Result<Verdict> {
     let exercises = folder.course.exercises.clone();
     for exercise in &exercises {
-        if folder.standing(exercise) == Standing::Unchecked {
+        if folder.status(exercise) == ExerciseStatus::Unchecked {
             output::note(&report::notes::checking(&exercise.name));
             match folder.check(exercise) {
                 Err(error) if error.kind() == ErrorKind::System => return Err(error),
@@ -140,6 +137,6 @@ fn check_all(mut folder: Folder, json: bool) -> Result<Verdict> {
     list(&folder, json)?;
     Ok(exercises
         .iter()
-        .any(|exercise| folder.standing(exercise) != Standing::Passed)
+        .any(|exercise| folder.status(exercise) != ExerciseStatus::Passed)
         .then_some(ErrorKind::Fault))
 }

@@ -23,7 +23,7 @@ const PATIENCE: Duration = Duration::from_secs(90);
 
 #[derive(Clone, PartialEq, Serialize)]
 #[serde(tag = "state", rename_all = "kebab-case")]
-pub enum Standing {
+pub enum TaskState {
     /// With exit status 0, or 1 if a kernel failed.
     Finished {
         status: u8,
@@ -99,38 +99,33 @@ impl Job {
             .into_owned()
     }
 
-    pub fn standings(&self) -> Result<Vec<Standing>> {
-        let on_disk = self.standings_on_disk();
-        if on_disk.iter().all(|standing| matches!(standing, Standing::Finished { .. })) {
+    pub fn states(&self) -> Result<Vec<TaskState>> {
+        let on_disk = self.states_on_disk();
+        if on_disk.iter().all(|state| matches!(state, TaskState::Finished { .. })) {
             return Ok(on_disk);
         }
         // Read the files again after the query: a task that has ended has written all its output.
         let queue = slurm::queue(&self.plan.name)?;
-        Ok(self
-            .plan
-            .numbers()
-            .into_iter()
-            .map(|task| self.standing(task, queue.get(&task)))
-            .collect())
+        Ok(self.plan.numbers().into_iter().map(|task| self.state(task, queue.get(&task))).collect())
     }
 
     /// Without asking Slurm, so a task that is still in the queue looks as if it had failed.
-    pub fn standings_on_disk(&self) -> Vec<Standing> {
-        self.plan.numbers().into_iter().map(|task| self.standing(task, None)).collect()
+    pub fn states_on_disk(&self) -> Vec<TaskState> {
+        self.plan.numbers().into_iter().map(|task| self.state(task, None)).collect()
     }
 
-    fn standing(&self, task: usize, queued: Option<&Queued>) -> Standing {
+    fn state(&self, task: usize, queued: Option<&Queued>) -> TaskState {
         let status = self.text(task, "status").trim().parse::<u8>().ok();
         let part = Part::of(self, task);
         match (status, queued) {
             (Some(status @ (0 | 1)), _) if self.plan.work != Work::Measure || part.is_some() => {
-                Standing::Finished { status }
+                TaskState::Finished { status }
             }
             (_, Some(Queued { state, reason, .. })) if state == "PENDING" && reason != "None" => {
-                Standing::InQueue { detail: format!("{state} ({reason})") }
+                TaskState::InQueue { detail: format!("{state} ({reason})") }
             }
             (_, Some(queued)) if !queued.has_ended() => {
-                Standing::InQueue { detail: queued.state.clone() }
+                TaskState::InQueue { detail: queued.state.clone() }
             }
             _ => {
                 let log = self.text(task, "log");
@@ -147,25 +142,24 @@ impl Job {
                 } else {
                     facts.join(": ")
                 };
-                Standing::Failed { detail }
+                TaskState::Failed { detail }
             }
         }
     }
 
     /// Waits until no task is in the queue. `tell` gets the states after each poll.
-    pub fn follow(&self, tell: &mut dyn FnMut(&[Standing])) -> Result<Vec<Standing>> {
+    pub fn follow(&self, tell: &mut dyn FnMut(&[TaskState])) -> Result<Vec<TaskState>> {
         let (mut pause, mut last_sign_of_life) = (Duration::from_millis(500), Instant::now());
         loop {
             let patient = last_sign_of_life.elapsed() < PATIENCE;
-            match self.standings() {
-                Ok(standings) => {
-                    tell(&standings);
-                    let unseen = |standing: &_| matches!(standing, Standing::Failed { detail } if detail.starts_with("COMPLETED"));
-                    if standings.iter().any(|standing| matches!(standing, Standing::InQueue { .. }))
-                    {
+            match self.states() {
+                Ok(states) => {
+                    tell(&states);
+                    let unseen = |state: &_| matches!(state, TaskState::Failed { detail } if detail.starts_with("COMPLETED"));
+                    if states.iter().any(|state| matches!(state, TaskState::InQueue { .. })) {
                         last_sign_of_life = Instant::now();
-                    } else if !(patient && standings.iter().any(unseen)) {
-                        return Ok(standings);
+                    } else if !(patient && states.iter().any(unseen)) {
+                        return Ok(states);
                     }
                 }
                 Err(_) if patient => {}
@@ -184,17 +178,17 @@ impl Job {
     /// Submits these tasks again or, if none are named, all that have failed.
     pub fn rerun(&self, named: &[usize], tell: &dyn Fn(&str)) -> Result<()> {
         let usage = |message: String| Err(Error::new(ErrorKind::Usage, message));
-        let standings = self.standings()?;
+        let states = self.states()?;
         let has_failed = |&task: &usize| {
-            matches!(standings.get(task.wrapping_sub(1)), Some(Standing::Failed { .. }))
+            matches!(states.get(task.wrapping_sub(1)), Some(TaskState::Failed { .. }))
         };
         if let Some(task) = named.iter().find(|task| !has_failed(task)) {
-            return usage(match standings.get(task.wrapping_sub(1)) {
+            return usage(match states.get(task.wrapping_sub(1)) {
                 None => format!(
                     "there is no task {task}: tasks are numbered from 1 to {}",
-                    standings.len()
+                    states.len()
                 ),
-                Some(Standing::Finished { .. }) => {
+                Some(TaskState::Finished { .. }) => {
                     format!("task {task} has finished, and its result is kept")
                 }
                 Some(_) => format!("task {task} is still in the queue"),

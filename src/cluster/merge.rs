@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Job, Standing};
+use super::{Job, TaskState};
 use crate::{Error, Precision, Shape};
 
 /// What one task of `lab` or `bench` saved.
@@ -28,7 +28,7 @@ pub struct TaskOutcome {
     pub task: usize,
     pub label: String,
     #[serde(flatten)]
-    pub standing: Standing,
+    pub state: TaskState,
     pub machine: Option<Value>,
 }
 
@@ -63,16 +63,16 @@ impl Part {
 
 impl Merged {
     /// A task that failed may still have saved some rows, and those count.
-    pub fn of(job: &Job, standings: Vec<Standing>) -> Self {
+    pub fn of(job: &Job, states: Vec<TaskState>) -> Self {
         let mut merged = Self {
             job: job.plan.name.clone(),
             tasks: Vec::new(),
             rows: Vec::new(),
             csv: String::new(),
         };
-        for ((task, standing), number) in job.plan.tasks.iter().zip(standings).zip(1..) {
+        for ((task, state), number) in job.plan.tasks.iter().zip(states).zip(1..) {
             let part =
-                Part::of(job, number).filter(|_| !matches!(standing, Standing::InQueue { .. }));
+                Part::of(job, number).filter(|_| !matches!(state, TaskState::InQueue { .. }));
             if let Some(part) = &part {
                 let added =
                     [("task".to_owned(), number.into()), ("card".to_owned(), part.card().into())];
@@ -88,7 +88,7 @@ impl Merged {
             merged.tasks.push(TaskOutcome {
                 task: number,
                 label: task.label.clone(),
-                standing,
+                state,
                 machine,
             });
         }
@@ -99,7 +99,7 @@ impl Merged {
         self.rows.iter().filter_map(|row| Speed::deserialize(row).ok()).collect()
     }
 
-    pub fn is_whole(&self) -> bool {
-        self.tasks.iter().all(|task| matches!(task.standing, Standing::Finished { .. }))
+    pub fn is_complete(&self) -> bool {
+        self.tasks.iter().all(|task| matches!(task.state, TaskState::Finished { .. }))
     }
 }

@@ -7,7 +7,7 @@ pub mod script;
 mod site;
 mod slurm;
 
-pub use job::{Job, Standing};
+pub use job::{Job, TaskState};
 pub use merge::{Merged, Speed};
 pub use plan::{Plan, Task, Work};
 pub use site::{ANY_GRES, Site};

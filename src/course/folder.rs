@@ -39,14 +39,14 @@ struct Record {
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Standing {
+pub enum ExerciseStatus {
     Passed,
     Failing,
     Unchecked,
     Missing,
 }
 
-impl std::fmt::Display for Standing {
+impl std::fmt::Display for ExerciseStatus {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.serialize(f)
     }
@@ -128,7 +128,7 @@ impl Folder {
     pub fn find(&self, wanted: Option<&str>) -> Result<Option<Exercise>> {
         let mut exercises = self.course.exercises.iter().cloned();
         let Some(wanted) = wanted else {
-            return Ok(exercises.find(|exercise| self.standing(exercise) != Standing::Passed));
+            return Ok(exercises.find(|exercise| self.status(exercise) != ExerciseStatus::Passed));
         };
         let stem = Path::new(wanted)
             .file_name()
@@ -159,15 +159,15 @@ impl Folder {
         Some(fingerprint(&(files, exercise.flags_text(), self.course.demands(exercise))))
     }
 
-    pub fn standing(&self, exercise: &Exercise) -> Standing {
+    pub fn status(&self, exercise: &Exercise) -> ExerciseStatus {
         let record = self.progress.exercises.get(&exercise.name);
         match record.filter(|record| {
             self.fingerprint_of(exercise).is_some_and(|now| now == record.fingerprint)
         }) {
-            _ if !self.file_of(exercise).is_file() => Standing::Missing,
-            Some(Record { passed: true, .. }) => Standing::Passed,
-            Some(_) => Standing::Failing,
-            None => Standing::Unchecked,
+            _ if !self.file_of(exercise).is_file() => ExerciseStatus::Missing,
+            Some(Record { passed: true, .. }) => ExerciseStatus::Passed,
+            Some(_) => ExerciseStatus::Failing,
+            None => ExerciseStatus::Unchecked,
         }
     }
 

@@ -146,7 +146,7 @@ impl Grader {
 
     /// `done` is called after each job.
     pub fn run(self, at_once: usize, done: &(dyn Fn() + Sync)) -> Result<Grades> {
-        self.try_the_tools()?;
+        self.check_toolchain()?;
         let exercises = &self.course.exercises;
         let jobs: Vec<_> = self
             .submissions
@@ -169,7 +169,7 @@ impl Grader {
     }
 
     /// A broken toolkit or sandbox, or limits that are too tight, would otherwise fail the whole class.
-    fn try_the_tools(&self) -> Result<()> {
+    fn check_toolchain(&self) -> Result<()> {
         let naive = crate::ladder().next().expect("there is a first rung").source();
         let job = Job {
             file: "naive.cu".into(),

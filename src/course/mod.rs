@@ -13,7 +13,7 @@ pub use check::{Check, Comparison, Demands, Failure, Spent, Timings, check};
 pub use confine::{Job, WORKER_COMMAND, limit_this_process};
 pub use file::{Course, Exercise};
 pub use flags::{CheckFlags, ConventionFlags};
-pub use folder::{Folder, Standing};
+pub use folder::{ExerciseStatus, Folder};
 pub use grade::{Grader, Grades, Mark, Status, Student};
 pub use prove::prove;
 pub use submissions::Files;

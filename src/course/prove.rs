@@ -24,13 +24,13 @@ pub fn prove(course: &Course) -> Result<Vec<(String, Vec<String>)>> {
     let one = |exercise: &Exercise| {
         Ok((
             exercise.name.clone(),
-            objections(course, exercise).map_err(|error| error.during(&exercise.name))?,
+            problems(course, exercise).map_err(|error| error.during(&exercise.name))?,
         ))
     };
     own.into_par_iter().with_max_len(1).map(one).collect()
 }
 
-fn objections(course: &Course, exercise: &Exercise) -> Result<Vec<String>> {
+fn problems(course: &Course, exercise: &Exercise) -> Result<Vec<String>> {
     let Some((starter, Some(solution))) = course.own_files(exercise) else {
         return Ok(vec!["it has no solution".to_owned()]);
     };
@@ -42,22 +42,22 @@ fn objections(course: &Course, exercise: &Exercise) -> Result<Vec<String>> {
     let spending =
         |checked: &Check| checked.spending.clone().map(|(_, spent)| spent).unwrap_or_default();
 
-    let mut objections: Vec<_> = solution
+    let mut problems: Vec<_> = solution
         .failures
         .iter()
         .map(|failure| format!("the solution fails: {}", failure.finding))
         .collect();
     for Spent { name, spent, limit } in spending(&solution) {
         if spent <= limit && spent as f64 * MARGIN > limit as f64 {
-            objections.push(format!(
+            problems.push(format!(
                 "the solution's {spent} {name} are too close to the budget of {limit}"
             ));
         }
     }
     match (starter.failures.first().map(|failure| &failure.finding), exercise.starter_fails) {
-        (None, _) => objections.push("the starter passes".to_owned()),
+        (None, _) => problems.push("the starter passes".to_owned()),
         (Some(finding), Some(meant)) if finding.kind != meant => {
-            objections.push(format!("the starter is meant to fail with {meant}, not {finding}"))
+            problems.push(format!("the starter is meant to fail with {meant}, not {finding}"))
         }
         (Some(finding), _)
             if finding.kind == FindingKind::OverBudget
@@ -65,9 +65,9 @@ fn objections(course: &Course, exercise: &Exercise) -> Result<Vec<String>> {
                     .iter()
                     .all(|&Spent { spent, limit, .. }| spent as f64 <= limit as f64 * MARGIN) =>
         {
-            objections.push("the starter is too close to its budget".to_owned())
+            problems.push("the starter is too close to its budget".to_owned())
         }
         _ => {}
     }
-    Ok(objections)
+    Ok(problems)
 }

@@ -30,14 +30,14 @@ fn add_tile_by_tile<T: Real>(Product { alpha, a, b, mut c, .. }: Product<'_, T>)
 
             let (a, mut c) = (a.slice(s![.., depth.clone()]), c.slice_mut(s![.., cols.clone()]));
             for row in 0..c.nrows() {
-                let mut sums = [T::zero(); TILE];
+                let mut acc = [T::zero(); TILE];
                 for i in 0..a.ncols() {
                     let factor = a[[row, i]];
-                    (0..TILE).for_each(|col| sums[col] += factor * tile[i][col]);
+                    (0..TILE).for_each(|col| acc[col] += factor * tile[i][col]);
                 }
                 let c_row = c.row_mut(row).into_slice().expect("the rows of C are contiguous");
-                // From a copy, so that `sums` needs no address and can stay in registers.
-                add_multiple(c_row, alpha, &{ sums });
+                // From a copy, so that `acc` needs no address and can stay in registers.
+                add_multiple(c_row, alpha, &{ acc });
             }
         }
     }

@@ -28,10 +28,10 @@ pub fn strip<T: Real, S: Simd, const VECTORS: usize>(
 ) {
     let (depth, width) = (a.len() * STEPS, VECTORS * lanes::<T, S>());
     let (alphas, betas) = (T::splat(simd, alpha), T::splat(simd, beta));
-    let whole = c.iter().map(|row| row.len()).min().unwrap_or(0) / width;
-    let (whole_panels, edge_panels) = b_panels.split_at(whole * depth * VECTORS);
+    let full = c.iter().map(|row| row.len()).min().unwrap_or(0) / width;
+    let (full_panels, edge_panels) = b_panels.split_at(full * depth * VECTORS);
 
-    for (index, b) in whole_panels.chunks_exact(depth * VECTORS).enumerate() {
+    for (index, b) in full_panels.chunks_exact(depth * VECTORS).enumerate() {
         let tile = c.each_mut().map(|row| &mut row[index * width..][..width]);
         // C is not in the cache, so prefetch it now: the loop along k hides the latency.
         for row in &tile {
@@ -42,9 +42,9 @@ pub fn strip<T: Real, S: Simd, const VECTORS: usize>(
         for line in index * LINES_AHEAD..(index + 1) * LINES_AHEAD {
             prefetch(a.as_ptr_range().end.wrapping_byte_add(line * LINE_BYTES));
         }
-        let sums = tile_of_sums::<T, S, VECTORS>(simd, a, b);
-        for (row, sums) in tile.into_iter().zip(sums) {
-            for (values, sum) in row.chunks_exact_mut(lanes::<T, S>()).zip(sums) {
+        let acc = accumulate_tile::<T, S, VECTORS>(simd, a, b);
+        for (row, acc) in tile.into_iter().zip(acc) {
+            for (values, sum) in row.chunks_exact_mut(lanes::<T, S>()).zip(acc) {
                 let mut result = T::times(simd, alphas, sum);
                 // With beta == 0, C may hold NaN and must not be read.
                 if beta != T::zero() {
@@ -56,7 +56,7 @@ pub fn strip<T: Real, S: Simd, const VECTORS: usize>(
     }
 
     for (index, b) in edge_panels.chunks(depth * VECTORS).enumerate() {
-        let col = (whole + index) * width;
+        let col = (full + index) * width;
         // The last panel may be narrower.
         match b.len() / depth {
             1 => edge_tile::<T, S, 1>(simd, alpha, a, b, beta, c, col),
@@ -68,23 +68,23 @@ pub fn strip<T: Real, S: Simd, const VECTORS: usize>(
 }
 
 #[inline(always)]
-fn tile_of_sums<T: Real, S: Simd, const WIDTH: usize>(
+fn accumulate_tile<T: Real, S: Simd, const WIDTH: usize>(
     simd: S,
     a: &[Slab<T>],
     b: &[T::Vector<S>],
 ) -> [[T::Vector<S>; WIDTH]; ROWS] {
-    let mut sums = [[T::splat(simd, T::zero()); WIDTH]; ROWS];
+    let mut acc = [[T::splat(simd, T::zero()); WIDTH]; ROWS];
     for (a, b) in a.iter().zip(b.as_chunks::<WIDTH>().0.as_chunks::<STEPS>().0) {
         for i in 0..STEPS {
             for r in 0..ROWS {
                 let a = T::splat(simd, a[r][i]);
                 for v in 0..WIDTH {
-                    sums[r][v] = T::fma(simd, a, b[i][v], sums[r][v]);
+                    acc[r][v] = T::fma(simd, a, b[i][v], acc[r][v]);
                 }
             }
         }
     }
-    sums
+    acc
 }
 
 /// Computes a tile, and stores as much of it as lies within C.
@@ -98,9 +98,9 @@ fn edge_tile<T: Real, S: Simd, const WIDTH: usize>(
     c: &mut [&mut [T]],
     col: usize,
 ) {
-    for (row, sums) in c.iter_mut().zip(&tile_of_sums::<T, S, WIDTH>(simd, a, b)) {
+    for (row, acc) in c.iter_mut().zip(&accumulate_tile::<T, S, WIDTH>(simd, a, b)) {
         let values = row.get_mut(col..).unwrap_or_default();
-        for (value, &sum) in values.iter_mut().zip(cast_slice::<_, T>(sums)) {
+        for (value, &sum) in values.iter_mut().zip(cast_slice::<_, T>(acc)) {
             *value = alpha * sum + if beta == T::zero() { T::zero() } else { beta * *value };
         }
     }

@@ -39,15 +39,15 @@ pub fn pack_a<'p, T: Real>(a: ArrayView2<'_, T>, buffer: &'p mut Vec<u8>) -> &'p
     let packed = packed.as_chunks_mut::<ROWS>().0;
     for (panel, rows) in packed.chunks_exact_mut(slabs).zip(a.axis_chunks_iter(Axis(0), ROWS)) {
         let plain = rows.nrows() == ROWS && rows.row(0).is_standard_layout();
-        let whole = if plain { a.ncols() / STEPS } else { 0 };
+        let full = if plain { a.ncols() / STEPS } else { 0 };
         let runs: [&[[T; STEPS]]; ROWS] = std::array::from_fn(|r| {
             let row = if plain { rows.row(r).to_slice() } else { None };
-            &row.unwrap_or_default().as_chunks().0[..whole]
+            &row.unwrap_or_default().as_chunks().0[..full]
         });
-        for (index, slab) in panel[..whole].iter_mut().enumerate() {
+        for (index, slab) in panel[..full].iter_mut().enumerate() {
             (0..ROWS).for_each(|r| slab[r] = runs[r][index]);
         }
-        for (index, slab) in panel.iter_mut().enumerate().skip(whole) {
+        for (index, slab) in panel.iter_mut().enumerate().skip(full) {
             let value = |r, i| rows.get((r, index * STEPS + i)).copied().unwrap_or(T::zero());
             *slab = std::array::from_fn(|r| std::array::from_fn(|i| value(r, i)));
         }
@@ -64,22 +64,22 @@ pub fn pack_b<'p, T: Real, S: Simd, const VECTORS: usize>(
     let (depth, cols) = (b.nrows().next_multiple_of(STEPS), b.ncols());
     let width = VECTORS * lanes::<T, S>();
     let packed = aligned::<T::Vector<S>>(buffer, cols.div_ceil(lanes::<T, S>()) * depth);
-    let whole = if b.row(0).is_standard_layout() { cols / width } else { 0 };
-    let (whole_panels, other_panels) =
-        cast_slice_mut::<_, T>(packed).split_at_mut(whole * width * depth);
+    let full = if b.row(0).is_standard_layout() { cols / width } else { 0 };
+    let (full_panels, other_panels) =
+        cast_slice_mut::<_, T>(packed).split_at_mut(full * width * depth);
 
     // Go along the rows of B, so that it is read in memory order.
-    for (i, row) in b.rows().into_iter().enumerate().filter(|_| whole > 0) {
+    for (i, row) in b.rows().into_iter().enumerate().filter(|_| full > 0) {
         for (panel, values) in row.to_slice().unwrap_or_default().chunks_exact(width).enumerate() {
             prefetch(values.as_ptr().wrapping_offset(ROWS_AHEAD * b.strides()[0]));
-            whole_panels[(panel * depth + i) * width..][..width].copy_from_slice(values);
+            full_panels[(panel * depth + i) * width..][..width].copy_from_slice(values);
         }
     }
-    for panel in whole_panels.chunks_exact_mut(width * depth) {
+    for panel in full_panels.chunks_exact_mut(width * depth) {
         panel[b.nrows() * width..].fill(T::zero());
     }
     for (panel, columns) in
-        other_panels.chunks_mut(width * depth).zip(b.axis_chunks_iter(Axis(1), width).skip(whole))
+        other_panels.chunks_mut(width * depth).zip(b.axis_chunks_iter(Axis(1), width).skip(full))
     {
         let width = panel.len() / depth;
         panel.fill(T::zero());

@@ -2,7 +2,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::verify::{Case, Trial, awkward_cases, verify};
+use crate::verify::{Case, Trial, edge_cases, verify};
 
 fn check_every_unit(case: Case) {
     for unit in simd::all_units() {
@@ -17,11 +17,11 @@ fn check_every_unit(case: Case) {
 }
 
 #[test]
-fn every_rung_is_right_on_the_awkward_shapes() {
+fn every_rung_is_correct_on_the_edge_case_shapes() {
     for (rung, precision) in
         CpuRung::ALL.into_iter().flat_map(|rung| [(rung, Precision::F32), (rung, Precision::F64)])
     {
-        for case in awkward_cases() {
+        for case in edge_cases() {
             verify(case, precision, |problem| Ok(rung.multiply(problem)))
                 .unwrap_or_else(|error| panic!("{rung:?}: {error}"));
         }
@@ -29,14 +29,14 @@ fn every_rung_is_right_on_the_awkward_shapes() {
 }
 
 #[test]
-fn every_vector_unit_is_right_across_the_edge_of_every_block() {
+fn every_vector_unit_is_correct_across_the_edge_of_every_block() {
     let large = ["4101x5x3", "9x1501x70", "13x190x801"].map(|shape| Case {
         shape: shape.parse().unwrap(),
         alpha: -2.0,
         beta: 0.5,
         padded: true,
     });
-    awkward_cases().into_iter().chain(large).for_each(check_every_unit);
+    edge_cases().into_iter().chain(large).for_each(check_every_unit);
 }
 
 #[test]
@@ -54,7 +54,7 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 100, rng_seed: RngSeed::Fixed(3), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
-    fn every_vector_unit_is_right_on_random_shapes(m in 0..30_usize, n in 0..110_usize, k in 0..30_usize, beta in -1..2_i8, padded: bool) {
+    fn every_vector_unit_is_correct_on_random_shapes(m in 0..30_usize, n in 0..110_usize, k in 0..30_usize, beta in -1..2_i8, padded: bool) {
         check_every_unit(Case { shape: Shape { m, n, k }, alpha: 1.5, beta: beta.into(), padded });
     }
 }

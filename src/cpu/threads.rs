@@ -15,11 +15,15 @@ pub fn multiply<T: Real>(product: Product<'_, T>, threads: usize) {
     let flops = product.c.len().saturating_mul(2 * product.a.ncols());
     match threads.min(flops / FLOPS_FOR_A_THREAD) {
         0 | 1 => packed::multiply(product),
-        threads => rayon::in_place_scope(|scope| share_out(product, threads, scope)),
+        threads => rayon::in_place_scope(|scope| split_among_threads(product, threads, scope)),
     }
 }
 
-fn share_out<'a, T: Real>(product: Product<'a, T>, threads: usize, scope: &rayon::Scope<'a>) {
+fn split_among_threads<'a, T: Real>(
+    product: Product<'a, T>,
+    threads: usize,
+    scope: &rayon::Scope<'a>,
+) {
     if threads == 1 {
         return packed::multiply(product);
     }
@@ -27,6 +31,6 @@ fn share_out<'a, T: Real>(product: Product<'a, T>, threads: usize, scope: &rayon
     let (size, theirs) = (product.c.len_of(axis), threads / 2);
     let (first, second) =
         product.split_at(axis, (size * theirs / threads).next_multiple_of(8).min(size));
-    scope.spawn(move |scope| share_out(first, theirs, scope));
-    share_out(second, threads - theirs, scope);
+    scope.spawn(move |scope| split_among_threads(first, theirs, scope));
+    split_among_threads(second, threads - theirs, scope);
 }

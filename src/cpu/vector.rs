@@ -6,17 +6,18 @@ use ndarray::{ArrayView1, ArrayView2, ArrayViewMut1};
 use super::{Real, best_unit};
 
 /// The number of independent accumulators, which lets the compiler vectorise the loop.
-const SUMS: usize = 16;
+const ACCUMULATORS: usize = 16;
 
 #[inline(always)]
 pub fn dot<T: Real>(a: &[T], b: &[T]) -> T {
-    let ((a_whole, a_rest), (b_whole, b_rest)) = (a.as_chunks::<SUMS>(), b.as_chunks::<SUMS>());
-    let mut sums = [T::zero(); SUMS];
+    let ((a_whole, a_rest), (b_whole, b_rest)) =
+        (a.as_chunks::<ACCUMULATORS>(), b.as_chunks::<ACCUMULATORS>());
+    let mut acc = [T::zero(); ACCUMULATORS];
     for (a, b) in a_whole.iter().zip(b_whole) {
-        (0..SUMS).for_each(|i| sums[i] += a[i] * b[i]);
+        (0..ACCUMULATORS).for_each(|i| acc[i] += a[i] * b[i]);
     }
     let rest = a_rest.iter().zip(b_rest).map(|(&a, &b)| a * b);
-    sums.into_iter().chain(rest).fold(T::zero(), |total, sum| total + sum)
+    acc.into_iter().chain(rest).fold(T::zero(), |total, sum| total + sum)
 }
 
 /// y += factor·x
@@ -32,16 +33,16 @@ pub fn add_product<T: Real>(
     x: ArrayView1<'_, T>,
     mut y: ArrayViewMut1<'_, T>,
 ) {
-    let (x, mut sums) = (x.to_vec(), vec![T::zero(); y.len()]);
+    let (x, mut acc) = (x.to_vec(), vec![T::zero(); y.len()]);
     best_unit().dispatch(
         #[inline(always)]
         || {
             if a.ncols() > 1 && a.strides()[0] == 1 {
                 for (column, &factor) in a.columns().into_iter().zip(&x) {
-                    add_multiple(&mut sums, factor, column.to_slice().expect("its stride is 1"));
+                    add_multiple(&mut acc, factor, column.to_slice().expect("its stride is 1"));
                 }
             } else {
-                for (sum, row) in sums.iter_mut().zip(a.rows()) {
+                for (sum, row) in acc.iter_mut().zip(a.rows()) {
                     *sum = match row.to_slice() {
                         Some(row) => dot(row, &x),
                         None => dot(&row.to_vec(), &x),
@@ -50,5 +51,5 @@ pub fn add_product<T: Real>(
             }
         },
     );
-    y.scaled_add(alpha, &ArrayView1::from(&sums));
+    y.scaled_add(alpha, &ArrayView1::from(&acc));
 }

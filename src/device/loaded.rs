@@ -19,7 +19,7 @@ impl<D: Device> LoadedKernel<D> {
     /// If no variant loads, returns the error of the most portable one.
     pub fn load(device: &D, kernel: &Kernel) -> Result<Self> {
         if kernel.target_for(device.sm()).is_none() {
-            return Err(kernel.needs_another_card(device.sm()));
+            return Err(kernel.unsupported_card_error(device.sm()));
         }
         let (last, better) =
             kernel.variants.split_last().expect("build.rs gives every kernel a variant");

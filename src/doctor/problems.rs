@@ -36,7 +36,7 @@ impl Examination {
             self.missing_nvcc(),
             self.nvcc_off_path(),
             self.failing_nvcc(),
-            self.nvcc_unfit_for_gpu(),
+            self.nvcc_incompatible_with_gpu(),
             self.missing_cublas(),
         ];
         all.into_iter().flatten().collect()
@@ -128,7 +128,7 @@ impl Examination {
         ))
     }
 
-    fn nvcc_unfit_for_gpu(&self) -> Option<Problem> {
+    fn nvcc_incompatible_with_gpu(&self) -> Option<Problem> {
         let (gpu, (major, minor)) = (self.machine.gpu.as_ref()?, self.nvcc.as_ref()?.release);
         let (driver_major, driver_minor) = gpu.driver_cuda.split_once('.')?;
         let driver = (driver_major.parse().ok()?, driver_minor.parse().ok()?);

@@ -21,7 +21,7 @@ pub struct Limit {
 pub fn limits(card: &Card, counters: &Counters, dram_bytes: u64) -> [Limit; 4] {
     let f32_rate = card.f32_tflops * 1e12;
     // Summed over all SMs, at the clock rate that the f32 peak assumes.
-    let clocks_per_second = f32_rate / f64::from(2 * card.f32_lanes);
+    let cycles_per_second = f32_rate / f64::from(2 * card.f32_lanes);
     let c = counters;
 
     let arithmetic = [
@@ -44,9 +44,9 @@ pub fn limits(card: &Card, counters: &Counters, dram_bytes: u64) -> [Limit; 4] {
             "load/store issue",
             requests as f64 * WARP_SIZE as f64
                 / f64::from(card.load_store_lanes)
-                / clocks_per_second,
+                / cycles_per_second,
         ),
-        ("L1 and shared memory", l1_bytes / f64::from(card.l1_bytes_per_clock) / clocks_per_second),
+        ("L1 and shared memory", l1_bytes / f64::from(card.l1_bytes_per_cycle) / cycles_per_second),
         ("DRAM", dram_bytes as f64 / (card.dram_gb_per_s * 1e9)),
     ]
     .map(|(resource, seconds)| Limit { resource, ms: 1e3 * seconds })

@@ -58,7 +58,7 @@ impl Compilation {
         let target = Target { sm: card.sm, exclusive: card.sm == 90 };
         match Self::of_text(&wrapper, "wrapper.cu", precision, target, card.sm)? {
             Ok(compilation) => Ok(Ok(compilation)),
-            Err(messages) => blame(&messages, path, instance).map(Err),
+            Err(messages) => attribute_errors(&messages, path, instance).map(Err),
         }
     }
 
@@ -151,7 +151,7 @@ fn run_in(folder: &Path, command: &mut Command) -> io::Result<Result<(), String>
 
 /// Returns a finding if the errors are in the user's file. Otherwise the arguments or the toolkit
 /// caused them.
-fn blame(messages: &str, path: &str, instance: Option<&str>) -> Result<Finding> {
+fn attribute_errors(messages: &str, path: &str, instance: Option<&str>) -> Result<Finding> {
     // nvcc writes `file(12): error`, and its preprocessor `file:12:3: error` or `from file:12`.
     let line_in = |text: &str| {
         text.split_once(path)?.1.get(1..)?.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()

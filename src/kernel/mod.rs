@@ -157,7 +157,7 @@ impl Kernel {
         self.targets().filter(|target| target.runs_on(sm)).max()
     }
 
-    pub(crate) fn needs_another_card(&self, sm: u32) -> Error {
+    pub(crate) fn unsupported_card_error(&self, sm: u32) -> Error {
         let dotted = |sm: u32| format!("{}.{}", sm / 10, sm % 10);
         let needs = match self.targets().min() {
             Some(target @ Target { sm, exclusive: true }) => {

@@ -97,8 +97,8 @@ impl Tiling {
         if self.persistent {
             // Use the fewest blocks that need no extra wave, so that the other SMs draw no power.
             let (cluster, room) = (self.cluster(), u64::from(multiprocessors / splits));
-            let rounds = (x * y).div_ceil((room / cluster).max(1) * cluster);
-            (x, y) = ((x * y).div_ceil(rounds.max(1)).next_multiple_of(cluster), 1);
+            let waves = (x * y).div_ceil((room / cluster).max(1) * cluster);
+            (x, y) = ((x * y).div_ceil(waves.max(1)).next_multiple_of(cluster), 1);
         }
         Launch {
             grid: Dim3([x as u32, y as u32, splits]),

@@ -62,17 +62,19 @@ impl Kernel {
     }
 
     /// A placeholder that names these settings in a table. It has no PTX.
-    pub(crate) fn stand_for(&self, settings: &str) -> &'static Self {
+    pub(crate) fn placeholder(&self, settings: &str) -> &'static Self {
         let name = format!("{}[{settings}]", self.name).leak();
         Box::leak(Box::new(Self { name, fingerprint: "", variants: &[], ..self.clone() }))
     }
 
     /// Compiles for a card of compute capability `sm`. The inner error is caused by the settings.
-    pub(crate) fn tune(&self, settings: &str, sm: u32) -> Result<Result<&'static Self>> {
-        let refusal = |why: &str| {
+    pub(crate) fn rebuild(&self, settings: &str, sm: u32) -> Result<Result<&'static Self>> {
+        let compile_error = |why: &str| {
             Error::new(ErrorKind::Unavailable, format!("the kernel does not compile: {why}"))
         };
-        let Some(target) = self.target_for(sm) else { return Ok(Err(self.needs_another_card(sm))) };
+        let Some(target) = self.target_for(sm) else {
+            return Ok(Err(self.unsupported_card_error(sm)));
+        };
         let compilation = match Compilation::of_text(
             &self.source_with(settings)?,
             self.file,
@@ -83,14 +85,14 @@ impl Kernel {
             Ok(compilation) => compilation,
             Err(messages) => {
                 let first = messages.lines().find_map(|line| Some(line.split_once("error: ")?.1));
-                return Ok(Err(refusal(first.unwrap_or(messages.trim()))));
+                return Ok(Err(compile_error(first.unwrap_or(messages.trim()))));
             }
         };
         let registers = match compilation.registers(self.entry) {
             Ok(count) => vec![(sm, count)],
-            Err(why) => return Ok(Err(refusal(&why))),
+            Err(why) => return Ok(Err(compile_error(&why))),
         };
-        let name = self.stand_for(settings).name.to_owned();
+        let name = self.placeholder(settings).name.to_owned();
         Rebuilt { name, ptx: compilation.ptx()?, nvcc: compilation.release(), registers }
             .into_kernel()
             .map(Ok)
@@ -125,7 +127,7 @@ impl Rebuilt {
         };
         Ok(Box::leak(Box::new(Kernel {
             variants: vec![variant].leak(),
-            ..original.stand_for(settings).clone()
+            ..original.placeholder(settings).clone()
         })))
     }
 }

@@ -148,7 +148,7 @@ impl Contender {
     }
 
     /// Whether `name` selects this: by its own name, its file, its number or its group.
-    pub(crate) fn answers_to(self, name: &str) -> bool {
+    pub(crate) fn is_selected_by(self, name: &str) -> bool {
         let name = name.trim().to_lowercase().replace('-', "_");
         ["all", &self.to_string()].contains(&&name[..])
             || self.group() == Some(&name)
@@ -163,7 +163,7 @@ impl Contender {
     pub(crate) fn select(names: &[String]) -> Result<Vec<Self>> {
         let all = Self::products().collect::<Vec<_>>();
         if let Some(unknown) =
-            names.iter().find(|name| !all.iter().any(|contender| contender.answers_to(name)))
+            names.iter().find(|name| !all.iter().any(|contender| contender.is_selected_by(name)))
         {
             let known: Vec<_> = all.iter().map(Self::to_string).collect();
             let help = format!(
@@ -178,7 +178,7 @@ impl Contender {
         }
         Ok(all
             .into_iter()
-            .filter(|contender| names.iter().any(|name| contender.answers_to(name)))
+            .filter(|contender| names.iter().any(|name| contender.is_selected_by(name)))
             .collect())
     }
 }

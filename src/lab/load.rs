@@ -50,9 +50,8 @@ impl<'a> Loaded<'a, Gpu> {
                 Err(Error::new(ErrorKind::Usage, format!("{contender} is not a product on a GPU")))
             }
             Contender::Kernel(kernel) => Self::kernel(gpu, kernel),
-            Contender::Auto(precision) => {
-                Auto::cautious(gpu, precision).map(|auto| Self::auto(auto.explaining_caution(gpu)))
-            }
+            Contender::Auto(precision) => Auto::cautious(gpu, precision)
+                .map(|auto| Self::auto(auto.with_skipped_kernel_warning(gpu))),
             Contender::Cublas(precision @ (Precision::Bf16 | Precision::Tf32)) if gpu.sm() < 80 => {
                 Err(Error::new(
                     ErrorKind::Unavailable,

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::Workload;
 use crate::linalg::{Activation, Element, Engine, Resident};
 use crate::matrix::Matrix;
-use crate::verify::{Case, Trial, judge, scaled_residual};
+use crate::verify::{Case, Trial, check_result, scaled_residual};
 use crate::{Error, ErrorKind, Precision, Result, Shape};
 
 /// LAPACK's own tests accept up to this.
@@ -59,7 +59,7 @@ impl Workload<'_> {
         operation: Operation,
         shape: Shape,
     ) -> Result<Self> {
-        let trial = if operation == Operation::Solve { Trial::ShortSums } else { Trial::Integers };
+        let trial = if operation == Operation::Solve { Trial::SmallK } else { Trial::Integers };
         let mut problem = trial.problem_at(
             Case { beta: 1.0, ..Case::plain(shape) },
             T::PRECISION,
@@ -96,7 +96,7 @@ impl Workload<'_> {
             let one_is_zero = |(up, down): (&T, &T)| {
                 if up.min(*down) == T::zero() { (*up - *down).widen() } else { f64::NAN }
             };
-            judge(
+            check_result(
                 &problem,
                 trial,
                 &result.iter().zip(&negated).map(one_is_zero).collect::<Vec<_>>(),

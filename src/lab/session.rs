@@ -24,7 +24,7 @@ pub struct Session {
     supervisor: Supervisor<Measured>,
     timeout: Option<Duration>,
     /// Rebuilt kernels that failed to compile, by name.
-    refused: Vec<(&'static str, Error)>,
+    failed_rebuilds: Vec<(&'static str, Error)>,
 }
 
 impl Session {
@@ -51,7 +51,7 @@ impl Session {
                 }
             },
         };
-        Ok(Self { machine, kernels_on, supervisor, timeout, refused: Vec::new() })
+        Ok(Self { machine, kernels_on, supervisor, timeout, failed_rebuilds: Vec::new() })
     }
 
     pub fn kernels_on(&self) -> Option<Place> {
@@ -88,16 +88,18 @@ impl Session {
 
     /// Compiles each kernel with its settings, for the card that the kernels run on. One that does
     /// not compile becomes a row that says why.
-    pub fn tune(&mut self, wanted: &[(&Kernel, String)]) -> Result<Vec<&'static Kernel>> {
+    pub fn rebuild(&mut self, wanted: &[(&Kernel, String)]) -> Result<Vec<&'static Kernel>> {
         wanted.iter().try_for_each(|(kernel, settings)| kernel.source_with(settings).map(drop))?;
         let sm = self.machine.gpu.as_ref().map_or_else(|| Simulator::default().sm(), |gpu| gpu.sm);
-        let compiled =
-            wanted.par_iter().with_max_len(1).map(|(kernel, settings)| kernel.tune(settings, sm));
+        let compiled = wanted
+            .par_iter()
+            .with_max_len(1)
+            .map(|(kernel, settings)| kernel.rebuild(settings, sm));
         let compiled = compiled.collect::<Result<Vec<_>>>()?;
         let kernels = wanted.iter().zip(compiled).map(|((kernel, settings), compiled)| {
             compiled.unwrap_or_else(|error| {
-                let kernel = kernel.stand_for(settings);
-                self.refused.push((kernel.name(), error));
+                let kernel = kernel.placeholder(settings);
+                self.failed_rebuilds.push((kernel.name(), error));
                 kernel
             })
         });
@@ -129,7 +131,9 @@ impl Session {
             );
             let name = contender.to_string();
             let outcome = match place {
-                _ if let Some((_, why)) = self.refused.iter().find(|(other, _)| *other == name) => {
+                _ if let Some((_, why)) =
+                    self.failed_rebuilds.iter().find(|(other, _)| *other == name) =>
+                {
                     Err(why.clone())
                 }
                 Some(place)

@@ -3,7 +3,7 @@
 use super::Workload;
 use crate::device::{Code, Device, Gpu};
 use crate::user_kernel::{Role, Signature};
-use crate::verify::{Case, Trial, judge};
+use crate::verify::{Case, Trial, check_result};
 use crate::{Result, Shape};
 
 impl<'a> Workload<'a> {
@@ -27,7 +27,7 @@ impl<'a> Workload<'a> {
         let mut arguments = Vec::new();
         for trial in [Trial::Integers, Trial::Random] {
             still_alive();
-            let problem = signature.pose(Case::plain(shape), trial, 0);
+            let problem = signature.problem(Case::plain(shape), trial, 0);
             for (array, buffer) in arrays.iter().zip(&mut buffers) {
                 gpu.upload(
                     &array.precision.encode(&signature.contents(array, &problem).data),
@@ -44,7 +44,7 @@ impl<'a> Workload<'a> {
             {
                 let mut c = vec![0; array.bytes()];
                 gpu.download(buffer, &mut c)?;
-                judge(&problem, trial, &array.precision.decode(&c))
+                check_result(&problem, trial, &array.precision.decode(&c))
                     .map_err(|error| error.during(format_args!("at {shape}, {trial}")))?;
             }
         }

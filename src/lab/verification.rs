@@ -12,8 +12,8 @@ pub fn verify_cases(
     precision: Precision,
     mut multiply: impl FnMut(&Problem) -> Result<Vec<f64>>,
 ) -> Result<Measured> {
-    let (awkward, mut hasher) = (verify::awkward_cases(), Sha256::new());
-    for &case in &awkward {
+    let (edge, mut hasher) = (verify::edge_cases(), Sha256::new());
+    for &case in &edge {
         verify(case, precision, |problem| {
             multiply(problem).inspect(|c| hasher.update(bytemuck::cast_slice::<f64, u8>(c)))
         })?;
@@ -23,7 +23,7 @@ pub fn verify_cases(
     more.iter().try_for_each(|&case| verify(case, precision, &mut multiply))?;
     let digest = hasher.finalize()[..8].iter().map(|byte| format!("{byte:02x}")).collect();
     Ok(Measured {
-        cases: Some(awkward.len() + more.len()),
+        cases: Some(edge.len() + more.len()),
         digest: Some(digest),
         ..Measured::default()
     })

@@ -125,10 +125,10 @@ fn scaled_inverse_norm<T: Element>(factors: &impl Factors<T>, scale: f64) -> Res
         }
         y = column;
     }
-    let zigzag = solve(
+    let alternating = solve(
         &|row| (1.0 + row as f64 / (n - 1) as f64) * if row % 2 == 0 { 1.0 } else { -1.0 },
         false,
     )?;
-    let safeguard = norm(&zigzag) / (1.5 * n as f64);
+    let safeguard = norm(&alternating) / (1.5 * n as f64);
     Ok(if safeguard > norm(&y) { safeguard } else { norm(&y) })
 }

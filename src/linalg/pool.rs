@@ -9,11 +9,11 @@ use crate::Result;
 use crate::device::Device;
 
 /// Free buffers, by their size in bytes.
-type Spares<D> = HashMap<usize, Vec<<D as Device>::Buffer>>;
+type FreeLists<D> = HashMap<usize, Vec<<D as Device>::Buffer>>;
 
 pub struct Pool<D: Device> {
     /// `None` while dropped buffers are freed.
-    spares: RefCell<Option<Spares<D>>>,
+    free_lists: RefCell<Option<FreeLists<D>>>,
     // Last, so that it outlives its buffers.
     pub device: D,
 }
@@ -30,19 +30,22 @@ const NOT_DROPPED: &str = "the buffer is taken only on drop";
 
 impl<D: Device> Pool<D> {
     pub fn new(device: D) -> Rc<Self> {
-        Rc::new(Self { spares: RefCell::new(None), device })
+        Rc::new(Self { free_lists: RefCell::new(None), device })
     }
 
     /// From now on a dropped buffer is kept for the next request of its size. That is safe while
     /// kernels still use it, because all work is on one stream.
     pub fn keep_buffers(&self) {
-        self.spares.borrow_mut().get_or_insert_default();
+        self.free_lists.borrow_mut().get_or_insert_default();
     }
 
     pub fn allocate(self: &Rc<Self>, name: &str, bytes: usize) -> Result<Pooled<D>> {
-        let spare =
-            self.spares.borrow_mut().as_mut().and_then(|spares| spares.get_mut(&bytes)?.pop());
-        let buffer = spare.map_or_else(|| self.device.allocate(name, bytes), Ok)?;
+        let reused = self
+            .free_lists
+            .borrow_mut()
+            .as_mut()
+            .and_then(|free_lists| free_lists.get_mut(&bytes)?.pop());
+        let buffer = reused.map_or_else(|| self.device.allocate(name, bytes), Ok)?;
         Ok(Pooled { buffer: Some(buffer), bytes, pool: self.clone() })
     }
 }
@@ -63,8 +66,8 @@ impl<D: Device> Pooled<D> {
 
 impl<D: Device> Drop for Pooled<D> {
     fn drop(&mut self) {
-        if let Some(spares) = self.pool.spares.borrow_mut().as_mut() {
-            spares.entry(self.bytes).or_default().extend(self.buffer.take());
+        if let Some(free_lists) = self.pool.free_lists.borrow_mut().as_mut() {
+            free_lists.entry(self.bytes).or_default().extend(self.buffer.take());
         }
     }
 }

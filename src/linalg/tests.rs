@@ -110,7 +110,7 @@ fn check_layers<T: Element>(tolerance: f64) {
 }
 
 #[test]
-fn layers_are_right_in_both_types_and_keep_nan() {
+fn layers_are_correct_in_both_types_and_keep_nan() {
     check_layers::<f32>(1e-4);
     check_layers::<f64>(1e-12);
     for engine in engines() {

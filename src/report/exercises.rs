@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::layout::{paragraph, table};
-use crate::course::{Check, Exercise, Folder, Standing};
+use crate::course::{Check, Exercise, ExerciseStatus, Folder};
 
 /// `next` is the first exercise that has yet to pass.
 pub fn exercise(
@@ -24,23 +24,23 @@ pub fn exercise(
 }
 
 pub fn progress(folder: &Folder) -> String {
-    let standings: Vec<_> = folder
+    let statuses: Vec<_> = folder
         .course
         .exercises
         .iter()
-        .map(|exercise| (exercise, folder.standing(exercise)))
+        .map(|exercise| (exercise, folder.status(exercise)))
         .collect();
-    let rows = standings.iter().map(|(exercise, standing)| {
+    let rows = statuses.iter().map(|(exercise, status)| {
         let kind = exercise.kind.map_or(String::new(), |kind| kind.to_string());
         vec![
             exercise.name.clone(),
             kind,
-            standing.to_string(),
+            status.to_string(),
             exercise.title.clone().unwrap_or_default(),
         ]
     });
-    let passed = standings.iter().filter(|(_, standing)| *standing == Standing::Passed).count();
-    let next = match standings.iter().find(|(_, standing)| *standing != Standing::Passed) {
+    let passed = statuses.iter().filter(|(_, status)| *status == ExerciseStatus::Passed).count();
+    let next = match statuses.iter().find(|(_, status)| *status != ExerciseStatus::Passed) {
         Some((exercise, _)) => format!(
             " Next, edit {} and run `gemmlab exercises check`.",
             folder.file_of(exercise).display()
@@ -50,12 +50,12 @@ pub fn progress(folder: &Folder) -> String {
     format!(
         "{}\n{passed} of {} passed.{next}\n",
         table(&["exercise", "kind", "status", ""], rows),
-        standings.len()
+        statuses.len()
     )
 }
 
 pub fn progress_json(folder: &Folder) -> Value {
-    let one = |exercise: &Exercise| json!({ "name": exercise.name, "kind": exercise.kind, "title": exercise.title, "points": exercise.points(), "standing": folder.standing(exercise) });
+    let one = |exercise: &Exercise| json!({ "name": exercise.name, "kind": exercise.kind, "title": exercise.title, "points": exercise.points(), "standing": folder.status(exercise) });
     json!({ "folder": folder.path.to_string_lossy(), "exercises": folder.course.exercises.iter().map(one).collect::<Vec<_>>() })
 }
 
@@ -76,14 +76,15 @@ pub fn hints_json(exercise: &str, hints: &[String], total: usize) -> Value {
 }
 
 pub fn proofs(proofs: &[(String, Vec<String>)]) -> String {
-    let line = |(name, objections): &(String, Vec<String>)| match &objections[..] {
+    let line = |(name, problems): &(String, Vec<String>)| match &problems[..] {
         [] => format!("{name}: the starter fails and the solution passes\n"),
-        _ => objections.iter().map(|objection| format!("{name}: error: {objection}\n")).collect(),
+        _ => problems.iter().map(|problem| format!("{name}: error: {problem}\n")).collect(),
     };
     proofs.iter().map(line).collect()
 }
 
 pub fn proofs_json(proofs: &[(String, Vec<String>)]) -> Value {
-    let one = |(name, objections): &(String, Vec<String>)| json!({ "name": name, "objections": objections });
+    let one =
+        |(name, problems): &(String, Vec<String>)| json!({ "name": name, "objections": problems });
     json!({ "exercises": proofs.iter().map(one).collect::<Vec<_>>() })
 }

@@ -7,34 +7,33 @@ use super::layout::{figure, printable, size, table};
 use super::page::{Bar, chart, head, tag};
 use super::plot::plot_of_speeds;
 use crate::Precision;
-use crate::cluster::{Job, Merged, Speed, Standing};
+use crate::cluster::{Job, Merged, Speed, TaskState};
 
 pub fn script_json(script: &str) -> Value {
     json!({ "script": script })
 }
 
-pub fn task_line(number: usize, label: &str, now: &Standing) -> String {
-    format!("task {number} ({label}): {}\n", standing(now))
+pub fn task_line(number: usize, label: &str, now: &TaskState) -> String {
+    format!("task {number} ({label}): {}\n", state_text(now))
 }
 
-fn standing(standing: &Standing) -> String {
-    match standing {
-        Standing::Finished { status: 0 } => "finished".to_owned(),
-        Standing::Finished { .. } => "finished, but a kernel failed".to_owned(),
-        Standing::InQueue { detail } => detail.clone(),
-        Standing::Failed { detail } => format!("failed: {}", printable(detail)),
+fn state_text(state: &TaskState) -> String {
+    match state {
+        TaskState::Finished { status: 0 } => "finished".to_owned(),
+        TaskState::Finished { .. } => "finished, but a kernel failed".to_owned(),
+        TaskState::InQueue { detail } => detail.clone(),
+        TaskState::Failed { detail } => format!("failed: {}", printable(detail)),
     }
 }
 
 /// The tasks that have no result, and what to do about them.
 pub fn unfinished(job: &Job, merged: &Merged) -> String {
     let mut text = String::new();
-    for task in
-        merged.tasks.iter().filter(|task| !matches!(task.standing, Standing::Finished { .. }))
+    for task in merged.tasks.iter().filter(|task| !matches!(task.state, TaskState::Finished { .. }))
     {
-        text += &task_line(task.task, &task.label, &task.standing);
+        text += &task_line(task.task, &task.label, &task.state);
     }
-    if merged.tasks.iter().any(|task| matches!(task.standing, Standing::Failed { .. })) {
+    if merged.tasks.iter().any(|task| matches!(task.state, TaskState::Failed { .. })) {
         let rerun = job.command("rerun");
         text += &format!(
             "help: `{rerun}` reruns the failed tasks; add task numbers to rerun only those\n"
@@ -121,7 +120,7 @@ pub fn cards_page(merged: &Merged) -> String {
             body {
                 h1 { "Comparison of the cards" }
                 p { (tag("measured")) "Speeds are in GFLOP/s. Each result was verified, and is the median of its runs. A CPU row was measured on that card's node." }
-                @if !merged.is_whole() { p { b { "Some tasks have no result: see the end of the page." } } }
+                @if !merged.is_complete() { p { b { "Some tasks have no result: see the end of the page." } } }
                 .scroll { table #speeds {
                     tr { th { "size" } th { "kernel" } @for card in &cards { th.number { (card) } } }
                     @for row in &rows { tr { td { (row[0]) } td { (row[1]) } @for cell in &row[2..] { td.number.measured { (cell) } } } }
@@ -137,7 +136,7 @@ pub fn cards_page(merged: &Merged) -> String {
                     tr { th { "task" } th { "description" } th { "state" } th { "GPU" } th { "driver's CUDA" } th { "CPU" } }
                     @for task in &merged.tasks {
                         tr {
-                            td { (task.task) } td { (task.label) } td { (standing(&task.standing)) }
+                            td { (task.task) } td { (task.label) } td { (state_text(&task.state)) }
                             @for fact in ["/gpu/name", "/gpu/driver_cuda", "/cpu"] {
                                 td { (task.machine.as_ref().and_then(|machine| machine.pointer(fact)?.as_str()).unwrap_or("")) }
                             }

@@ -41,7 +41,7 @@ pub struct Point {
 
 pub fn roofline(card: &Card, points: &[Point]) -> String {
     let (f32_peak, tensor_peak) = (1e3 * card.f32_tflops, 1e3 * card.tensor_tflops);
-    let l1_gb_per_s = f32_peak / f64::from(2 * card.f32_lanes) * f64::from(card.l1_bytes_per_clock);
+    let l1_gb_per_s = f32_peak / f64::from(2 * card.f32_lanes) * f64::from(card.l1_bytes_per_cycle);
     let xs = around(
         points
             .iter()

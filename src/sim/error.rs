@@ -9,7 +9,7 @@ pub enum Error {
         source_line.as_ref().map_or(String::new(), |at| format!(", from {at}")))]
     Unsupported { what: String, line: u32, source_line: Option<String> },
     #[error("the simulator does not support {0}")]
-    Lacks(&'static str),
+    UnsupportedFeature(&'static str),
     #[error("the input is too large for the simulator: it has {what}, and the limit is {limit}")]
     Limit { what: String, limit: u64 },
     #[error("{0}")]
@@ -33,7 +33,7 @@ impl Error {
 impl From<Error> for crate::error::Error {
     fn from(error: Error) -> Self {
         use crate::error::ErrorKind::{Unavailable, Usage};
-        let unsupported = matches!(error, Error::Unsupported { .. } | Error::Lacks(_));
+        let unsupported = matches!(error, Error::Unsupported { .. } | Error::UnsupportedFeature(_));
         Self::new(if unsupported { Unavailable } else { Usage }, error.to_string())
     }
 }

@@ -65,18 +65,18 @@ impl Memory {
 
     /// Returns the address of a new buffer, which starts unwritten. Findings call it `name`.
     pub fn allocate(&mut self, name: &str, bytes: usize) -> Result<u64, Error> {
-        self.check_room(bytes)?;
+        self.check_capacity(bytes)?;
         let written = vec![0; bytes.div_ceil(32)];
         Ok(self.insert(Buffer { written, ..Buffer::holding(name, vec![0; bytes], false) }))
     }
 
     /// Like `allocate`, for a buffer that starts as `bytes`.
-    pub fn adopt(&mut self, name: &str, bytes: Vec<u8>) -> Result<u64, Error> {
-        self.check_room(bytes.len())?;
+    pub fn allocate_from(&mut self, name: &str, bytes: Vec<u8>) -> Result<u64, Error> {
+        self.check_capacity(bytes.len())?;
         Ok(self.insert(Buffer::holding(name, bytes, false)))
     }
 
-    pub fn check_room(&self, bytes: usize) -> Result<(), Error> {
+    pub fn check_capacity(&self, bytes: usize) -> Result<(), Error> {
         Error::check_limit(
             self.used_bytes().saturating_add(bytes as u64),
             "bytes of global memory",

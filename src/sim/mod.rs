@@ -9,12 +9,12 @@ mod counters;
 mod error;
 mod exec;
 mod finding;
+mod launch_limits;
 mod lower;
 mod memory;
 #[cfg(test)]
 mod mutation;
 mod program;
-mod refusal;
 mod sanitizer;
 mod segments;
 mod syntax;

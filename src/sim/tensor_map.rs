@@ -19,7 +19,7 @@ impl TensorMap {
     }
 
     pub fn encode(&self) -> Result<[u8; Self::BYTES], Error> {
-        if let Some(why) = self.objection() {
+        if let Some(why) = self.validation_error() {
             return Err(Error::Call(format!("bad tensor map: {why}")));
         }
         let mut words = vec![MAGIC, self.address, self.swizzle_bytes, self.axes.len() as u64];
@@ -38,7 +38,7 @@ impl TensorMap {
             box_size: packed % (1 << BOX_BITS),
         });
         Some(Self { address, axes: axes.collect(), swizzle_bytes })
-            .filter(|map| magic == MAGIC && map.objection().is_none())
+            .filter(|map| magic == MAGIC && map.validation_error().is_none())
     }
 
     pub(super) fn box_row_bytes(&self) -> u64 {
@@ -49,12 +49,12 @@ impl TensorMap {
         self.axes.iter().map(|axis| axis.box_size).product::<u64>() * self.element_bytes()
     }
 
-    /// The address of byte `offset` of the box at `corner`, and how many bytes its row has from
+    /// The address of byte `offset` of the box at `coordinates`, and how many bytes its row has from
     /// there on. `None` if that byte is outside the tensor.
-    pub(super) fn locate(&self, corner: &[i64], offset: u64) -> Option<(u64, u64)> {
+    pub(super) fn locate(&self, coordinates: &[i64], offset: u64) -> Option<(u64, u64)> {
         let (mut address, mut rest) = (self.address, offset / self.element_bytes());
         let mut left_in_row = None;
-        for (axis, &start) in self.axes.iter().zip(corner) {
+        for (axis, &start) in self.axes.iter().zip(coordinates) {
             let index = (rest % axis.box_size).checked_add_signed(start);
             let index = index.filter(|&index| index < axis.size)?;
             left_in_row.get_or_insert_with(|| (axis.size - index) * axis.stride_bytes);
@@ -65,7 +65,7 @@ impl TensorMap {
     }
 
     /// By the rules in `cuda.h`, but for the last: it does not say where a narrower box's rows land.
-    fn objection(&self) -> Option<&'static str> {
+    fn validation_error(&self) -> Option<&'static str> {
         let bad_stride =
             |axis: &Axis| !axis.stride_bytes.is_multiple_of(16) || axis.stride_bytes >= 1 << 40;
         Some(if !(1..=Self::MAX_RANK).contains(&self.axes.len()) {

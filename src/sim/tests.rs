@@ -30,9 +30,9 @@ fn attempt(text: &str) -> Result<Outcome, Error> {
     let program = Program::new(&module, module.kernel_names().next().unwrap_or(""))?;
     let (mut memory, mut box_rows) = (Memory::default(), [128, 64].into_iter());
     let mut argument = |parameter: &Parameter| match parameter.bytes {
-        8 => memory.adopt("matrix", vec![0; 4096]).unwrap().to_le_bytes().to_vec(),
+        8 => memory.allocate_from("matrix", vec![0; 4096]).unwrap().to_le_bytes().to_vec(),
         TensorMap::BYTES => {
-            let address = memory.adopt("matrix", vec![0; 128]).unwrap();
+            let address = memory.allocate_from("matrix", vec![0; 128]).unwrap();
             let box_size = [box_rows.next().unwrap_or(1), 64];
             let map = TensorMap::of_matrix(address, 2, [8, 8], 16, box_size, 128);
             map.encode().unwrap().to_vec()

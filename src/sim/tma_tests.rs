@@ -3,8 +3,8 @@
 use super::*;
 use crate::tensor_map::{Axis, TensorMap};
 
-/// Each block of a pair loads the box at `corner` through one map, and stores it through the other.
-fn copy_box(rank: usize, corner: &str, bytes: u64) -> Program {
+/// Each block of a pair loads the box at `coordinates` through one map, and stores it through the other.
+fn copy_box(rank: usize, coordinates: &str, bytes: u64) -> Program {
     let text = format!(
         ".version 8.2\n.target sm_90a\n.address_size 64
         .entry test(.param .align 64 .b8 in[128], .param .align 64 .b8 out[128]) .reqnctapercluster 2 {{
@@ -14,10 +14,10 @@ fn copy_box(rank: usize, corner: &str, bytes: u64) -> Program {
             mbarrier.init.shared.b64 [barrier], 1;
             mbarrier.arrive.expect_tx.shared.b64 _, [barrier], {bytes};
             cp.async.bulk.tensor.{rank}d.shared::cluster.global.mbarrier::complete_tx::bytes
-                [tile], [%in, {{{corner}}}], [barrier];
+                [tile], [%in, {{{coordinates}}}], [barrier];
             mbarrier.try_wait.parity.shared.b64 %p, [barrier], 0;
             barrier.cluster.arrive; barrier.cluster.wait;
-            cp.async.bulk.tensor.{rank}d.global.shared::cta.bulk_group [%out, {{{corner}}}], [tile];
+            cp.async.bulk.tensor.{rank}d.global.shared::cta.bulk_group [%out, {{{coordinates}}}], [tile];
             cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;
         }}"
     );
@@ -25,13 +25,13 @@ fn copy_box(rank: usize, corner: &str, bytes: u64) -> Program {
 }
 
 /// Copies between two tensors of 256 bytes, the first of which holds its own offsets.
-fn copy(axes: &[Axis], corner: &str, blocks: u32, options: &Options) -> (Vec<u8>, Outcome) {
+fn copy(axes: &[Axis], coordinates: &str, blocks: u32, options: &Options) -> (Vec<u8>, Outcome) {
     let mut memory = Memory::default();
-    let addresses =
-        [(0..=255).collect(), vec![0; 256]].map(|bytes| memory.adopt("tensor", bytes).unwrap());
+    let addresses = [(0..=255).collect(), vec![0; 256]]
+        .map(|bytes| memory.allocate_from("tensor", bytes).unwrap());
     let maps =
         addresses.map(|address| TensorMap { address, axes: axes.to_vec(), swizzle_bytes: 0 });
-    let program = copy_box(axes.len(), corner, maps[0].box_bytes());
+    let program = copy_box(axes.len(), coordinates, maps[0].box_bytes());
     let launch =
         Launch { grid: Dim3([blocks, 1, 1]), block: Dim3([1; 3]), dynamic_shared_bytes: 0 };
     let arguments = maps.map(|map| map.encode().unwrap().to_vec());
@@ -55,8 +55,8 @@ fn a_box_of_five_dimensions_is_clipped_along_each() {
 #[test]
 fn a_store_writes_on_to_the_next_16_bytes_past_a_row() {
     let mut memory = Memory::default();
-    let source = memory.adopt("source", vec![7; 64]).unwrap();
-    let target = memory.adopt("target", vec![1; 64]).unwrap();
+    let source = memory.allocate_from("source", vec![7; 64]).unwrap();
+    let target = memory.allocate_from("target", vec![1; 64]).unwrap();
     let map =
         |address, size| TensorMap { address, axes: vec![axis(size, 4, 16)], swizzle_bytes: 0 };
     let arguments = [map(source, 16), map(target, 5)].map(|map| map.encode().unwrap().to_vec());

@@ -68,9 +68,9 @@ impl Bound {
         let (mut bound, arrays) = (Self::default(), signature.arrays(case.shape, case.padded));
         let (mut placed, mut c) = (Vec::new(), 0);
         for array in &arrays {
-            bound.memory.check_room(array.bytes())?;
+            bound.memory.check_capacity(array.bytes())?;
             let address = match contents(array) {
-                Some(bytes) => bound.memory.adopt(array.name, bytes)?,
+                Some(bytes) => bound.memory.allocate_from(array.name, bytes)?,
                 None => bound.memory.allocate(array.name, array.bytes())?,
             };
             if array.role == Role::C {
@@ -92,7 +92,9 @@ impl Bound {
                 let (address, layout) = self.place(array)?;
                 let encoded = map.over(address, &layout)?.encode()?.to_vec();
                 match by_pointer {
-                    true => self.memory.adopt("a tensor map", encoded)?.to_le_bytes().to_vec(),
+                    true => {
+                        self.memory.allocate_from("a tensor map", encoded)?.to_le_bytes().to_vec()
+                    }
                     false => encoded,
                 }
             }
@@ -108,9 +110,10 @@ impl Bound {
                 (self.memory.allocate(&name(path), layout.bytes() as usize)?, layout.clone())
             }
             Argument::In(path) | Argument::InOut(path, _) => {
-                let (layout, data) = npy::read(path, |bytes| Ok(self.memory.check_room(bytes)?))?;
+                let (layout, data) =
+                    npy::read(path, |bytes| Ok(self.memory.check_capacity(bytes)?))?;
                 self.input_bytes += layout.bytes();
-                (self.memory.adopt(&name(path), data)?, layout)
+                (self.memory.allocate_from(&name(path), data)?, layout)
             }
             Argument::Scalar { .. } | Argument::Map { .. } => unreachable!("these are not arrays"),
         };

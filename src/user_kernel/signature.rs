@@ -109,7 +109,7 @@ impl Signature {
     /// Without a parameter for its leading dimension, a matrix is dense.
     pub fn arrays(&self, Shape { m, n, k }: Shape, padded: bool) -> Vec<Array> {
         let array = |&(role, _): &(Role, usize)| {
-            let (name, rows, cols, stride, spare_vectors, precision) = match role {
+            let (name, rows, cols, stride, padding_vectors, precision) = match role {
                 Role::A => ("A", m, k, Role::Lda, 1, self.input),
                 Role::At => ("A", k, m, Role::Lda, 1, self.input),
                 Role::B => ("B", k, n, Role::Ldb, 2, self.input),
@@ -126,7 +126,7 @@ impl Signature {
                 }
                 _ => return None,
             };
-            let padding = usize::from(padded) * spare_vectors * precision.aligned(1);
+            let padding = usize::from(padded) * padding_vectors * precision.aligned(1);
             let ld = if self.has(stride) { precision.aligned(cols) + padding } else { cols };
             Some(Array { role, name, rows, ld, precision })
         };
@@ -145,16 +145,16 @@ impl Signature {
     }
 
     /// The product that the kernel must compute. Only its C has the layout that the kernel sees.
-    pub fn pose(&self, case: Case, trial: Trial, seed: u64) -> Problem {
+    pub fn problem(&self, case: Case, trial: Trial, seed: u64) -> Problem {
         let mut problem = trial.problem_at(self.fit(case), self.input, self.output, seed);
         let Shape { m, n, .. } = case.shape;
         let is_c = |array: &Array| array.role == Role::C;
         let ld = self.arrays(case.shape, case.padded).into_iter().find(is_c).map_or(n, |c| c.ld);
         // Most textbook kernels read C even when beta is 0, so C holds NaN only under the kernel
         // contract.
-        let spared = problem.beta == 0.0 && self.has(Role::Beta) && !self.under_contract;
+        let finite_c = problem.beta == 0.0 && self.has(Role::Beta) && !self.under_contract;
         let one_row = self.has(Role::Bias);
-        problem.c = Matrix::from_fn(m, n, ld, |row, col| match spared {
+        problem.c = Matrix::from_fn(m, n, ld, |row, col| match finite_c {
             true => (1 + (row + col) % 7) as f64,
             false => problem.c.row(if one_row { 0 } else { row })[col],
         });

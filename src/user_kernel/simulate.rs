@@ -29,7 +29,7 @@ impl Subject {
     pub fn run(&self, launch: Launch, bound: &mut Bound, options: &Options) -> Result<Outcome> {
         let options = Options { registers: self.registers, ..*options };
         let refused = launch
-            .refusal(&self.program, &options.card, options.registers, options.shared_opt_in)
+            .launch_error(&self.program, &options.card, options.registers, options.shared_opt_in)
             .is_some();
         // ptxas also rejects too much shared memory, but the launch's own message is clearer.
         if let Some(rejection) = self.rejection.clone().filter(|_| !refused) {

@@ -60,7 +60,7 @@ impl Subject {
                 });
             }
         }
-        Err(kernel.needs_another_card(card.sm).during(kernel.name()))
+        Err(kernel.unsupported_card_error(card.sm).during(kernel.name()))
     }
 
     pub fn open(path: &Path, wanted: Option<&str>, card: &Card) -> Result<Opened> {

@@ -26,7 +26,7 @@ fn case([m, n, k]: [usize; 3], alpha: f32, beta: f32, padded: bool) -> Case {
 }
 
 /// Small enough for the simulator. Smallest first, so that the first failure is easy to read.
-pub fn awkward_cases() -> Vec<Case> {
+pub fn edge_cases() -> Vec<Case> {
     let mut cases = vec![
         case([0, 0, 0], 1.0, 0.0, false),
         case([0, 5, 3], 1.0, 1.0, false),

@@ -17,20 +17,20 @@ pub enum Trial {
     /// Catches errors that grow with k.
     Random,
     /// With a small k the error bound is tight enough to reject TF32 or f16 accumulators.
-    ShortSums,
+    SmallK,
 }
 
 impl Trial {
-    pub const ALL: [Self; 3] = [Self::Integers, Self::Random, Self::ShortSums];
-    const SHORT_K: usize = 64;
+    pub const ALL: [Self; 3] = [Self::Integers, Self::Random, Self::SmallK];
+    const SMALL_K: usize = 64;
 
     pub fn problem(self, case: Case, precision: Precision) -> Problem {
         self.problem_at(self.shorten(case), precision, precision.accumulator(), 0)
     }
 
     pub fn shorten(self, mut case: Case) -> Case {
-        if self == Self::ShortSums {
-            case.shape.k = case.shape.k.min(Self::SHORT_K);
+        if self == Self::SmallK {
+            case.shape.k = case.shape.k.min(Self::SMALL_K);
         }
         case
     }
@@ -60,12 +60,12 @@ impl Trial {
                 f64::from(integer + i32::from(integer >= 0))
             }
             Self::Random => random.random(),
-            Self::ShortSums => random.random_range(-1.0..1.0),
+            Self::SmallK => random.random_range(-1.0..1.0),
         };
         let mut matrix =
-            |rows, cols, precision: Precision, spare_vectors: usize, filled: bool| {
+            |rows, cols, precision: Precision, padding_vectors: usize, filled: bool| {
                 let ld = precision.aligned(cols)
-                    + usize::from(padded) * spare_vectors * precision.aligned(1);
+                    + usize::from(padded) * padding_vectors * precision.aligned(1);
                 Matrix::from_fn(rows, cols, ld, |_, _| {
                     if filled { precision.round(value()) } else { MARKER }
                 })
@@ -80,7 +80,7 @@ impl fmt::Display for Trial {
         f.write_str(match self {
             Self::Integers => "on small integers",
             Self::Random => "on random numbers",
-            Self::ShortSums => "on zero-mean inputs with a small k",
+            Self::SmallK => "on zero-mean inputs with a small k",
         })
     }
 }

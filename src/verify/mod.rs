@@ -2,14 +2,14 @@
 
 mod cases;
 mod inputs;
-mod judge;
+mod reference;
 mod residual;
 #[cfg(test)]
 mod tests;
 
-pub use cases::{Case, awkward_cases, large_cases, odd_cluster_case};
+pub use cases::{Case, edge_cases, large_cases, odd_cluster_case};
 pub use inputs::Trial;
-pub use judge::{judge, right_elements};
+pub use reference::{check_result, correct_elements};
 pub use residual::scaled_residual;
 
 use crate::matrix::Problem;
@@ -32,7 +32,7 @@ impl Trial {
         multiply: impl FnOnce(&Problem) -> Result<Vec<f64>>,
     ) -> Result<()> {
         let problem = self.problem(case, precision);
-        multiply(&problem).and_then(|c| judge(&problem, self, &c)).map_err(|error| {
+        multiply(&problem).and_then(|c| check_result(&problem, self, &c)).map_err(|error| {
             let [alpha, beta] = [problem.alpha as f32, problem.beta as f32];
             error.during(format_args!("at {}, alpha {alpha}, beta {beta}, {self}", problem.shape()))
         })

@@ -39,7 +39,7 @@ fn is_random(problem: &Problem) -> bool {
 
 #[test]
 fn the_cpu_baseline_passes_in_every_precision_and_at_long_k() {
-    for case in awkward_cases().into_iter().chain([plain(LARGE), plain("3x2x3000000")]) {
+    for case in edge_cases().into_iter().chain([plain(LARGE), plain("3x2x3000000")]) {
         for precision in Precision::ALL.into_iter().filter(|precision| !precision.uses_tf32()) {
             verify(case, precision, |problem| Ok(CpuRung::Baseline.multiply(problem))).unwrap();
         }
@@ -80,7 +80,7 @@ fn nan_never_passes_even_where_nothing_is_sampled() {
 }
 
 #[test]
-fn padding_must_keep_its_very_bits() {
+fn padding_must_keep_its_exact_bits() {
     assert_rejected(
         with_one_change("5x5x5", (2, 6), |_| f64::NAN, |_| true),
         &["C[2][6] was written"],
@@ -88,7 +88,7 @@ fn padding_must_keep_its_very_bits() {
 }
 
 #[test]
-fn only_short_sums_expose_tf32_at_long_k() {
+fn only_a_small_k_exposes_tf32_at_long_k() {
     let outcome = verify(plain("16x16x4096"), Precision::F32, |problem| {
         let mut rounded = problem.clone();
         for value in rounded.a.data.iter_mut().chain(&mut rounded.b.data) {
@@ -145,30 +145,31 @@ fn each_broken_kernel_fails_the_check_that_is_there_for_it() {
         verify(case, Precision::F32, |problem| launcher.multiply(&simulator, problem))
     };
 
-    let ragged = Case { shape: Shape::new(9, 7, 20).unwrap(), alpha: 1.0, beta: 0.0, padded: true };
+    let partial =
+        Case { shape: Shape::new(9, 7, 20).unwrap(), alpha: 1.0, beta: 0.0, padded: true };
     let expectations: [(_, _, &[&str]); 12] = [
-        ("last_term_dropped", ragged, &["small integers", "C[0][0]"]),
+        ("last_term_dropped", partial, &["small integers", "C[0][0]"]),
         (
             "ldb_ignored",
-            Case { shape: Shape::new(9, 8, 2).unwrap(), ..ragged },
+            Case { shape: Shape::new(9, 8, 2).unwrap(), ..partial },
             &["small integers"],
         ),
-        ("beta_ignored", Case { beta: 1.0, ..ragged }, &["small integers", "C[0][0]"]),
-        ("c_read_at_beta_zero", ragged, &["C[0][0] is NaN"]),
-        ("padding_used", ragged, &["C[0][0] is NaN"]),
-        ("padding_written", ragged, &["C[0][7] was written"]),
-        ("corner_unwritten", ragged, &["C[8][6] was never written"]),
+        ("beta_ignored", Case { beta: 1.0, ..partial }, &["small integers", "C[0][0]"]),
+        ("c_read_at_beta_zero", partial, &["C[0][0] is NaN"]),
+        ("padding_used", partial, &["C[0][0] is NaN"]),
+        ("padding_written", partial, &["C[0][7] was written"]),
+        ("corner_unwritten", partial, &["C[8][6] was never written"]),
         ("one_element_off", plain(LARGE), &["small integers", "C[133][133]"]),
-        ("inputs_truncated", ragged, &["random numbers"]),
+        ("inputs_truncated", partial, &["random numbers"]),
         ("inputs_truncated", plain(LARGE), &["random numbers"]),
         ("tf32_inputs", plain("8x8x4096"), &["small k"]),
-        ("f16_sums", ragged, &["rounding explains at most"]),
+        ("f16_accumulator", partial, &["rounding explains at most"]),
     ];
     for (name, case, words) in expectations {
-        run("right", case).unwrap();
+        run("correct", case).unwrap();
         assert_rejected(run(name, case), words);
     }
-    let error = run("rows_unguarded", ragged).unwrap_err();
+    let error = run("rows_unguarded", partial).unwrap_err();
     assert!(
         error.kind() == ErrorKind::Fault
             && error.to_string().contains("out-of-bounds at broken.cu:"),

@@ -109,7 +109,7 @@ fn a_job_that_has_a_gpu_without_asking_is_fine() {
 }
 
 #[test]
-fn each_trouble_with_nvcc_has_its_own_fix() {
+fn each_problem_with_nvcc_has_its_own_fix() {
     let machine = healthy();
     finds(&machine, &[("NVCC", "none")], "nvcc-missing").says("unset NVCC");
     finds(&machine, &[("NVCC", "/no/such/nvcc")], "nvcc-broken").says("/no/such/nvcc");

@@ -129,7 +129,7 @@ fn a_class_is_graded_in_shares_and_a_check_keeps_its_verdict() {
 
 #[test]
 #[ignore = "needs Slurm"]
-fn a_refusal_is_slurms_own() {
+fn a_rejected_job_shows_slurms_message() {
     let machine = Machine::new();
     gemmlab(&machine, "slurm --partition nowhere --dir job --submit lab")
         .exits(2)

@@ -26,7 +26,7 @@ fn with_script(call: &str) -> Machine {
 }
 
 #[test]
-fn flags_lie_over_a_site_file() {
+fn flags_override_a_site_file() {
     let machine = Machine::new();
     machine.write("mine.toml", "\u{feff}format = 1\r\naccount = \"my lab\"\r\nmodules = [\"cuda/12.2\"]\r\nsbatch = [\"--qos=low\"]\r\n");
     machine.write("class/ada/01_first_kernel.cu", "").write("class/bo/01_first_kernel.cu", "");

@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::common::{BINARY, Run, run, without_gpu};
 use crate::workspace::Workspace;
 
-const RIGHT: &str = "__global__ void product(int m, int n, int k, float alpha, const float* a, const float* b, float beta, float* c) {
+const CORRECT: &str = "__global__ void product(int m, int n, int k, float alpha, const float* a, const float* b, float beta, float* c) {
     int row = blockIdx.y * blockDim.y + threadIdx.y, col = blockIdx.x * blockDim.x + threadIdx.x;
     if (row >= m || col >= n) return;
     float sum = 0;
@@ -17,7 +17,7 @@ const RIGHT: &str = "__global__ void product(int m, int n, int k, float alpha, c
 }";
 
 fn check_edited(edits: &[(&str, &str)], flags: &str) -> Run {
-    let source = edits.iter().fold(RIGHT.to_owned(), |source, (old, new)| {
+    let source = edits.iter().fold(CORRECT.to_owned(), |source, (old, new)| {
         assert!(source.contains(old), "{old}");
         source.replace(old, new)
     });
@@ -100,7 +100,7 @@ fn a_failure_shows_the_smallest_shape_the_line_and_a_map() {
 
 #[test]
 #[ignore = "needs nvcc"]
-fn a_kernel_that_is_right_when_called_otherwise_is_told_how() {
+fn a_kernel_that_is_correct_when_called_otherwise_is_told_how() {
     let plain = [("float alpha, ", ""), ("float beta, ", "")];
     let adds = [plain[0], plain[1], ("= alpha * sum + beta * c[row * n + col]", "+= sum")];
     let unguarded = [("if (row >= m || col >= n) return;", "")];
@@ -128,7 +128,7 @@ fn a_kernel_that_is_right_when_called_otherwise_is_told_how() {
 
 #[test]
 #[ignore = "needs nvcc"]
-fn a_right_kernel_is_put_beside_the_nearest_rung() {
+fn a_correct_kernel_is_put_beside_the_nearest_rung() {
     check_edited(&[], "")
         .exits(0)
         .says("note: the kernel reads C when beta is 0")
@@ -182,7 +182,7 @@ fn templates_and_flat_grids() {
 }
 
 #[test]
-fn a_file_that_declares_its_launch_is_held_to_the_whole_contract() {
+fn a_file_that_declares_its_launch_is_checked_against_the_full_contract() {
     for (file, flags) in [("shared_tile.sm_70.f32", ""), ("persistent.sm_90a.bf16", "--type bf16")]
     {
         run(&mut without_gpu(BINARY), &format!("check kernels/ptx/{file}.ptx {flags}"))
@@ -200,7 +200,7 @@ fn a_file_that_declares_its_launch_is_held_to_the_whole_contract() {
 }
 
 #[test]
-fn flags_that_cannot_be_meant_are_refused() {
+fn invalid_flags_are_rejected() {
     for (flags, why) in [
         ("--args a,b,c", "has 11 parameters"),
         ("--args m,m,k,alpha,a,lda,b,ldb,beta,c,ldc", "twice"),

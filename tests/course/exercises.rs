@@ -122,7 +122,7 @@ fn an_instructors_course_is_handed_out_without_its_secrets() {
 
 #[test]
 #[ignore = "needs nvcc"]
-fn prove_objects_to_a_starter_that_fails_for_another_reason() {
+fn prove_reports_a_starter_that_fails_for_another_reason() {
     own_course()
         .run("exercises prove course/course.toml")
         .exits(1)

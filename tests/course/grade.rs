@@ -55,7 +55,7 @@ fn mark_of<'a>(grades: &'a Value, student: &str) -> &'a Value {
 
 #[test]
 #[ignore = "needs nvcc, and takes minutes"]
-fn a_class_of_200_with_hostile_entries_is_graded_whole() {
+fn a_class_of_200_with_hostile_entries_is_graded_completely() {
     let home = class();
     let (witness, pipe) = (home.path("host code ran"), home.path("pipe"));
     assert!(Command::new("mkfifo").arg(&pipe).status().unwrap().success());

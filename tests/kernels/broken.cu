@@ -16,7 +16,7 @@ enum Mistake {
     ONE_ELEMENT_OFF,
     INPUTS_TRUNCATED,
     TF32_INPUTS,
-    F16_SUMS,
+    F16_ACCUMULATOR,
     ROWS_UNGUARDED,
 };
 
@@ -38,7 +38,7 @@ __device__ void multiply(int m, int n, int k, float alpha, const float* a, int l
         if (IS == INPUTS_TRUNCATED) left = truncf(left);
         if (IS == TF32_INPUTS) left = tf32(left), right = tf32(right);
         sum += left * right;
-        if (IS == F16_SUMS) sum = __half2float(__float2half(sum));
+        if (IS == F16_ACCUMULATOR) sum = __half2float(__float2half(sum));
     }
     if (IS == PADDING_USED) sum += 0.0f * a[offset(row, lda - 1, lda)];
     if (IS == ONE_ELEMENT_OFF && row == m / 3 && col == n / 3) sum += 1.0f;
@@ -58,7 +58,7 @@ __device__ void multiply(int m, int n, int k, float alpha, const float* a, int l
         multiply<mistake>(m, n, k, alpha, a, lda, b, ldb, beta, c, ldc);                       \
     }
 
-KERNEL(right, NONE)
+KERNEL(correct, NONE)
 KERNEL(last_term_dropped, LAST_TERM_DROPPED)
 KERNEL(ldb_ignored, LDB_IGNORED)
 KERNEL(beta_ignored, BETA_IGNORED)
@@ -69,5 +69,5 @@ KERNEL(corner_unwritten, CORNER_UNWRITTEN)
 KERNEL(one_element_off, ONE_ELEMENT_OFF)
 KERNEL(inputs_truncated, INPUTS_TRUNCATED)
 KERNEL(tf32_inputs, TF32_INPUTS)
-KERNEL(f16_sums, F16_SUMS)
+KERNEL(f16_accumulator, F16_ACCUMULATOR)
 KERNEL(rows_unguarded, ROWS_UNGUARDED)

@@ -4,37 +4,37 @@ use std::fs;
 use std::path::Path;
 
 use crate::cli::{Verdict, output};
-use crate::cluster::{Job, Merged, Standing, Work};
+use crate::cluster::{Job, Merged, TaskState, Work};
 use crate::files::Destination;
 use crate::{ErrorKind, Result, report};
 
 const RESULTS: [&str; 3] = ["results.json", "results.csv", "report.html"];
 
 /// Prints each change of state, and streams the log of a single-task job.
-pub fn follow(job: &Job) -> Result<Vec<Standing>> {
+pub fn follow(job: &Job) -> Result<Vec<TaskState>> {
     output::note(&report::notes::following(&job.command("collect")));
     let (mut before, mut shown) = (Vec::new(), 0);
-    job.follow(&mut |standings| {
+    job.follow(&mut |states| {
         if job.plan.work == Work::Single {
             let log = fs::read(job.file(1, "log")).unwrap_or_default();
             output::note(&String::from_utf8_lossy(log.get(shown..).unwrap_or(&log)));
             shown = log.len();
         }
-        for (index, (task, now)) in job.plan.tasks.iter().zip(standings).enumerate() {
+        for (index, (task, now)) in job.plan.tasks.iter().zip(states).enumerate() {
             if before.get(index) != Some(now) {
                 output::note(&report::task_line(index + 1, &task.label, now));
             }
         }
-        before = standings.to_vec();
+        before = states.to_vec();
     })
 }
 
-pub fn collect(job: &Job, standings: Vec<Standing>, json: bool) -> Result<Verdict> {
-    let at_fault = standings.contains(&Standing::Finished { status: 1 });
-    let merged = Merged::of(job, standings);
+pub fn collect(job: &Job, states: Vec<TaskState>, json: bool) -> Result<Verdict> {
+    let kernel_failed = states.contains(&TaskState::Finished { status: 1 });
+    let merged = Merged::of(job, states);
     let text = match job.plan.work {
         Work::Single => job.text(1, "out"),
-        Work::Grade if merged.is_whole() => job.gather_grades()?,
+        Work::Grade if merged.is_complete() => job.gather_grades()?,
         Work::Measure if !merged.speeds().is_empty() => {
             let in_folder = RESULTS.map(|name| job.folder.join(name));
             in_folder.iter().chain(&job.plan.copies).try_for_each(|path| save(&merged, path))?;
@@ -47,8 +47,8 @@ pub fn collect(job: &Job, standings: Vec<Standing>, json: bool) -> Result<Verdic
     let own_json = job.plan.work == Work::Single && text.starts_with('{');
     output::print(&if json && !own_json { report::to_json(&merged) } else { text })?;
     output::note(&report::unfinished(job, &merged));
-    Ok(if merged.is_whole() {
-        at_fault.then_some(ErrorKind::Fault)
+    Ok(if merged.is_complete() {
+        kernel_failed.then_some(ErrorKind::Fault)
     } else {
         Some(ErrorKind::System)
     })

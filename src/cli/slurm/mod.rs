@@ -60,11 +60,11 @@ pub fn run(args: &Args, json: bool) -> Result<Verdict> {
             let job = Job::open(job)?;
             let without_slurm = |error| {
                 output::note(&report::problem("warning: a task may still be running", &error));
-                job.standings_on_disk()
+                job.states_on_disk()
             };
-            let standings =
-                if *wait { follow(&job)? } else { job.standings().unwrap_or_else(without_slurm) };
-            collect(&job, standings, json)
+            let states =
+                if *wait { follow(&job)? } else { job.states().unwrap_or_else(without_slurm) };
+            collect(&job, states, json)
         }
         Command::Rerun { job, tasks } => {
             let job = Job::open(job)?;

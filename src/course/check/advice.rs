@@ -18,15 +18,15 @@ impl Runner<'_> {
              so that C may be uninitialised";
             return Ok(self.reads_c_at_beta_zero()?.then(|| note.to_owned()).into_iter().collect());
         }
-        let slow_or_hopeless = [FindingKind::Timeout, FindingKind::CompileError];
-        if failures.iter().any(|failure| slow_or_hopeless.contains(&failure.finding.kind)) {
+        let not_worth_retrying = [FindingKind::Timeout, FindingKind::CompileError];
+        if failures.iter().any(|failure| not_worth_retrying.contains(&failure.finding.kind)) {
             return Ok(Vec::new());
         }
         let failed: Vec<_> = failures.iter().filter_map(|failure| failure.case).collect();
         for (advice, signature) in
             flags.map(|flags| self.other_ways_to_call(flags)).unwrap_or_default()
         {
-            if (Runner { signature, ..self.clone() }).seems_right(&failed) {
+            if (Runner { signature, ..self.clone() }).passes_quick_check(&failed) {
                 return Ok(vec![format!("the kernel appears to be correct with {advice}")]);
             }
         }
@@ -49,17 +49,18 @@ impl Runner<'_> {
                 matrix.data.fill(MARKER);
             }
         };
-        let case = self.admit(Case::plain(Shape::cube(5)?));
+        let case = self.nearest_supported(Case::plain(Shape::cube(5)?));
         Ok(!self.run_altered(case, Trial::Integers, 0, poison)?.findings.is_empty())
     }
 
     /// Runs only the cases that failed and a few non-square ones.
-    fn seems_right(&self, failed: &[Case]) -> bool {
+    fn passes_quick_check(&self, failed: &[Case]) -> bool {
         let shapes = [[35, 79, 19], [70, 33, 131]].map(|[m, n, k]| Shape { m, n, k });
-        let oblong = shapes.map(|shape| Case { shape, alpha: 2.0, beta: -1.0, padded: true });
-        failed.iter().chain(&oblong).all(|&case| {
+        let non_square = shapes.map(|shape| Case { shape, alpha: 2.0, beta: -1.0, padded: true });
+        failed.iter().chain(&non_square).all(|&case| {
             [Trial::Integers, Trial::Random].into_iter().all(|trial| {
-                self.run(self.admit(case), trial, 0).is_ok_and(|run| run.findings.is_empty())
+                self.run(self.nearest_supported(case), trial, 0)
+                    .is_ok_and(|run| run.findings.is_empty())
             })
         })
     }
@@ -143,7 +144,7 @@ impl Runner<'_> {
         });
         let passes = |&multiple_of: &usize| {
             multiple_of > self.multiple_of
-                && Runner { multiple_of, ..self.clone() }.seems_right(failed)
+                && Runner { multiple_of, ..self.clone() }.passes_quick_check(failed)
         };
         multiples.take_while(passes).last()
     }

@@ -6,7 +6,7 @@ use super::runner::{Run, Runner};
 use crate::matrix::{Matrix, Problem};
 use crate::precision::is_marker;
 use crate::user_kernel::Role;
-use crate::verify::{Trial, right_elements};
+use crate::verify::{Trial, correct_elements};
 use crate::{Result, Shape};
 
 /// Each guess costs a product on the CPU, so larger runs are not examined.
@@ -96,7 +96,7 @@ impl Cause {
 
 /// One hypothesis about what the kernel computes instead of the correct product.
 #[derive(Clone, Copy)]
-struct Reading<'a> {
+struct Hypothesis<'a> {
     a: &'a dyn Fn(usize, usize) -> f64,
     b: &'a dyn Fn(usize, usize) -> f64,
     /// Where element (row, col) is written.
@@ -106,7 +106,7 @@ struct Reading<'a> {
     beta: f64,
 }
 
-impl Reading<'_> {
+impl Hypothesis<'_> {
     fn explains(&self, run: &Run) -> bool {
         let old = &run.problem.c;
         (0..old.rows).flat_map(|row| (0..old.cols).map(move |col| (row, col))).all(|(row, col)| {
@@ -145,13 +145,13 @@ impl Runner<'_> {
                 || run.case.shape.n <= tile.tile_cols as usize
         };
         runs.sort_by_key(|run| (is_tiny(run), within_one_tile(run)));
-        if let Some(cause) = runs.iter().find_map(|run| self.misreading(run)) {
+        if let Some(cause) = runs.iter().find_map(|run| self.matching_hypothesis(run)) {
             return Ok(Some(cause));
         }
         runs.into_iter().take(4).find_map(|run| self.pattern(run).transpose()).transpose()
     }
 
-    fn misreading(&self, run: &Run) -> Option<Cause> {
+    fn matching_hypothesis(&self, run: &Run) -> Option<Cause> {
         let (Shape { m, n, k }, &Problem { alpha, beta, ref c, .. }) =
             (run.case.shape, &run.problem);
         // Any hypothesis that reads padding would explain a result that is all NaN.
@@ -178,57 +178,61 @@ impl Runner<'_> {
             let &Matrix { rows, cols, ld, .. } = matrix;
             by(matrix, !flipped, if ld == cols { rows } else { ld })
         };
-        let (a_right, b_right) = (by(&a, a_flipped, a.ld), by(&b, b_flipped, b.ld));
+        let (a_correct, b_correct) = (by(&a, a_flipped, a.ld), by(&b, b_flipped, b.ld));
         let (a_transposed, b_transposed) = (other_way(&a, a_flipped), other_way(&b, b_flipped));
         let (a_dense, b_dense) = (by(&a, a_flipped, a.cols), by(&b, b_flipped, b.cols));
-        let (c_right, c_dense) = (|row, col| row * c.ld + col, |row, col| row * n + col);
+        let (c_correct, c_dense) = (|row, col| row * c.ld + col, |row, col| row * n + col);
         let c_transposed = |row, col| col * if c.ld == n { m } else { c.ld } + row;
 
-        let right = Reading { a: &a_right, b: &b_right, c: &c_right, terms: (0, k), alpha, beta };
-        if right.explains(run) {
+        let correct =
+            Hypothesis { a: &a_correct, b: &b_correct, c: &c_correct, terms: (0, k), alpha, beta };
+        if correct.explains(run) {
             return None;
         }
         let ignored =
             if self.signature.has(Role::Bias) { Cause::BiasIgnored } else { Cause::BetaIgnored };
-        let readings = [
-            (ignored, Reading { beta: 0.0, ..right }),
-            (ignored, Reading { beta: 1.0, ..right }),
-            (Cause::AlphaIgnored, Reading { alpha: 1.0, ..right }),
-            (ignored, Reading { alpha: 1.0, beta: 0.0, ..right }),
-            (Cause::TransposedB, Reading { b: &b_transposed, ..right }),
-            (Cause::TransposedA, Reading { a: &a_transposed, ..right }),
-            (Cause::TransposedC, Reading { c: &c_transposed, ..right }),
+        let hypotheses = [
+            (ignored, Hypothesis { beta: 0.0, ..correct }),
+            (ignored, Hypothesis { beta: 1.0, ..correct }),
+            (Cause::AlphaIgnored, Hypothesis { alpha: 1.0, ..correct }),
+            (ignored, Hypothesis { alpha: 1.0, beta: 0.0, ..correct }),
+            (Cause::TransposedB, Hypothesis { b: &b_transposed, ..correct }),
+            (Cause::TransposedA, Hypothesis { a: &a_transposed, ..correct }),
+            (Cause::TransposedC, Hypothesis { c: &c_transposed, ..correct }),
             (
                 Cause::ColumnMajor,
-                Reading { a: &a_transposed, b: &b_transposed, c: &c_transposed, ..right },
+                Hypothesis { a: &a_transposed, b: &b_transposed, c: &c_transposed, ..correct },
             ),
-            (Cause::LeadingDimension, Reading { a: &a_dense, ..right }),
-            (Cause::LeadingDimension, Reading { b: &b_dense, ..right }),
-            (Cause::LeadingDimension, Reading { c: &c_dense, ..right }),
-            (Cause::LeadingDimension, Reading { a: &a_dense, b: &b_dense, c: &c_dense, ..right }),
+            (Cause::LeadingDimension, Hypothesis { a: &a_dense, ..correct }),
+            (Cause::LeadingDimension, Hypothesis { b: &b_dense, ..correct }),
+            (Cause::LeadingDimension, Hypothesis { c: &c_dense, ..correct }),
+            (
+                Cause::LeadingDimension,
+                Hypothesis { a: &a_dense, b: &b_dense, c: &c_dense, ..correct },
+            ),
         ];
-        let short = (1..k).map(|end| (Cause::LastKStep, Reading { terms: (0, end), ..right }));
+        let short = (1..k).map(|end| (Cause::LastKStep, Hypothesis { terms: (0, end), ..correct }));
         let late = (1..k).map(|start| {
             let cause =
                 if start == 1 && k > 2 { Cause::FirstKStep } else { Cause::AccumulatorReset };
-            (cause, Reading { terms: (start, k), ..right })
+            (cause, Hypothesis { terms: (start, k), ..correct })
         });
-        readings
+        hypotheses
             .into_iter()
             .chain(short)
             .chain(late)
-            .find(|(_, reading)| reading.explains(run))
+            .find(|(_, hypothesis)| hypothesis.explains(run))
             .map(|(cause, _)| cause)
     }
 
     /// Infers the cause from which elements are wrong, and from rerunning with zeros in place of
     /// NaNs.
     fn pattern(&self, run: &Run) -> Result<Option<Cause>> {
-        let (Shape { m, n, .. }, right) =
-            (run.case.shape, right_elements(&run.problem, run.trial, &run.result));
+        let (Shape { m, n, .. }, correct) =
+            (run.case.shape, correct_elements(&run.problem, run.trial, &run.result));
         let wrong: Vec<_> = (0..m)
             .flat_map(|row| (0..n).map(move |col| (row, col)))
-            .filter(|&(row, col)| !right[row][col])
+            .filter(|&(row, col)| !correct[row][col])
             .collect();
         let untouched = |&(row, col): &(usize, usize)| {
             is_marker(run.at(row, col)) || run.at(row, col) == run.problem.c.row(row)[col]

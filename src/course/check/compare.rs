@@ -59,7 +59,7 @@ impl Tried {
 
     pub fn compare(&self, card: Card) -> Result<Comparison> {
         let runner = self.runner(card);
-        let case = runner.admit(Case::plain(Shape::cube(COUNTED_SIZE)?));
+        let case = runner.nearest_supported(Case::plain(Shape::cube(COUNTED_SIZE)?));
         let own = runner.run(case, Trial::Random, 0)?.counters;
         let alike = |rung: &&Kernel| {
             let on_tensor_cores = rung.precision().bytes() == 2 || rung.precision().uses_tf32();
@@ -87,7 +87,7 @@ impl Tried {
     ) -> Result<Option<Timings>> {
         let Some(gpu) = session.machine().gpu.clone() else { return Ok(None) };
         let card = Card::like(gpu.sm);
-        let shape = self.runner(card).admit(Case::plain(Shape::cube(size)?)).shape;
+        let shape = self.runner(card).nearest_supported(Case::plain(Shape::cube(size)?)).shape;
 
         let own = self.code_for(flags, card).and_then(|code| {
             session.time_user_kernel(code, self.signature.clone(), shape, ITERATIONS)

@@ -103,8 +103,11 @@ pub fn check(
     if let Some(demands) =
         demands.filter(|demands| failures.is_empty() && !demands.budget.is_empty())
     {
-        let run =
-            runner.run(runner.admit(Case::plain(Shape::cube(demands.size)?)), Trial::Random, 0)?;
+        let run = runner.run(
+            runner.nearest_supported(Case::plain(Shape::cube(demands.size)?)),
+            Trial::Random,
+            0,
+        )?;
         failures = run.findings.iter().cloned().map(Failure::from).collect();
         if failures.is_empty() {
             let spent = spend(&run.counters, &demands.budget);
@@ -120,8 +123,11 @@ pub fn check(
         && let Some(line) = subject.program.scramble_fragments()
     {
         let runner = Runner { subject: &subject, signature: signature.clone(), multiple_of, card };
-        let run =
-            runner.run(runner.admit(Case::plain(Shape::new(35, 79, 19)?)), Trial::Integers, 0)?;
+        let run = runner.run(
+            runner.nearest_supported(Case::plain(Shape::new(35, 79, 19)?)),
+            Trial::Integers,
+            0,
+        )?;
         failures.extend(
             (!run.findings.is_empty()).then(|| Finding::depends_on_fragment_layout(line).into()),
         );

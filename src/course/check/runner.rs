@@ -5,7 +5,7 @@ use crate::matrix::{Matrix, Problem};
 use crate::precision::MARKER;
 use crate::sim::{Counters, Finding, FindingKind, Line, Options};
 use crate::user_kernel::{Bound, Role, Signature, Subject};
-use crate::verify::{Case, Trial, judge, right_elements};
+use crate::verify::{Case, Trial, check_result, correct_elements};
 use crate::{Result, Shape};
 
 const MAP_ROWS: usize = 20;
@@ -48,7 +48,7 @@ impl Runner<'_> {
         alter: impl Fn(Role, &mut Matrix),
     ) -> Result<Run> {
         let signature = &self.signature;
-        let (case, problem) = (signature.fit(case), signature.pose(case, trial, seed));
+        let (case, problem) = (signature.fit(case), signature.problem(case, trial, seed));
         let (mut bound, c) =
             Bound::of_product(signature, case, [problem.alpha, problem.beta], |array| {
                 let mut matrix = signature.contents(array, &problem);
@@ -85,7 +85,7 @@ impl Runner<'_> {
         };
         // After a fault, a wrong result is only its consequence.
         if run.findings.is_empty()
-            && let Err(error) = judge(&run.problem, trial, &run.result)
+            && let Err(error) = check_result(&run.problem, trial, &run.result)
         {
             let help = "compute this element by hand, and trace the thread that writes it; printf works \
              in the simulator";
@@ -124,7 +124,7 @@ impl Runner<'_> {
             &[Trial::Integers]
         };
         for (trial, seed) in trials.iter().map(|&trial| (trial, 0)).chain(private) {
-            let run = self.run(self.admit(trial.shorten(case)), trial, seed)?;
+            let run = self.run(self.nearest_supported(trial.shorten(case)), trial, seed)?;
             if !run.findings.is_empty() {
                 return Ok(Some(run));
             }
@@ -150,9 +150,9 @@ impl Run {
     /// `.` is correct, `x` wrong and `?` unwritten. In a large C a character shows the worst of a
     /// patch.
     pub fn map(&self) -> Vec<String> {
-        let (Shape { m, n, .. }, right) =
-            (self.case.shape, right_elements(&self.problem, self.trial, &self.result));
-        let symbol = |(row, col): (usize, usize)| match right[row][col] {
+        let (Shape { m, n, .. }, correct) =
+            (self.case.shape, correct_elements(&self.problem, self.trial, &self.result));
+        let symbol = |(row, col): (usize, usize)| match correct[row][col] {
             true => '.',
             false if crate::precision::is_marker(self.at(row, col)) => '?',
             false => 'x',

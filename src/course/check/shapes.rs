@@ -3,7 +3,7 @@
 use super::runner::{Run, Runner};
 use super::{Failure, is_same_fault};
 use crate::sim::{Finding, FindingKind};
-use crate::verify::{Case, awkward_cases};
+use crate::verify::{Case, edge_cases};
 use crate::{Result, Shape};
 
 /// Shapes span several tiles only up to this tile size, since larger ones would take too long.
@@ -13,7 +13,7 @@ const MAX_USUAL_FLOPS: u64 = 1 << 21;
 
 impl Runner<'_> {
     /// The nearest case that the kernel is declared to support.
-    pub fn admit(&self, case: Case) -> Case {
+    pub fn nearest_supported(&self, case: Case) -> Case {
         let Shape { m, n, k } = case.shape;
         let sizes = if self.signature.is_square_only() { [k; 3] } else { [m, n, k] };
         let [m, n, k] = sizes.map(|size| size.next_multiple_of(self.multiple_of));
@@ -42,7 +42,7 @@ impl Runner<'_> {
             beta: -3.0,
             padded: index % 2 == 1,
         });
-        let usual = awkward_cases()
+        let usual = edge_cases()
             .into_iter()
             .filter(|case| (1..=MAX_USUAL_FLOPS).contains(&case.shape.flops()));
         let all = usual.chain(more);
@@ -56,7 +56,7 @@ impl Runner<'_> {
         };
 
         let mut cases = Vec::new();
-        for mut case in all.map(|case| self.admit(squared(case))) {
+        for mut case in all.map(|case| self.nearest_supported(squared(case))) {
             case.padded &= self.signature.has_strides();
             if !cases.contains(&case) {
                 cases.push(case);
@@ -89,7 +89,7 @@ impl Runner<'_> {
                     if at == axis { units * self.multiple_of } else { sizes[at] }
                 });
                 let smaller = self.run(
-                    self.admit(Case { shape: Shape { m, n, k }, ..case }),
+                    self.nearest_supported(Case { shape: Shape { m, n, k }, ..case }),
                     run.trial,
                     run.seed,
                 )?;

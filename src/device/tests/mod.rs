@@ -11,7 +11,7 @@ use super::*;
 use crate::card::Card;
 use crate::kernel::{self, Kernel, Variant, builds};
 use crate::sim::{self, Counters, Memory, Module, Options, Program};
-use crate::verify::{Case, Trial, awkward_cases, odd_cluster_case, verify};
+use crate::verify::{Case, Trial, edge_cases, odd_cluster_case, verify};
 use crate::{CpuRung, ErrorKind, Precision, Shape, ladder};
 
 /// It has so few SMs that a persistent block gets several tiles even of a small product.
@@ -43,23 +43,23 @@ fn check(card: Card, rung: &Kernel, variant: &Variant, splits: u32, cases: &[Cas
 }
 
 /// Whether it is a rung in bf16, or a tuned file in any but its first type, tile and architecture.
-fn is_twin(rung: &Kernel, variant: &Variant) -> bool {
+fn is_secondary_build(rung: &Kernel, variant: &Variant) -> bool {
     rung.name() != rung.entry() || rung.is_tuned() && !std::ptr::eq(variant, &rung.variants[0])
 }
 
 /// Fresh PTX only: the snapshot beside it is tested when the crate is built with no nvcc.
-fn check_all(twins: bool, splits: u32, cases: &[Case]) {
+fn check_all(secondary: bool, splits: u32, cases: &[Case]) {
     variants()
         .into_par_iter()
         .with_max_len(1)
-        .filter(|(rung, variant)| is_twin(rung, variant) == twins)
+        .filter(|(rung, variant)| is_secondary_build(rung, variant) == secondary)
         .filter(|(rung, variant)| variant.nvcc == rung.variants[0].nvcc)
         .filter(|(rung, _)| splits == 1 || rung.tiling().unwrap().slice_unit > 0)
         .for_each(|(rung, variant)| check(TINY_H100, rung, variant, splits, cases));
 }
 
 fn fixed_cases() -> Vec<Case> {
-    [awkward_cases(), vec![odd_cluster_case()]].concat()
+    [edge_cases(), vec![odd_cluster_case()]].concat()
 }
 
 fn random_cases() -> Vec<Case> {
@@ -79,25 +79,25 @@ fn split_cases() -> [Case; 4] {
 }
 
 #[test]
-fn every_rung_is_right_on_the_awkward_shapes() {
+fn every_rung_is_correct_on_the_edge_case_shapes() {
     assert!(ladder().count() >= 15);
     check_all(false, 1, &fixed_cases());
 }
 
 #[test]
-fn every_rung_is_right_on_random_shapes() {
+fn every_rung_is_correct_on_random_shapes() {
     check_all(false, 1, &random_cases());
 }
 
 #[test]
-fn k_can_be_split_evenly_or_not_and_into_more_slices_than_it_has_steps() {
+fn k_can_be_split_evenly_or_not_and_into_more_splits_than_it_has_steps() {
     check_all(false, 3, &split_cases());
 }
 
 /// Quicker tests run each of them too, on fewer shapes.
 #[test]
 #[ignore = "needs a minute"]
-fn the_twins_are_right_on_all_those_shapes_too() {
+fn the_secondary_builds_are_correct_on_all_those_shapes_too() {
     check_all(true, 1, &[fixed_cases(), random_cases()].concat());
     check_all(true, 3, &split_cases());
 }
@@ -161,7 +161,7 @@ fn rows_past_the_largest_grid_take_a_second_launch() {
 
 #[test]
 #[ignore = "needs 10 GB of address space"]
-fn offsets_past_32_bits_reach_the_right_rows() {
+fn offsets_past_32_bits_reach_the_correct_rows() {
     // A, B and C lie side by side in one huge matrix, of which only their pages are ever touched.
     const SIZE: usize = 6;
     const LD: usize = 450_000_000;

@@ -44,7 +44,7 @@ fn the_error_of_3xtf32_is_at_most_twice_that_of_f32() {
 #[test]
 #[ignore = "needs a minute"]
 fn the_error_of_3xtf32_holds_at_a_long_k_for_other_inputs_splits_and_cards() {
-    let trials = [(Trial::Random, 1), (Trial::Random, 132), (Trial::ShortSums, 132)];
+    let trials = [(Trial::Random, 1), (Trial::Random, 132), (Trial::SmallK, 132)];
     trials.into_par_iter().for_each(|(trial, splits)| {
         compare_errors(100_000, trial, splits, &[Card::A100, Card::H100])
     });

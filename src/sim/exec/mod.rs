@@ -109,7 +109,7 @@ pub fn run(
 ) -> Result<Outcome, Error> {
     let parameters = pack(program, arguments)?;
     if let Some(message) =
-        launch.refusal(program, &options.card, options.registers, options.shared_opt_in)
+        launch.launch_error(program, &options.card, options.registers, options.shared_opt_in)
     {
         let help = if program.target.runs_on(options.card.sm) {
             "a GPU would also reject this launch, so change the grid size, the block size or the amount of shared memory"
@@ -156,7 +156,7 @@ pub fn run(
             .collect();
         for (mut block, weight) in finished {
             if let Some(what) = block.unsupported {
-                return Err(Error::Lacks(what));
+                return Err(Error::UnsupportedFeature(what));
             }
             findings.merge(std::mem::take(&mut block.findings));
             grid.commit(&block, &mut across_blocks, &mut findings);

@@ -19,7 +19,7 @@ const SHARED_ALIGNMENT: u64 = 128;
 /// What one thread asks TMA to move.
 pub struct Transfer {
     pub map: TensorMap,
-    pub corner: Vec<i64>,
+    pub coordinates: Vec<i64>,
     pub shared: u64,
 }
 
@@ -28,7 +28,7 @@ impl Transfer {
     /// and how many of its bytes are inside.
     pub fn pieces(&self) -> impl Iterator<Item = (u64, Option<(u64, usize)>)> {
         (0..self.map.box_bytes()).step_by(PIECE).map(|offset| {
-            let global = self.map.locate(&self.corner, offset);
+            let global = self.map.locate(&self.coordinates, offset);
             (
                 swizzled(self.shared + offset, self.map.swizzle_bytes),
                 global.map(|(address, left)| (address, left.min(PIECE as u64) as usize)),
@@ -123,10 +123,10 @@ impl<'a> Block<'a> {
         })?;
         let registers = &self.warps[step.warp].registers;
         let extent = sources[4..].iter().map(|&source| registers.row(source)[lane] as i32);
-        let corner: Vec<_> = extent.map(i64::from).collect();
+        let coordinates: Vec<_> = extent.map(i64::from).collect();
 
         let Some(rank) = copy.rank else {
-            let bytes = u64::from(corner[0] as u32);
+            let bytes = u64::from(coordinates[0] as u32);
             if !(shared | global | bytes).is_multiple_of(PIECE as u64) {
                 let message = format!(
                     "this bulk copy of {bytes} bytes between {} and {} is misaligned",
@@ -138,24 +138,24 @@ impl<'a> Block<'a> {
             }
             return Ok(Transfer {
                 map: TensorMap::of_bytes(global, bytes),
-                corner: vec![0],
+                coordinates: vec![0],
                 shared,
             });
         };
         let map = self.read_map(step, lane, global, rank)?;
         if !shared.is_multiple_of(SHARED_ALIGNMENT)
-            || corner[0] * map.element_bytes() as i64 % PIECE as i64 != 0
+            || coordinates[0] * map.element_bytes() as i64 % PIECE as i64 != 0
         {
             let direction = if copy.barrier.is_some() { "to" } else { "from" };
             let message = format!(
                 "this TMA copy of the box at column {} {direction} {} is misaligned",
-                corner[0],
+                coordinates[0],
                 self.grid.describe(shared)
             );
             let help = "start the box at a multiple of 16 bytes within its row, and align its shared memory address to 128 bytes";
             return Err(self.stop(step, FindingKind::Misaligned, message, help));
         }
-        Ok(Transfer { map, corner, shared })
+        Ok(Transfer { map, coordinates, shared })
     }
 
     fn read_map(

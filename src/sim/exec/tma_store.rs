@@ -33,10 +33,10 @@ impl<'a> Block<'a> {
             let step = Step { lanes: 1 << lane, ..step };
             let transfer = self.transfer(step, copy)?;
             self.check_cluster_address(step, transfer.shared, copy.shared.space)?;
-            if transfer.corner.iter().any(|&index| index < 0) {
+            if transfer.coordinates.iter().any(|&index| index < 0) {
                 let message = format!(
                     "this TMA store has a negative coordinate: its box starts at {:?}",
-                    transfer.corner
+                    transfer.coordinates
                 );
                 let help = "use coordinates of 0 or more: a TMA store may extend past the end of the tensor, but cannot start before it";
                 return Err(self.stop(step, FindingKind::OutOfBounds, message, help));

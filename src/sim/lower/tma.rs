@@ -59,12 +59,15 @@ impl<'a> Lowerer<'a> {
                 (self.address(global, Space::Global, U32, 16)?, vec![self.source(next()?, U32)?])
             }
             (Some(rank), Operand::Address(tensor)) => {
-                let [map, corner] = exactly(tensor)?;
-                if members(corner).len() != rank {
+                let [map, coordinates] = exactly(tensor)?;
+                if members(coordinates).len() != rank {
                     return Err(Refusal::Malformed(format!("needs {rank} coordinates")));
                 }
                 let map = Operand::Address(vec![map.clone()]);
-                (self.address(&map, Space::Generic, U64, 8)?, self.sources(members(corner), U32)?)
+                (
+                    self.address(&map, Space::Generic, U64, 8)?,
+                    self.sources(members(coordinates), U32)?,
+                )
             }
             _ => return Err(Refusal::Malformed("needs a [tensor map, {coordinates}]".into())),
         };

@@ -91,12 +91,12 @@ export! {
             return INVALID_VALUE;
         }
         let in_tf32 = (a_type, compute) == (R_32F, COMPUTE_32F_FAST_TF32);
-        let (sums, wanted) = if a_type == R_64F { (R_64F, COMPUTE_64F) } else { (R_32F, if in_tf32 { compute } else { COMPUTE_32F }) };
-        if (transpose_a, transpose_b, b_type, c_type, compute) != (0, 0, a_type, sums, wanted) || ![R_32F, R_64F, R_16F, R_16BF].contains(&a_type) {
+        let (acc_type, wanted) = if a_type == R_64F { (R_64F, COMPUTE_64F) } else { (R_32F, if in_tf32 { compute } else { COMPUTE_32F }) };
+        if (transpose_a, transpose_b, b_type, c_type, compute) != (0, 0, a_type, acc_type, wanted) || ![R_32F, R_64F, R_16F, R_16BF].contains(&a_type) {
             return NOT_SUPPORTED;
         }
         let matrices = [(a, a_type, lda), (b, b_type, ldb), (c, c_type, ldc)].map(|(address, element, ld)| Matrix { address, element, ld });
-        let [alpha, beta] = [alpha, beta].map(|scalar| if sums == R_64F { *scalar.cast() } else { f64::from(*scalar) });
+        let [alpha, beta] = [alpha, beta].map(|scalar| if acc_type == R_64F { *scalar.cast() } else { f64::from(*scalar) });
         in_context(|state| multiply(state, [m, n, k], alpha, beta, matrices, in_tf32))
     }
 }
@@ -119,13 +119,13 @@ fn multiply(
     let input = |value: f64| if in_tf32 { to_tf32(value) } else { value };
     let a_columns = (0..k).map(|col| a.column(state, col, m)).collect::<Result<Vec<_>, _>>()?;
     for col in (0..n).filter(|_| m > 0) {
-        let mut sums = vec![0.0; m as usize];
+        let mut acc = vec![0.0; m as usize];
         for (a_column, factor) in a_columns.iter().zip(b.column(state, col, k)?) {
-            sums.iter_mut()
+            acc.iter_mut()
                 .zip(a_column)
                 .for_each(|(sum, value)| *sum += input(*value) * input(factor));
         }
-        let results = sums
+        let results = acc
             .iter()
             .zip(c.column(state, col, m)?)
             .map(|(sum, old)| alpha * sum + if beta == 0.0 { 0.0 } else { beta * old });

@@ -1,4 +1,4 @@
-//! The rules by which a card would refuse a launch.
+//! The limits beyond which a GPU rejects a launch.
 
 use super::{Card, Dim3, Launch, Program, WARP_SIZE};
 
@@ -17,7 +17,7 @@ impl Launch {
 
     /// Why `card` would not run this launch, if it would not. PTX does not say how many registers
     /// a thread needs, so that is checked only if the caller knows.
-    pub fn refusal(
+    pub fn launch_error(
         &self,
         program: &Program,
         card: &Card,

@@ -28,35 +28,36 @@ impl Sum {
     }
 }
 
-struct Judge<'a> {
+struct Checker<'a> {
     problem: &'a Problem,
     trial: Trial,
     result: &'a [f64],
 }
 
-pub fn judge(problem: &Problem, trial: Trial, result: &[f64]) -> Result<()> {
-    let (judge, shape @ Shape { m, n, .. }) = (Judge { problem, trial, result }, problem.shape());
-    judge.padding_and_nans()?;
+pub fn check_result(problem: &Problem, trial: Trial, result: &[f64]) -> Result<()> {
+    let (checker, shape @ Shape { m, n, .. }) =
+        (Checker { problem, trial, result }, problem.shape());
+    checker.padding_and_nans()?;
     if shape.flops() <= FULL_REFERENCE_FLOPS {
-        return (0..m).try_for_each(|row| judge.row(row));
+        return (0..m).try_for_each(|row| checker.row(row));
     }
 
     let mut random = Xoshiro256PlusPlus::seed_from_u64(shape.flops());
     if trial == Trial::Integers {
-        return judge.freivalds(&mut random);
+        return checker.freivalds(&mut random);
     }
     let mut sample = |size| {
         [0, size - 1].into_iter().chain([(); SAMPLES].map(|()| random.random_range(0..size)))
     };
-    sample(m).try_for_each(|row| judge.row(row))?;
-    sample(n).try_for_each(|col| judge.column(col))
+    sample(m).try_for_each(|row| checker.row(row))?;
+    sample(n).try_for_each(|col| checker.column(col))
 }
 
 /// For each row of C, whether each of its elements is correct.
-pub fn right_elements(problem: &Problem, trial: Trial, result: &[f64]) -> Vec<Vec<bool>> {
-    let judge = Judge { problem, trial, result };
+pub fn correct_elements(problem: &Problem, trial: Trial, result: &[f64]) -> Vec<Vec<bool>> {
+    let checker = Checker { problem, trial, result };
     let row = |row| {
-        judge.sums_of_row(row).map(|(col, sum)| judge.element(row, col, sum).is_ok()).collect()
+        checker.sums_of_row(row).map(|(col, sum)| checker.element(row, col, sum).is_ok()).collect()
     };
     (0..problem.c.rows).map(row).collect()
 }
@@ -65,7 +66,7 @@ fn wrong(message: String) -> Error {
     Error::new(ErrorKind::WrongResult, message)
 }
 
-impl Judge<'_> {
+impl Checker<'_> {
     fn padding_and_nans(&self) -> Result<()> {
         let Matrix { cols, ld, .. } = self.problem.c;
         for (row, values) in self.result.chunks_exact(ld).enumerate() {
@@ -157,20 +158,20 @@ impl Judge<'_> {
     /// where the product costs n³, and misses a wrong element about once in 2^40 times.
     fn freivalds(&self, random: &mut impl Rng) -> Result<()> {
         let Problem { a, b, c, alpha, beta, .. } = self.problem;
-        let whole = |value: f64| value as i64 as u64;
+        let integer = |value: f64| value as i64 as u64;
         let dot = |row: &[f64], x: &[u64]| {
             row.iter()
                 .zip(x)
-                .fold(0_u64, |sum, (&value, x)| sum.wrapping_add(whole(value).wrapping_mul(*x)))
+                .fold(0_u64, |sum, (&value, x)| sum.wrapping_add(integer(value).wrapping_mul(*x)))
         };
         let x: Vec<_> = (0..c.cols).map(|_| random.next_u64()).collect();
         let bx: Vec<_> = (0..b.rows).map(|i| dot(b.row(i), &x)).collect();
 
         for row in 0..c.rows {
             let actual = &self.result[row * c.ld..][..c.cols];
-            let expected = whole(*alpha)
+            let expected = integer(*alpha)
                 .wrapping_mul(dot(a.row(row), &bx))
-                .wrapping_add(whole(*beta).wrapping_mul(dot(c.row(row), &x)));
+                .wrapping_add(integer(*beta).wrapping_mul(dot(c.row(row), &x)));
             if dot(actual, &x) != expected
                 || actual.iter().any(|&value| value as i64 as f64 != value)
             {
