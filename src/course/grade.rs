@@ -118,8 +118,7 @@ impl Grader {
     fn submissions(folder: &Path, course: &Course, out: &Path) -> Result<Vec<Submission>> {
         let submissions =
             Submission::all_in(folder, course, &out.canonicalize().unwrap_or_default())?;
-        // Test in this order, since another task of the same job may be creating the folder right
-        // now.
+        // Test in this order, since another task of the same job may be creating the folder.
         if fs::read_dir(out).is_ok_and(|mut entries| entries.next().is_some())
             && !out.join(FINISHED).is_dir()
         {

@@ -71,7 +71,8 @@ impl Engine {
     }
 
     /// The same place, where `matmul` and `gemm` of f32 arrays first round A and B to f16, bf16 or
-    /// TF32. A GPU then uses its tensor cores. Accumulators and results stay f32. Other calls are unchanged.
+    /// TF32. A GPU then uses its tensor cores. Accumulators and results stay f32. Other calls
+    /// are unchanged.
     ///
     /// [`Precision::Tf32x3`] uses the tensor cores at about the accuracy of f32, so on the CPU it is f32.
     ///

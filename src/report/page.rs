@@ -228,9 +228,9 @@ impl Page<'_> {
                 h2 { "Roofline of the " (self.card_name()) (tag("model")) @if points.iter().any(|point| point.measured) { (tag("measured")) } }
                 p {
                     "Tiling raises a rung's arithmetic intensity (simulated FLOPs per byte \
-                     requested), which moves it to the right."
+                     requested), which moves it to the right. "
                     "A rung can lie above the DRAM roof only because caches serve most of \
-                     those bytes."
+                     those bytes. "
                     "A filled dot is a measured speed, and a hollow dot is the model's upper \
                      bound."
                 }

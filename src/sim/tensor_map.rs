@@ -49,8 +49,8 @@ impl TensorMap {
         self.axes.iter().map(|axis| axis.box_size).product::<u64>() * self.element_bytes()
     }
 
-    /// The address of byte `offset` of the box at `coordinates`, and how many bytes its row has from
-    /// there on. `None` if that byte is outside the tensor.
+    /// The address of byte `offset` of the box at `coordinates`, and how many bytes its row has
+    /// from there on. `None` if that byte is outside the tensor.
     pub(super) fn locate(&self, coordinates: &[i64], offset: u64) -> Option<(u64, u64)> {
         let (mut address, mut rest) = (self.address, offset / self.element_bytes());
         let mut left_in_row = None;

@@ -3,7 +3,8 @@
 use super::*;
 use crate::tensor_map::{Axis, TensorMap};
 
-/// Each block of a pair loads the box at `coordinates` through one map, and stores it through the other.
+/// Each block of a pair loads the box at `coordinates` through one map, and stores it through
+/// the other.
 fn copy_box(rank: usize, coordinates: &str, bytes: u64) -> Program {
     let text = format!(
         ".version 8.2\n.target sm_90a\n.address_size 64
