@@ -15,15 +15,16 @@ use crate::files::{Destination, read_text};
 use crate::{Error, ErrorKind, Result};
 
 const SCRIPT: &str = "job.sh";
-/// Every question is load on a controller that the whole cluster shares.
+/// Every query adds load to a controller that the whole cluster shares.
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
-/// How long a busy controller may stay silent, or a network disk hide a new file.
+/// How long to tolerate an unresponsive controller, or a new file not yet visible on a network
+/// disk.
 const PATIENCE: Duration = Duration::from_secs(90);
 
 #[derive(Clone, PartialEq, Serialize)]
 #[serde(tag = "state", rename_all = "kebab-case")]
-pub enum Standing {
-    /// With exit status 0, or 1 if a kernel is at fault.
+pub enum TaskState {
+    /// With exit status 0, or 1 if a kernel failed.
     Finished {
         status: u8,
     },
@@ -39,7 +40,7 @@ pub struct Job {
     pub plan: Plan,
     script: PathBuf,
     pub folder: PathBuf,
-    /// What the user calls it.
+    /// The path by which the user refers to the job.
     handle: PathBuf,
 }
 
@@ -48,7 +49,7 @@ fn failure(action: &str, path: &Path, error: impl std::fmt::Display) -> Error {
 }
 
 impl Job {
-    /// Saves the script in the plan's folder, and submits it. `tell` gets what sbatch says.
+    /// Saves the script in the plan's folder, and submits it. `tell` gets the output of sbatch.
     pub fn start(plan: Plan, text: &str, tell: &dyn Fn(&str)) -> Result<Self> {
         let folder = PathBuf::from(&plan.folder);
         fs::create_dir_all(&folder).map_err(|error| failure("create", &folder, error))?;
@@ -62,11 +63,11 @@ impl Job {
             match slurm::submit(&job.script, options, &job.folder) {
                 Ok(said) => tell(&said),
                 Err(error) if index == 0 => {
-                    // Nothing will run, so leave nothing in the way of the next try.
+                    // Nothing will run, so remove the files that would block the next attempt.
                     fs::remove_file(&job.script).and_then(|()| fs::remove_dir(&job.folder)).ok();
                     return Err(error);
                 }
-                // The other cards go on. These tasks will be named as not run.
+                // The other cards' tasks continue. These tasks will be reported as not run.
                 Err(error) => tell(&format!("{error}\n")),
             }
         }
@@ -98,75 +99,73 @@ impl Job {
             .into_owned()
     }
 
-    pub fn standings(&self) -> Result<Vec<Standing>> {
-        let on_disk = self.standings_on_disk();
-        if on_disk.iter().all(|standing| matches!(standing, Standing::Finished { .. })) {
+    pub fn states(&self) -> Result<Vec<TaskState>> {
+        let on_disk = self.states_on_disk();
+        if on_disk.iter().all(|state| matches!(state, TaskState::Finished { .. })) {
             return Ok(on_disk);
         }
-        // The files again, after Slurm: a task that it says has ended has written all that it will.
+        // Read the files again after the query: a task that has ended has written all its output.
         let queue = slurm::queue(&self.plan.name)?;
-        Ok(self
-            .plan
-            .numbers()
-            .into_iter()
-            .map(|task| self.standing(task, queue.get(&task)))
-            .collect())
+        Ok(self.plan.numbers().into_iter().map(|task| self.state(task, queue.get(&task))).collect())
     }
 
     /// Without asking Slurm, so a task that is still in the queue looks as if it had failed.
-    pub fn standings_on_disk(&self) -> Vec<Standing> {
-        self.plan.numbers().into_iter().map(|task| self.standing(task, None)).collect()
+    pub fn states_on_disk(&self) -> Vec<TaskState> {
+        self.plan.numbers().into_iter().map(|task| self.state(task, None)).collect()
     }
 
-    fn standing(&self, task: usize, queued: Option<&Queued>) -> Standing {
+    fn state(&self, task: usize, queued: Option<&Queued>) -> TaskState {
         let status = self.text(task, "status").trim().parse::<u8>().ok();
         let part = Part::of(self, task);
         match (status, queued) {
             (Some(status @ (0 | 1)), _) if self.plan.work != Work::Measure || part.is_some() => {
-                Standing::Finished { status }
+                TaskState::Finished { status }
             }
             (_, Some(Queued { state, reason, .. })) if state == "PENDING" && reason != "None" => {
-                Standing::InQueue { detail: format!("{state} ({reason})") }
+                TaskState::InQueue { detail: format!("{state} ({reason})") }
             }
             (_, Some(queued)) if !queued.has_ended() => {
-                Standing::InQueue { detail: queued.state.clone() }
+                TaskState::InQueue { detail: queued.state.clone() }
             }
             _ => {
                 let log = self.text(task, "log");
-                // Slurm writes why it stopped a task into the log, which outlasts its own memory.
+                // Slurm writes why it stopped a task into the log, which outlasts its record of the
+                // job.
                 let complaint =
                     log.lines().rfind(|line| line.contains("error")).or(log.lines().last());
                 let words =
                     part.and_then(|part| part.first_error()).or(complaint.map(str::to_owned));
                 let state = queued.map(|queued| queued.state.clone());
                 let facts: Vec<_> = state.into_iter().chain(words).collect();
-                let detail =
-                    if facts.is_empty() { "it left no result".into() } else { facts.join(": ") };
-                Standing::Failed { detail }
+                let detail = if facts.is_empty() {
+                    "the task saved no result".into()
+                } else {
+                    facts.join(": ")
+                };
+                TaskState::Failed { detail }
             }
         }
     }
 
-    /// Waits until no task is in the queue. `tell` gets the standings each time that they are asked for.
-    pub fn follow(&self, tell: &mut dyn FnMut(&[Standing])) -> Result<Vec<Standing>> {
+    /// Waits until no task is in the queue. `tell` gets the states after each poll.
+    pub fn follow(&self, tell: &mut dyn FnMut(&[TaskState])) -> Result<Vec<TaskState>> {
         let (mut pause, mut last_sign_of_life) = (Duration::from_millis(500), Instant::now());
         loop {
             let patient = last_sign_of_life.elapsed() < PATIENCE;
-            match self.standings() {
-                Ok(standings) => {
-                    tell(&standings);
-                    let unseen = |standing: &_| matches!(standing, Standing::Failed { detail } if detail.starts_with("COMPLETED"));
-                    if standings.iter().any(|standing| matches!(standing, Standing::InQueue { .. }))
-                    {
+            match self.states() {
+                Ok(states) => {
+                    tell(&states);
+                    let unseen = |state: &_| matches!(state, TaskState::Failed { detail } if detail.starts_with("COMPLETED"));
+                    if states.iter().any(|state| matches!(state, TaskState::InQueue { .. })) {
                         last_sign_of_life = Instant::now();
-                    } else if !(patient && standings.iter().any(unseen)) {
-                        return Ok(standings);
+                    } else if !(patient && states.iter().any(unseen)) {
+                        return Ok(states);
                     }
                 }
                 Err(_) if patient => {}
                 Err(error) => {
                     return Err(error.with_help(format!(
-                        "the job goes on: later, run `{}`",
+                        "the job is still running: run `{}` later",
                         self.command("collect")
                     )));
                 }
@@ -179,14 +178,17 @@ impl Job {
     /// Submits these tasks again or, if none are named, all that have failed.
     pub fn rerun(&self, named: &[usize], tell: &dyn Fn(&str)) -> Result<()> {
         let usage = |message: String| Err(Error::new(ErrorKind::Usage, message));
-        let standings = self.standings()?;
+        let states = self.states()?;
         let has_failed = |&task: &usize| {
-            matches!(standings.get(task.wrapping_sub(1)), Some(Standing::Failed { .. }))
+            matches!(states.get(task.wrapping_sub(1)), Some(TaskState::Failed { .. }))
         };
         if let Some(task) = named.iter().find(|task| !has_failed(task)) {
-            return usage(match standings.get(task.wrapping_sub(1)) {
-                None => format!("there is no task {task}: they run from 1 to {}", standings.len()),
-                Some(Standing::Finished { .. }) => {
+            return usage(match states.get(task.wrapping_sub(1)) {
+                None => format!(
+                    "there is no task {task}: tasks are numbered from 1 to {}",
+                    states.len()
+                ),
+                Some(TaskState::Finished { .. }) => {
                     format!("task {task} has finished, and its result is kept")
                 }
                 Some(_) => format!("task {task} is still in the queue"),
@@ -221,9 +223,9 @@ impl Job {
         if !output.status.success() {
             return Err(Error::new(
                 ErrorKind::System,
-                "the marks are saved, but could not be gathered here",
+                "the marks are saved, but the grades could not be written on this machine",
             )
-            .with_help("mend what is reported above, or collect again in a job, under `srun`"));
+            .with_help("fix the error above, or collect again inside a job, under `srun`"));
         }
         Ok(String::from_utf8_lossy(&output.stdout).into_owned())
     }

@@ -14,7 +14,7 @@ use crate::user_kernel::Signature;
 use crate::worker::Supervisor;
 use crate::{Error, ErrorKind, Kernel, Precision, Result, Shape};
 
-/// The lab's size in the simulator: two of the largest tile each way, and seconds for the ladder.
+/// The lab's size in the simulator. It spans two of the largest tiles each way, and takes seconds.
 pub const SIMULATED_SIZE: usize = 256;
 
 pub struct Session {
@@ -23,8 +23,8 @@ pub struct Session {
     kernels_on: Option<Place>,
     supervisor: Supervisor<Measured>,
     timeout: Option<Duration>,
-    /// Rebuilt kernels that could not be made, by name.
-    refused: Vec<(&'static str, Error)>,
+    /// Rebuilt kernels that failed to compile, by name.
+    failed_rebuilds: Vec<(&'static str, Error)>,
 }
 
 impl Session {
@@ -40,7 +40,8 @@ impl Session {
                     machine.gpu = Some(info);
                     Some(Place::Gpu)
                 }
-                // Whoever chose a GPU that is not there does not want the simulator.
+                // If the requested GPU does not exist, report that instead of falling back to the
+                // simulator.
                 Err(error) if place.is_some() || error.kind() == ErrorKind::Usage => {
                     return Err(error);
                 }
@@ -50,7 +51,7 @@ impl Session {
                 }
             },
         };
-        Ok(Self { machine, kernels_on, supervisor, timeout, refused: Vec::new() })
+        Ok(Self { machine, kernels_on, supervisor, timeout, failed_rebuilds: Vec::new() })
     }
 
     pub fn kernels_on(&self) -> Option<Place> {
@@ -87,16 +88,18 @@ impl Session {
 
     /// Compiles each kernel with its settings, for the card that the kernels run on. One that does
     /// not compile becomes a row that says why.
-    pub fn tune(&mut self, wanted: &[(&Kernel, String)]) -> Result<Vec<&'static Kernel>> {
+    pub fn rebuild(&mut self, wanted: &[(&Kernel, String)]) -> Result<Vec<&'static Kernel>> {
         wanted.iter().try_for_each(|(kernel, settings)| kernel.source_with(settings).map(drop))?;
         let sm = self.machine.gpu.as_ref().map_or_else(|| Simulator::default().sm(), |gpu| gpu.sm);
-        let compiled =
-            wanted.par_iter().with_max_len(1).map(|(kernel, settings)| kernel.tune(settings, sm));
+        let compiled = wanted
+            .par_iter()
+            .with_max_len(1)
+            .map(|(kernel, settings)| kernel.rebuild(settings, sm));
         let compiled = compiled.collect::<Result<Vec<_>>>()?;
         let kernels = wanted.iter().zip(compiled).map(|((kernel, settings), compiled)| {
             compiled.unwrap_or_else(|error| {
-                let kernel = kernel.stand_for(settings);
-                self.refused.push((kernel.name(), error));
+                let kernel = kernel.placeholder(settings);
+                self.failed_rebuilds.push((kernel.name(), error));
                 kernel
             })
         });
@@ -111,8 +114,8 @@ impl Session {
         super::host_memory::check_host_fit(shape)
     }
 
-    /// A job that fails costs its own row and no other. `progress` is told how many jobs are done,
-    /// and which is next.
+    /// A failing job affects only its own row. `progress` gets the number of finished jobs and the
+    /// name of the next.
     pub fn run(
         mut self,
         jobs: &[(Contender, Task)],
@@ -128,7 +131,9 @@ impl Session {
             );
             let name = contender.to_string();
             let outcome = match place {
-                _ if let Some((_, why)) = self.refused.iter().find(|(other, _)| *other == name) => {
+                _ if let Some((_, why)) =
+                    self.failed_rebuilds.iter().find(|(other, _)| *other == name) =>
+                {
                     Err(why.clone())
                 }
                 Some(place)
@@ -152,7 +157,7 @@ impl Session {
                     let timeout = self.timeout_for(shape.map_or(0, Shape::flops));
                     self.supervisor.ask(&Request::Run { contender: name, rebuilt, task }, timeout)
                 }
-                _ => Err(Error::new(ErrorKind::Unavailable, "it needs a GPU")),
+                _ => Err(Error::new(ErrorKind::Unavailable, "this contender needs a GPU")),
             };
             rows.push(Row::new(contender, place.unwrap_or(Place::Gpu), shape, outcome));
         }

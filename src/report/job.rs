@@ -1,4 +1,4 @@
-//! A Slurm job: how its tasks stand, and its cards side by side.
+//! Reports of a Slurm job: the state of each task, and its cards side by side.
 
 use maud::{DOCTYPE, html};
 use serde_json::{Value, json};
@@ -7,37 +7,36 @@ use super::layout::{figure, printable, size, table};
 use super::page::{Bar, chart, head, tag};
 use super::plot::plot_of_speeds;
 use crate::Precision;
-use crate::cluster::{Job, Merged, Speed, Standing};
+use crate::cluster::{Job, Merged, Speed, TaskState};
 
 pub fn script_json(script: &str) -> Value {
     json!({ "script": script })
 }
 
-pub fn task_line(number: usize, label: &str, now: &Standing) -> String {
-    format!("task {number} ({label}): {}\n", standing(now))
+pub fn task_line(number: usize, label: &str, now: &TaskState) -> String {
+    format!("task {number} ({label}): {}\n", state_text(now))
 }
 
-fn standing(standing: &Standing) -> String {
-    match standing {
-        Standing::Finished { status: 0 } => "finished".to_owned(),
-        Standing::Finished { .. } => "finished; a kernel is at fault".to_owned(),
-        Standing::InQueue { detail } => detail.clone(),
-        Standing::Failed { detail } => format!("failed: {}", printable(detail)),
+fn state_text(state: &TaskState) -> String {
+    match state {
+        TaskState::Finished { status: 0 } => "finished".to_owned(),
+        TaskState::Finished { .. } => "finished, but a kernel failed".to_owned(),
+        TaskState::InQueue { detail } => detail.clone(),
+        TaskState::Failed { detail } => format!("failed: {}", printable(detail)),
     }
 }
 
 /// The tasks that have no result, and what to do about them.
 pub fn unfinished(job: &Job, merged: &Merged) -> String {
     let mut text = String::new();
-    for task in
-        merged.tasks.iter().filter(|task| !matches!(task.standing, Standing::Finished { .. }))
+    for task in merged.tasks.iter().filter(|task| !matches!(task.state, TaskState::Finished { .. }))
     {
-        text += &task_line(task.task, &task.label, &task.standing);
+        text += &task_line(task.task, &task.label, &task.state);
     }
-    if merged.tasks.iter().any(|task| matches!(task.standing, Standing::Failed { .. })) {
+    if merged.tasks.iter().any(|task| matches!(task.state, TaskState::Failed { .. })) {
         let rerun = job.command("rerun");
         text += &format!(
-            "help: `{rerun}` runs the failed tasks again, or those whose numbers you add\n"
+            "help: `{rerun}` reruns the failed tasks; add task numbers to rerun only those\n"
         );
     }
     text
@@ -82,7 +81,7 @@ pub fn cards(speeds: &[Speed]) -> String {
     let headings: Vec<_> =
         [">size", "kernel"].into_iter().chain(cards.iter().map(String::as_str)).collect();
     format!(
-        "Measured GFLOP/s: each verified, then the median of its runs.\n\n{}",
+        "Measured GFLOP/s. Each result was verified, and is the median of its runs.\n\n{}",
         table(&headings, rows)
     )
 }
@@ -119,9 +118,9 @@ pub fn cards_page(merged: &Merged) -> String {
         html lang="en" {
             (head("gemmlab: cards compared"))
             body {
-                h1 { "The cards compared" }
-                p { (tag("measured")) "GFLOP/s: each result verified, then the median of its runs. A CPU row is of that card's node." }
-                @if !merged.is_whole() { p { b { "Some tasks have no result: see the end of the page." } } }
+                h1 { "Comparison of the cards" }
+                p { (tag("measured")) "Speeds are in GFLOP/s. Each result was verified, and is the median of its runs. A CPU row was measured on that card's node." }
+                @if !merged.is_complete() { p { b { "Some tasks have no result: see the end of the page." } } }
                 .scroll { table #speeds {
                     tr { th { "size" } th { "kernel" } @for card in &cards { th.number { (card) } } }
                     @for row in &rows { tr { td { (row[0]) } td { (row[1]) } @for cell in &row[2..] { td.number.measured { (cell) } } } }
@@ -134,10 +133,10 @@ pub fn cards_page(merged: &Merged) -> String {
                 }
                 h2 { "The tasks" }
                 .scroll { table #tasks {
-                    tr { th { "task" } th { "of" } th { "state" } th { "GPU" } th { "driver's CUDA" } th { "CPU" } }
+                    tr { th { "task" } th { "description" } th { "state" } th { "GPU" } th { "driver's CUDA" } th { "CPU" } }
                     @for task in &merged.tasks {
                         tr {
-                            td { (task.task) } td { (task.label) } td { (standing(&task.standing)) }
+                            td { (task.task) } td { (task.label) } td { (state_text(&task.state)) }
                             @for fact in ["/gpu/name", "/gpu/driver_cuda", "/cpu"] {
                                 td { (task.machine.as_ref().and_then(|machine| machine.pointer(fact)?.as_str()).unwrap_or("")) }
                             }

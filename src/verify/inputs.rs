@@ -12,30 +12,30 @@ use crate::{Precision, Shape};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Trial {
-    /// Every sum is exact, so the result must be too. Catches any slip of an index.
+    /// Every sum is exact, so the result must be too. Catches any indexing error.
     Integers,
     /// Catches errors that grow with k.
     Random,
-    /// Over few terms the bound is tight enough to reject TF32, or sums in f16.
-    ShortSums,
+    /// With a small k the error bound is tight enough to reject TF32 or f16 accumulators.
+    SmallK,
 }
 
 impl Trial {
-    pub const ALL: [Self; 3] = [Self::Integers, Self::Random, Self::ShortSums];
-    const SHORT_K: usize = 64;
+    pub const ALL: [Self; 3] = [Self::Integers, Self::Random, Self::SmallK];
+    const SMALL_K: usize = 64;
 
     pub fn problem(self, case: Case, precision: Precision) -> Problem {
         self.problem_at(self.shorten(case), precision, precision.accumulator(), 0)
     }
 
     pub fn shorten(self, mut case: Case) -> Case {
-        if self == Self::ShortSums {
-            case.shape.k = case.shape.k.min(Self::SHORT_K);
+        if self == Self::SmallK {
+            case.shape.k = case.shape.k.min(Self::SMALL_K);
         }
         case
     }
 
-    /// At the very shape of `case`. Padding holds the marker, and so does C when beta is zero.
+    /// Uses the exact shape of `case`. Padding holds the marker, and so does C when beta is zero.
     pub fn problem_at(
         self,
         case: Case,
@@ -48,7 +48,7 @@ impl Trial {
             Self::Integers => scalar.abs().ceil().copysign(scalar),
             _ => output.round(scalar),
         });
-        // As large as keeps every sum below 2^24. Past that k, the signs keep the sums small.
+        // The largest magnitude that keeps every sum below 2^24. For larger k, mixed signs do that.
         let largest = ((f64::from(1 << 23) / (k as f64 * alpha.abs())).sqrt() as i32).clamp(1, 8);
 
         let sizes = (m as u64) << 42 ^ (n as u64) << 21 ^ k as u64;
@@ -60,12 +60,12 @@ impl Trial {
                 f64::from(integer + i32::from(integer >= 0))
             }
             Self::Random => random.random(),
-            Self::ShortSums => random.random_range(-1.0..1.0),
+            Self::SmallK => random.random_range(-1.0..1.0),
         };
         let mut matrix =
-            |rows, cols, precision: Precision, spare_vectors: usize, filled: bool| {
+            |rows, cols, precision: Precision, padding_vectors: usize, filled: bool| {
                 let ld = precision.aligned(cols)
-                    + usize::from(padded) * spare_vectors * precision.aligned(1);
+                    + usize::from(padded) * padding_vectors * precision.aligned(1);
                 Matrix::from_fn(rows, cols, ld, |_, _| {
                     if filled { precision.round(value()) } else { MARKER }
                 })
@@ -80,7 +80,7 @@ impl fmt::Display for Trial {
         f.write_str(match self {
             Self::Integers => "on small integers",
             Self::Random => "on random numbers",
-            Self::ShortSums => "on short sums",
+            Self::SmallK => "on zero-mean inputs with a small k",
         })
     }
 }

@@ -122,7 +122,7 @@ fn an_instructors_course_is_handed_out_without_its_secrets() {
 
 #[test]
 #[ignore = "needs nvcc"]
-fn prove_objects_to_a_starter_that_fails_for_another_reason() {
+fn prove_reports_a_starter_that_fails_for_another_reason() {
     own_course()
         .run("exercises prove course/course.toml")
         .exits(1)
@@ -141,7 +141,7 @@ fn a_bad_course_file_is_refused_with_the_cause() {
         ("\"ours\"", "\"07_Missing_Barrier\"", "two exercises"),
         ("--args", "--arg", "not those of `gemmlab check`"),
         ("flags", "points = nan\nflags", "its points"),
-        ("flags", "budget = { sectors = 1 }\nflags", "none of the counters"),
+        ("flags", "budget = { sectors = 1 }\nflags", "not one of the counters"),
         ("start.cu", "gone.cu", "cannot read"),
     ] {
         let home = own_course();

@@ -55,7 +55,7 @@ fn mark_of<'a>(grades: &'a Value, student: &str) -> &'a Value {
 
 #[test]
 #[ignore = "needs nvcc, and takes minutes"]
-fn a_class_of_200_with_hostile_entries_is_graded_whole() {
+fn a_class_of_200_with_hostile_entries_is_graded_completely() {
     let home = class();
     let (witness, pipe) = (home.path("host code ran"), home.path("pipe"));
     assert!(Command::new("mkfifo").arg(&pipe).status().unwrap().success());
@@ -210,7 +210,7 @@ fn an_interrupted_run_keeps_its_marks_and_a_changed_file_is_marked_again() {
 
     // A mark that is kept shows by what is written into it here.
     let kept = &saved()[0];
-    fs::write(kept, fs::read_to_string(kept).unwrap().replace("is right", "was kept")).unwrap();
+    fs::write(kept, fs::read_to_string(kept).unwrap().replace("is correct", "was kept")).unwrap();
     assert_eq!(grade(&home).to_string().matches("was kept").count(), 1);
     home.write("class/s0.cu", "changed");
     assert_eq!(mark_of(&grade(&home), "s0")["findings"][0], "compile-error");

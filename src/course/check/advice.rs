@@ -1,4 +1,4 @@
-//! Notes beside the verdict: above all, flags with which a failing kernel would pass.
+//! Notes that accompany the verdict, mainly flags with which a failing kernel would pass.
 
 use super::runner::Runner;
 use super::{CheckFlags, Failure};
@@ -14,23 +14,25 @@ impl Runner<'_> {
     /// `flags` is `None` if they are not the user's to change.
     pub fn advise(&self, failures: &[Failure], flags: Option<&CheckFlags>) -> Result<Vec<String>> {
         if failures.is_empty() {
-            let note = "it reads C when beta is 0. Most textbook kernels do, but BLAS does not, so that C may start as anything";
+            let note = "the kernel reads C when beta is 0. Most textbook kernels do, but BLAS does not, \
+             so that C may be uninitialised";
             return Ok(self.reads_c_at_beta_zero()?.then(|| note.to_owned()).into_iter().collect());
         }
-        let slow_or_hopeless = [FindingKind::Timeout, FindingKind::CompileError];
-        if failures.iter().any(|failure| slow_or_hopeless.contains(&failure.finding.kind)) {
+        let not_worth_retrying = [FindingKind::Timeout, FindingKind::CompileError];
+        if failures.iter().any(|failure| not_worth_retrying.contains(&failure.finding.kind)) {
             return Ok(Vec::new());
         }
         let failed: Vec<_> = failures.iter().filter_map(|failure| failure.case).collect();
         for (advice, signature) in
             flags.map(|flags| self.other_ways_to_call(flags)).unwrap_or_default()
         {
-            if (Runner { signature, ..self.clone() }).seems_right(&failed) {
-                return Ok(vec![format!("it seems right with {advice}")]);
+            if (Runner { signature, ..self.clone() }).passes_quick_check(&failed) {
+                return Ok(vec![format!("the kernel appears to be correct with {advice}")]);
             }
         }
         Ok(self.smallest_multiple_that_passes(&failed).map(|multiple| {
-            let note = format!("it fails only on ragged edges: it seems right when every size is a multiple of {multiple}");
+            let note = format!("the kernel fails only on partial edge tiles: it appears to be correct when every \
+             size is a multiple of {multiple}");
             if flags.is_some() { format!("{note}. If that is enough, pass --multiple-of {multiple}") } else { note }
         }).into_iter().collect())
     }
@@ -47,17 +49,18 @@ impl Runner<'_> {
                 matrix.data.fill(MARKER);
             }
         };
-        let case = self.admit(Case::plain(Shape::cube(5)?));
+        let case = self.nearest_supported(Case::plain(Shape::cube(5)?));
         Ok(!self.run_altered(case, Trial::Integers, 0, poison)?.findings.is_empty())
     }
 
-    /// A quick look: the cases that failed, and a few oblong ones.
-    fn seems_right(&self, failed: &[Case]) -> bool {
+    /// Runs only the cases that failed and a few non-square ones.
+    fn passes_quick_check(&self, failed: &[Case]) -> bool {
         let shapes = [[35, 79, 19], [70, 33, 131]].map(|[m, n, k]| Shape { m, n, k });
-        let oblong = shapes.map(|shape| Case { shape, alpha: 2.0, beta: -1.0, padded: true });
-        failed.iter().chain(&oblong).all(|&case| {
+        let non_square = shapes.map(|shape| Case { shape, alpha: 2.0, beta: -1.0, padded: true });
+        failed.iter().chain(&non_square).all(|&case| {
             [Trial::Integers, Trial::Random].into_iter().all(|trial| {
-                self.run(self.admit(case), trial, 0).is_ok_and(|run| run.findings.is_empty())
+                self.run(self.nearest_supported(case), trial, 0)
+                    .is_ok_and(|run| run.findings.is_empty())
             })
         })
     }
@@ -69,7 +72,7 @@ impl Runner<'_> {
         }
         if self.signature.only_writes_c() {
             let advice =
-                "--accumulate, which makes it C += A·B. To compute C = A·B it must not read C";
+                "--accumulate, which checks C += A·B. To compute C = A·B, it must not read C";
             ways.push((
                 advice.to_owned(),
                 Signature { accumulates: true, ..self.signature.clone() },
@@ -141,7 +144,7 @@ impl Runner<'_> {
         });
         let passes = |&multiple_of: &usize| {
             multiple_of > self.multiple_of
-                && Runner { multiple_of, ..self.clone() }.seems_right(failed)
+                && Runner { multiple_of, ..self.clone() }.passes_quick_check(failed)
         };
         multiples.take_while(passes).last()
     }

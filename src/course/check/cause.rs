@@ -6,7 +6,7 @@ use super::runner::{Run, Runner};
 use crate::matrix::{Matrix, Problem};
 use crate::precision::is_marker;
 use crate::user_kernel::Role;
-use crate::verify::{Trial, right_elements};
+use crate::verify::{Trial, correct_elements};
 use crate::{Result, Shape};
 
 /// Each guess costs a product on the CPU, so larger runs are not examined.
@@ -41,19 +41,23 @@ impl Cause {
         match self {
             Self::NothingWritten => "the kernel writes nothing to C",
             Self::PartUnwritten => {
-                "part of C is never written: is an edge tile skipped, or does the grid not run the way that the kernel takes it to?"
+                "part of C is never written: check whether an edge tile is skipped, and \
+                 whether the grid's x and y map to the dimensions that the kernel assumes"
             }
             Self::PaddingWritten => {
-                "an edge tile writes past column n: the rest of a row, up to ldc, is not the kernel's"
+                "an edge tile writes past column n: the kernel must not write the padding \
+                 between n and ldc"
             }
             Self::PaddingUsed => {
-                "an edge tile adds in what lies past the end of a row: make those values zero"
+                "an edge tile accumulates values from past the end of a row: load zeros for \
+                 those"
             }
             Self::ReadsCAtBetaZero => {
                 "C is read although beta is 0: it may hold NaN, and 0 * NaN is NaN"
             }
             Self::AccumulatorNeverSet => {
-                "the accumulator is probably never set: start it at zero, as in `float sum = 0;`"
+                "the accumulator is probably uninitialised: set it to zero, as in `float sum \
+                 = 0;`"
             }
             Self::AccumulatorReset => {
                 "only the last terms are summed: the accumulator is reset, or assigned with = and not +=, inside the loop"
@@ -71,26 +75,28 @@ impl Cause {
             Self::TransposedB => {
                 "B is read as if it were transposed: swap the row and column in its index"
             }
-            Self::TransposedC => "C comes out transposed: swap the row and column in its index",
+            Self::TransposedC => "C is written transposed: swap the row and column in its index",
             Self::ColumnMajor => {
                 "the matrices are read as column-major, or A and B are swapped: here element (row, col) is at row * width + col"
             }
             Self::LeadingDimension => {
-                "a matrix is indexed by its width: rows lie lda, ldb and ldc elements apart"
+                "a matrix is indexed by its width instead of its leading dimension: rows are \
+                 lda, ldb and ldc elements apart"
             }
             Self::EdgeTile => {
                 "only the edge tiles are wrong: check how the last rows and columns are loaded and stored"
             }
             Self::LowPrecision => {
-                "whole numbers come out right, so products or sums are held in too narrow a type, such as half, TF32 or int"
+                "the result is correct on small integers, so the products or accumulators \
+                 have too narrow a type, such as half, TF32 or int"
             }
         }
     }
 }
 
-/// One way to misread the problem.
+/// One hypothesis about what the kernel computes instead of the correct product.
 #[derive(Clone, Copy)]
-struct Reading<'a> {
+struct Hypothesis<'a> {
     a: &'a dyn Fn(usize, usize) -> f64,
     b: &'a dyn Fn(usize, usize) -> f64,
     /// Where element (row, col) is written.
@@ -100,7 +106,7 @@ struct Reading<'a> {
     beta: f64,
 }
 
-impl Reading<'_> {
+impl Hypothesis<'_> {
     fn explains(&self, run: &Run) -> bool {
         let old = &run.problem.c;
         (0..old.rows).flat_map(|row| (0..old.cols).map(move |col| (row, col))).all(|(row, col)| {
@@ -125,7 +131,7 @@ impl Runner<'_> {
         if wrong_runs.iter().all(|run| run.trial != Trial::Integers) {
             return Ok(Some(Cause::LowPrecision));
         }
-        // Tiny products fit too many explanations, so they are asked last.
+        // Tiny products fit too many hypotheses, so they are tried last.
         let is_tiny = |run: &&Run| {
             [run.case.shape.m, run.case.shape.n, run.case.shape.k].iter().any(|&size| size < 5)
         };
@@ -139,16 +145,16 @@ impl Runner<'_> {
                 || run.case.shape.n <= tile.tile_cols as usize
         };
         runs.sort_by_key(|run| (is_tiny(run), within_one_tile(run)));
-        if let Some(cause) = runs.iter().find_map(|run| self.misreading(run)) {
+        if let Some(cause) = runs.iter().find_map(|run| self.matching_hypothesis(run)) {
             return Ok(Some(cause));
         }
         runs.into_iter().take(4).find_map(|run| self.pattern(run).transpose()).transpose()
     }
 
-    fn misreading(&self, run: &Run) -> Option<Cause> {
+    fn matching_hypothesis(&self, run: &Run) -> Option<Cause> {
         let (Shape { m, n, k }, &Problem { alpha, beta, ref c, .. }) =
             (run.case.shape, &run.problem);
-        // Any reading that strays into padding explains a result that is all NaN.
+        // Any hypothesis that reads padding would explain a result that is all NaN.
         if (0..m).all(|row| (0..n).all(|col| run.at(row, col).is_nan())) {
             return None;
         }
@@ -166,61 +172,67 @@ impl Runner<'_> {
                 element(matrix, if flipped { col * ld + row } else { row * ld + col })
             }
         };
-        // A dense matrix that is taken for its transpose is also given the other width.
+        // A kernel that indexes a dense matrix as its transpose also uses the other size as its
+        // stride.
         let other_way = |matrix, flipped: bool| {
             let &Matrix { rows, cols, ld, .. } = matrix;
             by(matrix, !flipped, if ld == cols { rows } else { ld })
         };
-        let (a_right, b_right) = (by(&a, a_flipped, a.ld), by(&b, b_flipped, b.ld));
+        let (a_correct, b_correct) = (by(&a, a_flipped, a.ld), by(&b, b_flipped, b.ld));
         let (a_transposed, b_transposed) = (other_way(&a, a_flipped), other_way(&b, b_flipped));
         let (a_dense, b_dense) = (by(&a, a_flipped, a.cols), by(&b, b_flipped, b.cols));
-        let (c_right, c_dense) = (|row, col| row * c.ld + col, |row, col| row * n + col);
+        let (c_correct, c_dense) = (|row, col| row * c.ld + col, |row, col| row * n + col);
         let c_transposed = |row, col| col * if c.ld == n { m } else { c.ld } + row;
 
-        let right = Reading { a: &a_right, b: &b_right, c: &c_right, terms: (0, k), alpha, beta };
-        if right.explains(run) {
+        let correct =
+            Hypothesis { a: &a_correct, b: &b_correct, c: &c_correct, terms: (0, k), alpha, beta };
+        if correct.explains(run) {
             return None;
         }
         let ignored =
             if self.signature.has(Role::Bias) { Cause::BiasIgnored } else { Cause::BetaIgnored };
-        let readings = [
-            (ignored, Reading { beta: 0.0, ..right }),
-            (ignored, Reading { beta: 1.0, ..right }),
-            (Cause::AlphaIgnored, Reading { alpha: 1.0, ..right }),
-            (ignored, Reading { alpha: 1.0, beta: 0.0, ..right }),
-            (Cause::TransposedB, Reading { b: &b_transposed, ..right }),
-            (Cause::TransposedA, Reading { a: &a_transposed, ..right }),
-            (Cause::TransposedC, Reading { c: &c_transposed, ..right }),
+        let hypotheses = [
+            (ignored, Hypothesis { beta: 0.0, ..correct }),
+            (ignored, Hypothesis { beta: 1.0, ..correct }),
+            (Cause::AlphaIgnored, Hypothesis { alpha: 1.0, ..correct }),
+            (ignored, Hypothesis { alpha: 1.0, beta: 0.0, ..correct }),
+            (Cause::TransposedB, Hypothesis { b: &b_transposed, ..correct }),
+            (Cause::TransposedA, Hypothesis { a: &a_transposed, ..correct }),
+            (Cause::TransposedC, Hypothesis { c: &c_transposed, ..correct }),
             (
                 Cause::ColumnMajor,
-                Reading { a: &a_transposed, b: &b_transposed, c: &c_transposed, ..right },
+                Hypothesis { a: &a_transposed, b: &b_transposed, c: &c_transposed, ..correct },
             ),
-            (Cause::LeadingDimension, Reading { a: &a_dense, ..right }),
-            (Cause::LeadingDimension, Reading { b: &b_dense, ..right }),
-            (Cause::LeadingDimension, Reading { c: &c_dense, ..right }),
-            (Cause::LeadingDimension, Reading { a: &a_dense, b: &b_dense, c: &c_dense, ..right }),
+            (Cause::LeadingDimension, Hypothesis { a: &a_dense, ..correct }),
+            (Cause::LeadingDimension, Hypothesis { b: &b_dense, ..correct }),
+            (Cause::LeadingDimension, Hypothesis { c: &c_dense, ..correct }),
+            (
+                Cause::LeadingDimension,
+                Hypothesis { a: &a_dense, b: &b_dense, c: &c_dense, ..correct },
+            ),
         ];
-        let short = (1..k).map(|end| (Cause::LastKStep, Reading { terms: (0, end), ..right }));
+        let short = (1..k).map(|end| (Cause::LastKStep, Hypothesis { terms: (0, end), ..correct }));
         let late = (1..k).map(|start| {
             let cause =
                 if start == 1 && k > 2 { Cause::FirstKStep } else { Cause::AccumulatorReset };
-            (cause, Reading { terms: (start, k), ..right })
+            (cause, Hypothesis { terms: (start, k), ..correct })
         });
-        readings
+        hypotheses
             .into_iter()
             .chain(short)
             .chain(late)
-            .find(|(_, reading)| reading.explains(run))
+            .find(|(_, hypothesis)| hypothesis.explains(run))
             .map(|(cause, _)| cause)
     }
 
-    /// Goes by which elements are wrong, and by what happens when a NaN is taken away.
+    /// Infers the cause from which elements are wrong, and from rerunning with zeros in place of
+    /// NaNs.
     fn pattern(&self, run: &Run) -> Result<Option<Cause>> {
-        let (Shape { m, n, .. }, right) =
-            (run.case.shape, right_elements(&run.problem, run.trial, &run.result));
+        let (Shape { m, n, .. }, correct) =
+            (run.case.shape, correct_elements(&run.problem, run.trial, &run.result));
         let wrong: Vec<_> = (0..m)
             .flat_map(|row| (0..n).map(move |col| (row, col)))
-            .filter(|&(row, col)| !right[row][col])
+            .filter(|&(row, col)| !correct[row][col])
             .collect();
         let untouched = |&(row, col): &(usize, usize)| {
             is_marker(run.at(row, col)) || run.at(row, col) == run.problem.c.row(row)[col]

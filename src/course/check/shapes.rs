@@ -3,17 +3,17 @@
 use super::runner::{Run, Runner};
 use super::{Failure, is_same_fault};
 use crate::sim::{Finding, FindingKind};
-use crate::verify::{Case, awkward_cases};
+use crate::verify::{Case, edge_cases};
 use crate::{Result, Shape};
 
-/// A tile larger than this is not outgrown, since that would take too long.
+/// Shapes span several tiles only up to this tile size, since larger ones would take too long.
 const MAX_TILE: usize = 256;
 /// The verifier's larger cases are for the rungs' tiles. Here the kernel's own tile sets the sizes.
 const MAX_USUAL_FLOPS: u64 = 1 << 21;
 
 impl Runner<'_> {
-    /// The nearest case that the kernel claims to handle.
-    pub fn admit(&self, case: Case) -> Case {
+    /// The nearest case that the kernel is declared to support.
+    pub fn nearest_supported(&self, case: Case) -> Case {
         let Shape { m, n, k } = case.shape;
         let sizes = if self.signature.is_square_only() { [k; 3] } else { [m, n, k] };
         let [m, n, k] = sizes.map(|size| size.next_multiple_of(self.multiple_of));
@@ -42,11 +42,12 @@ impl Runner<'_> {
             beta: -3.0,
             padded: index % 2 == 1,
         });
-        let usual = awkward_cases()
+        let usual = edge_cases()
             .into_iter()
             .filter(|case| (1..=MAX_USUAL_FLOPS).contains(&case.shape.flops()));
         let all = usual.chain(more);
-        // A square kernel takes its size from k, so let a few of the other sizes through as well.
+        // A square-only kernel takes its size from k, so copy m into k to cover the other sizes
+        // too.
         let squared = |case: Case| match self.signature.is_square_only() {
             true => {
                 Case { shape: Shape { k: case.shape.m.min(MAX_TILE + 3), ..case.shape }, ..case }
@@ -55,7 +56,7 @@ impl Runner<'_> {
         };
 
         let mut cases = Vec::new();
-        for mut case in all.map(|case| self.admit(squared(case))) {
+        for mut case in all.map(|case| self.nearest_supported(squared(case))) {
             case.padded &= self.signature.has_strides();
             if !cases.contains(&case) {
                 cases.push(case);
@@ -65,7 +66,7 @@ impl Runner<'_> {
         cases
     }
 
-    /// Halves its way down each size in turn, as long as the same finding comes back.
+    /// Bisects each size in turn, for as long as the same finding recurs.
     pub fn shrink(&self, run: &Run, finding: &Finding) -> Result<Failure> {
         let same = |other: &&Finding| is_same_fault(other, finding);
         let axes = if finding.kind == FindingKind::Timeout {
@@ -81,13 +82,14 @@ impl Runner<'_> {
             let sizes = [case.shape.m, case.shape.n, case.shape.k];
             let (mut passing, mut failing) = (0, sizes[axis] / self.multiple_of);
             while failing - passing > 1 {
-                // Faults that depend on an odd size show at once, and halving could step over them.
+                // Bugs that need an odd size appear at the smallest sizes, which bisection could
+                // skip.
                 let units = if passing < 3 { passing + 1 } else { passing.midpoint(failing) };
                 let [m, n, k] = std::array::from_fn(|at| {
                     if at == axis { units * self.multiple_of } else { sizes[at] }
                 });
                 let smaller = self.run(
-                    self.admit(Case { shape: Shape { m, n, k }, ..case }),
+                    self.nearest_supported(Case { shape: Shape { m, n, k }, ..case }),
                     run.trial,
                     run.seed,
                 )?;

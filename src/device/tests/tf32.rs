@@ -35,7 +35,7 @@ fn compare_errors(k: usize, trial: Trial, splits: u32, cards: &[Card]) {
     }
 }
 
-/// The hardest case: positive inputs expose a drift, and splitting k makes f32 more accurate.
+/// The hardest case: positive inputs expose rounding bias, and split-K makes f32 more accurate.
 #[test]
 fn the_error_of_3xtf32_is_at_most_twice_that_of_f32() {
     compare_errors(10_000, Trial::Random, 13, &[Card::A100]);
@@ -44,7 +44,7 @@ fn the_error_of_3xtf32_is_at_most_twice_that_of_f32() {
 #[test]
 #[ignore = "needs a minute"]
 fn the_error_of_3xtf32_holds_at_a_long_k_for_other_inputs_splits_and_cards() {
-    let trials = [(Trial::Random, 1), (Trial::Random, 132), (Trial::ShortSums, 132)];
+    let trials = [(Trial::Random, 1), (Trial::Random, 132), (Trial::SmallK, 132)];
     trials.into_par_iter().for_each(|(trial, splits)| {
         compare_errors(100_000, trial, splits, &[Card::A100, Card::H100])
     });
