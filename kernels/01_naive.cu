@@ -25,8 +25,8 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     const int col = blockIdx.x * TILE + x;
     if (row >= m || col >= n) return;
 
-    float sum = 0.0f;
-    for (int i = 0; i < k; ++i) sum += a[offset(row, i, lda)] * b[offset(i, col, ldb)];
+    float acc = 0.0f;
+    for (int i = 0; i < k; ++i) acc += a[offset(row, i, lda)] * b[offset(i, col, ldb)];
 
-    store_result(&c[offset(row, col, ldc)], alpha, sum, beta);
+    store_result(&c[offset(row, col, ldc)], alpha, acc, beta);
 }

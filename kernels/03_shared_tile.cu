@@ -29,16 +29,16 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     const int row = blockIdx.y * TILE + y;
     const int col = blockIdx.x * TILE + x;
 
-    float sum = 0.0f;
+    float acc = 0.0f;
     for (int k0 = 0; k0 < k; k0 += TILE) {
         // A thread past the edge of C must stay: the others need the elements that it copies.
         a_tile[y][x] = load_or_zero(a, lda, m, k, row, k0 + x);
         b_tile[y][x] = load_or_zero(b, ldb, k, n, k0 + y, col);
-        __syncthreads();  // The tiles are whole before anyone reads them.
+        __syncthreads();  // The tiles are complete before anyone reads them.
 
-        for (int i = 0; i < TILE; ++i) sum += a_tile[y][i] * b_tile[i][x];
+        for (int i = 0; i < TILE; ++i) acc += a_tile[y][i] * b_tile[i][x];
         __syncthreads();  // All reads are over before the next step overwrites the tiles.
     }
 
-    if (row < m && col < n) store_result(&c[offset(row, col, ldc)], alpha, sum, beta);
+    if (row < m && col < n) store_result(&c[offset(row, col, ldc)], alpha, acc, beta);
 }

@@ -31,18 +31,18 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     const int y = threadIdx.x / THREADS_X;
     const int x = threadIdx.x % THREADS_X;
 
-    // An array stays in registers only if every index is a constant, hence the unrolled loops.
-    float sum[THREAD_M] = {};
+    // The accumulators stay in registers only if every index is a constant, so loops are unrolled.
+    float acc[THREAD_M] = {};
     for (int k0 = 0; k0 < k; k0 += BLOCK_K) {
         copy_tile<THREADS>(a_tile, a, lda, m, k, row0, k0);
         copy_tile<THREADS>(b_tile, b, ldb, k, n, k0, col0);
-        __syncthreads();  // The tiles are whole before anyone reads them.
+        __syncthreads();  // The tiles are complete before anyone reads them.
 
 #pragma unroll
         for (int i = 0; i < BLOCK_K; ++i) {
-            const float b_value = b_tile[i][x];
+            const float b_frag = b_tile[i][x];
 #pragma unroll
-            for (int r = 0; r < THREAD_M; ++r) sum[r] += a_tile[y + r * THREADS_Y][i] * b_value;
+            for (int r = 0; r < THREAD_M; ++r) acc[r] += a_tile[y + r * THREADS_Y][i] * b_frag;
         }
         __syncthreads();  // All reads are over before the next step overwrites the tiles.
     }
@@ -51,6 +51,6 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     for (int r = 0; r < THREAD_M; ++r) {
         const int row = row0 + y + r * THREADS_Y;
         const int col = col0 + x;
-        if (row < m && col < n) store_result(&c[offset(row, col, ldc)], alpha, sum[r], beta);
+        if (row < m && col < n) store_result(&c[offset(row, col, ldc)], alpha, acc[r], beta);
     }
 }

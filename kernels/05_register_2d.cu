@@ -1,8 +1,8 @@
 // Register tiling in two dimensions.
 //
 // Problem: the previous rung reuses B from registers, but loads a value of A for every product.
-// Idea:    a thread computes THREAD_M x THREAD_N elements of C. It loads a short column of A and a
-//          short row of B and multiplies every pair: 16 loads for 64 multiply-adds.
+// Idea:    a thread computes THREAD_M x THREAD_N elements of C. It loads fragments of a column of A
+//          and a row of B, and accumulates their outer product: 16 loads for 64 multiply-adds.
 // Next:    each load instruction moves only 4 bytes for a thread.
 //
 // Variants: sm_70 f32
@@ -34,24 +34,24 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
     const int y = threadIdx.x / THREADS_X;
     const int x = threadIdx.x % THREADS_X;
 
-    // An array stays in registers only if every index is a constant, hence the unrolled loops.
-    float sum[THREAD_M][THREAD_N] = {};
+    // The accumulators stay in registers only if every index is a constant, so loops are unrolled.
+    float acc[THREAD_M][THREAD_N] = {};
     for (int k0 = 0; k0 < k; k0 += BLOCK_K) {
         copy_tile<THREADS>(a_tile, a, lda, m, k, row0, k0);
         copy_tile<THREADS>(b_tile, b, ldb, k, n, k0, col0);
-        __syncthreads();  // The tiles are whole before anyone reads them.
+        __syncthreads();  // The tiles are complete before anyone reads them.
 
 #pragma unroll
         for (int i = 0; i < BLOCK_K; ++i) {
-            float a_values[THREAD_M], b_values[THREAD_N];
+            float a_frag[THREAD_M], b_frag[THREAD_N];
 #pragma unroll
-            for (int r = 0; r < THREAD_M; ++r) a_values[r] = a_tile[y + r * THREADS_Y][i];
+            for (int r = 0; r < THREAD_M; ++r) a_frag[r] = a_tile[y + r * THREADS_Y][i];
 #pragma unroll
-            for (int s = 0; s < THREAD_N; ++s) b_values[s] = b_tile[i][x + s * THREADS_X];
+            for (int s = 0; s < THREAD_N; ++s) b_frag[s] = b_tile[i][x + s * THREADS_X];
 #pragma unroll
             for (int r = 0; r < THREAD_M; ++r) {
 #pragma unroll
-                for (int s = 0; s < THREAD_N; ++s) sum[r][s] += a_values[r] * b_values[s];
+                for (int s = 0; s < THREAD_N; ++s) acc[r][s] += a_frag[r] * b_frag[s];
             }
         }
         __syncthreads();  // All reads are over before the next step overwrites the tiles.
@@ -65,7 +65,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
 #pragma unroll
         for (int s = 0; s < THREAD_N; ++s) {
             const int col = col0 + x + s * THREADS_X;
-            if (col < n) store_result(&c_row[col], alpha, sum[r][s], beta);
+            if (col < n) store_result(&c_row[col], alpha, acc[r][s], beta);
         }
     }
 }

@@ -34,12 +34,12 @@ __device__ inline void arrive_in_block(int rank, Mbarrier& barrier) {
     }
 }
 
-// copy_box, to the same place in every block. Each block's own barrier counts the bytes.
+// tma_load, to the same place in every block. Each block's own barrier counts the bytes.
 template <int BLOCKS>
-__device__ inline void multicast_box(void* to, const TensorMap& map, int row0, int col0,
-                                     Mbarrier& arrived) {
+__device__ inline void tma_load_multicast(void* to, const TensorMap& map, int row0, int col0,
+                                          Mbarrier& arrived) {
     if constexpr (BLOCKS == 1) {
-        copy_box(to, map, row0, col0, arrived);
+        tma_load(to, map, row0, col0, arrived);
     } else {
         constexpr unsigned short EVERY_BLOCK = (1 << BLOCKS) - 1;
         asm volatile(

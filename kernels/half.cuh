@@ -1,5 +1,4 @@
-// A and B in 16 bits. f16 and bf16 move alike, so only the multiplying instruction tells them
-// apart.
+// A and B in 16 bits. f16 and bf16 are copied alike, and only the MMA instruction tells them apart.
 #pragma once
 
 #include "matrix.cuh"
@@ -13,13 +12,14 @@
 // One element, as bits. No kernel here does arithmetic on it outside a tensor core.
 using In = unsigned short;
 
-// Keeps the first `count` of the two values in `pair`, and makes the rest zero.
+// Keeps the first `count` of the two values in `pair`, and sets the rest to zero.
 __device__ inline unsigned keep(unsigned pair, int count) {
     return count >= 2 ? pair : count == 1 ? pair & 0xffff : 0;
 }
 
-// A vector that starts inside a row is loaded whole, but what lies past the last column is dropped.
-__device__ inline uint4 load8_or_zero(const In* matrix, int ld, int rows, int cols, int row,
+// vector.cuh's load4_or_zero, for the eight 16-bit elements that fit in a vector.
+template <typename T>
+__device__ inline uint4 load8_or_zero(const T* matrix, int ld, int rows, int cols, int row,
                                       int col) {
     uint4 v = {};
     if (row < rows && col < cols)

@@ -8,6 +8,8 @@
 // you edit the kernel's file and nothing else.
 #pragma once
 
+#include "compat.cuh"
+
 struct Launch {
     int threads_x, threads_y;
     int tile_rows, tile_cols;
@@ -15,16 +17,16 @@ struct Launch {
 
     // The rest are for the top rungs and the tuned kernels, and zero in the others.
 
-    // The grid's z may cut k into slices, in multiples of this. See slices.cuh.
-    int slice_unit;
+    // Split-K: the grid's z may divide k, in multiples of this. See split_k.cuh.
+    int split_k_unit;
     // In place of `a` and `b` the kernel takes tensor maps, with boxes of this many rows.
     int a_box_rows, b_box_rows;
-    // The grid has at most a block for each multiprocessor, and blocks choose their own tiles.
+    // The grid has at most one block for each SM, and blocks choose their own tiles.
     int persistent;
     // This many neighbouring blocks of a persistent grid are a cluster, and take tiles that lie one
     // below the other.
     int cluster_blocks;
-    // A last parameter is a tensor map of C, with boxes of this many rows. It covers every slice.
+    // A last parameter is a tensor map of C, with boxes of this many rows. It covers every split.
     int c_box_rows;
 };
 

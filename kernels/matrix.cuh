@@ -12,8 +12,9 @@ __device__ inline float load_or_zero(const float* matrix, int ld, int rows, int 
     return row < rows && col < cols ? matrix[offset(row, col, ld)] : 0.0f;
 }
 
-// With beta == 0, C may hold anything, and 0 * NaN is NaN. So it must not be read.
-__device__ inline void store_result(float* c, float alpha, float sum, float beta) {
+// The epilogue for one element: C = alpha * acc + beta * C. With beta == 0, C may hold anything,
+// and 0 * NaN is NaN, so it must not be read.
+__device__ inline void store_result(float* c, float alpha, float acc, float beta) {
     const float old = beta == 0.0f ? 0.0f : *c;
-    *c = fmaf(alpha, sum, beta * old);
+    *c = fmaf(alpha, acc, beta * old);
 }

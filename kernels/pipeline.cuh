@@ -1,41 +1,41 @@
-// The ring of 11_multistage.cu, for the kernels in tuned/: for any type and layout, with its copies
-// spread over each step, and with no branch in the main loop.
+// The pipeline of 11_multistage.cu, for the kernels in tuned/: for any type and layout, with its
+// copies spread over each step, and with no branch in the main loop.
 #pragma once
 
-#include "tile_copier.cuh"
+#include "tile_loader.cuh"
 
 template <typename T, int THREADS, int BLOCK_M, int BLOCK_N, int BLOCK_K, int MAX_STAGES,
           Layout A_LAYOUT = Layout::SWIZZLED, Layout B_LAYOUT = Layout::SWIZZLED>
 class Pipeline {
-    using ACopier = TileCopier<T, THREADS, BLOCK_M, BLOCK_K, A_LAYOUT>;
-    using BCopier = TileCopier<T, THREADS, BLOCK_K, BLOCK_N, B_LAYOUT>;
+    using ALoader = TileLoader<T, THREADS, BLOCK_M, BLOCK_K, A_LAYOUT>;
+    using BLoader = TileLoader<T, THREADS, BLOCK_K, BLOCK_N, B_LAYOUT>;
     // Older cards copy through registers, and have enough of them for only one stage in flight.
-    static constexpr int STAGES = COPIES_BYPASS_REGISTERS ? MAX_STAGES : 2;
+    static constexpr int STAGES = HAS_CP_ASYNC ? MAX_STAGES : 2;
 
    public:
     struct Stage {
-        typename ACopier::Tile a_tile;
-        typename BCopier::Tile b_tile;
+        typename ALoader::Tile a_tile;
+        typename BLoader::Tile b_tile;
     };
     static constexpr int SHARED_BYTES = STAGES * sizeof(Stage);
 
-    // Returns when the first tiles are complete. Only the last step along k can be ragged, so the
+    // Returns when the first tiles are complete. Only the last step along k can be partial, so the
     // pipeline walks backwards and takes that one here. What the later steps copy from past the
     // edges of C feeds only accumulators that are never stored.
     __device__ Pipeline(int m, int n, int k, const T* a, int lda, const T* b, int ldb, int row0,
                         int col0)
         : steps_left((k + BLOCK_K - 1) / BLOCK_K),
-          a_copier(a, lda, m, k, row0, (steps_left - 2) * BLOCK_K, BLOCK_K),
-          b_copier(b, ldb, k, n, (steps_left - 2) * BLOCK_K, col0, offset(BLOCK_K, 0, ldb)) {
+          a_loader(a, lda, m, k, row0, (steps_left - 2) * BLOCK_K, BLOCK_K),
+          b_loader(b, ldb, k, n, (steps_left - 2) * BLOCK_K, col0, offset(BLOCK_K, 0, ldb)) {
 #pragma unroll
         for (int ahead = 1; ahead < STAGES - 1; ++ahead) {
-            a_copier.start(steps_left > ahead, stage(ahead).a_tile);
-            b_copier.start(steps_left > ahead, stage(ahead).b_tile);
-            commit_copies();
+            a_loader.start(steps_left > ahead, stage(ahead).a_tile);
+            b_loader.start(steps_left > ahead, stage(ahead).b_tile);
+            cp_async_commit();
         }
         const int k0 = (steps_left - 1) * BLOCK_K;
-        ACopier::fill(tiles().a_tile, a, lda, m, k, row0, k0);
-        BCopier::fill(tiles().b_tile, b, ldb, k, n, k0, col0);
+        ALoader::fill(tiles().a_tile, a, lda, m, k, row0, k0);
+        BLoader::fill(tiles().b_tile, b, ldb, k, n, k0, col0);
         __syncthreads();  // The first tiles are complete before anyone reads them.
     }
 
@@ -55,14 +55,14 @@ class Pipeline {
         // A long burst of copies would hold up the loads from shared memory, so they start over
         // SPREAD parts. But with two stages they must arrive within this step.
         constexpr int COPYING_PARTS = STAGES > 2 ? SPREAD : 1;
-        a_copier.template start<COPYING_PARTS>(steps_left >= STAGES, stage(free).a_tile, part);
-        b_copier.template start<COPYING_PARTS>(steps_left >= STAGES, stage(free).b_tile, part);
+        a_loader.template start<COPYING_PARTS>(steps_left >= STAGES, stage(free).a_tile, part);
+        b_loader.template start<COPYING_PARTS>(steps_left >= STAGES, stage(free).b_tile, part);
         if (part < PARTS - 1) return;
 
-        commit_copies();
-        a_copier.finish(stage(free).a_tile);
-        b_copier.finish(stage(free).b_tile);
-        wait_for_copies<STAGES - 2>();
+        cp_async_commit();
+        a_loader.finish(stage(free).a_tile);
+        b_loader.finish(stage(free).b_tile);
+        cp_async_wait<STAGES - 2>();
         __syncthreads();  // The next tiles are complete, and all reads of these are over.
         free = current;
         current = current + 1 < STAGES ? current + 1 : 0;
@@ -71,11 +71,11 @@ class Pipeline {
 
    private:
     int steps_left, current = 0, free = STAGES - 1;
-    ACopier a_copier;
-    BCopier b_copier;
+    ALoader a_loader;
+    BLoader b_loader;
 
     __device__ static Stage& stage(int number) {
-        extern __shared__ __align__(128) char ring[];
-        return reinterpret_cast<Stage*>(ring)[number];
+        extern __shared__ __align__(128) char shared[];
+        return reinterpret_cast<Stage*>(shared)[number];
     }
 };

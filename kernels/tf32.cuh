@@ -6,11 +6,11 @@
 
 constexpr int MMA_M = 16, MMA_N = 8, MMA_K = 8;
 
-// sum (16 x 8) += a (16 x 8) * b (8 x 8), by the whole warp.
-__device__ inline void mma(float (&sum)[4], const float (&a)[4], float b_top, float b_bottom) {
+// acc (16 x 8) += a (16 x 8) * b (8 x 8), by the whole warp.
+__device__ inline void mma(float (&acc)[4], const float (&a)[4], float b_top, float b_bottom) {
     asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32"
         " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-        : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
+        : "+f"(acc[0]), "+f"(acc[1]), "+f"(acc[2]), "+f"(acc[3])
         : "r"(__float_as_uint(a[0])), "r"(__float_as_uint(a[1])), "r"(__float_as_uint(a[2])),
           "r"(__float_as_uint(a[3])), "r"(__float_as_uint(b_top)), "r"(__float_as_uint(b_bottom)));
 }
@@ -31,7 +31,7 @@ __device__ inline int vector_of_column(int j) {
 // Writes a row of such fragments, which starts at (row0, col0), to C.
 template <int FRAGMENTS>
 __device__ inline void store_fragments(float* c, int ldc, int m, int n, int row0, int col0,
-                                       float alpha, const float (&sum)[FRAGMENTS][4], float beta) {
+                                       float alpha, const float (&acc)[FRAGMENTS][4], float beta) {
     const int lane = threadIdx.x % 32;
 #pragma unroll
     for (int s = 0; s < FRAGMENTS; s += 4) {
@@ -39,7 +39,7 @@ __device__ inline void store_fragments(float* c, int ldc, int m, int n, int row0
         for (int e = 0; e < 4; ++e) {
             const int row = row0 + lane / 4 + e / 2 * 8;
             const int col = col0 + s * MMA_N + 4 * vector_of_column(lane % 4 * 2 + e % 2);
-            const float vector[4] = {sum[s][e], sum[s + 1][e], sum[s + 2][e], sum[s + 3][e]};
+            const float vector[4] = {acc[s][e], acc[s + 1][e], acc[s + 2][e], acc[s + 3][e]};
             if (row < m && col < n)
                 store_result4(&c[offset(row, col, ldc)], n - col, alpha, vector, beta);
         }

@@ -1,4 +1,5 @@
-// The order in which blocks take the tiles of C.
+// The order in which blocks take the tiles of C. CUTLASS calls it rasterisation or threadblock
+// swizzling, and Triton grouped ordering.
 //
 // Blocks that run at the same time share L2. In row order they would cover a thin strip of C, which
 // needs the whole of B. Going down a few rows before moving right, they cover a patch that is

@@ -1,11 +1,11 @@
-// Hopper's Tensor Memory Accelerator, and the barriers that say when its copies have arrived.
+// The Tensor Memory Accelerator (TMA) and `mbarrier`, which 12_tma_wgmma.cu introduces.
 #pragma once
 
 #include "copy.cuh"
 #include "half.cuh"
 
-// A matrix's address, size and stride, and the size of the box that one copy moves. The host makes
-// it. Our boxes are 128 bytes wide and land with the swizzle of 10_mma_swizzle.cu.
+// A matrix's address, size and stride, and the size of the box that one copy moves. The host
+// creates it. Our boxes are 128 bytes wide and land with the swizzle of 10_mma_swizzle.cu.
 struct alignas(64) TensorMap {
     unsigned long long opaque[16];
 };
@@ -37,29 +37,29 @@ struct Mbarrier {
                      : "memory");
     }
 
-    // Returns once `phase` is over. A new barrier is in phase 0, as if a phase 1 had just ended.
+    // Returns once `phase` has ended. A new barrier is in phase 0, as if a phase 1 had just ended.
     __device__ void wait(int phase) {
-        int over;
+        int done;
         do {
             asm volatile(
                 "{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2;"
                 "  selp.b32 %0, 1, 0, p; }"
-                : "=r"(over)
+                : "=r"(done)
                 : "r"(shared_address(this)), "r"(phase)
                 : "memory");
-        } while (!over);
+        } while (!done);
     }
 };
 
-// TMA and wgmma reach shared memory by another path than loads and stores do. This makes what the
-// thread has written visible on that path.
+// TMA and wgmma access shared memory through the async proxy, which is not ordered with ordinary
+// loads and stores. This makes the thread's earlier writes visible to it.
 __device__ inline void fence_async_proxy() {
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
 // Starts to copy the box whose corner is (row0, col0). What lies outside the matrix arrives as
 // zeros.
-__device__ inline void copy_box(void* to, const TensorMap& map, int row0, int col0,
+__device__ inline void tma_load(void* to, const TensorMap& map, int row0, int col0,
                                 Mbarrier& arrived) {
     asm volatile(
         "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
@@ -69,7 +69,7 @@ __device__ inline void copy_box(void* to, const TensorMap& map, int row0, int co
         : "memory");
 }
 
-// The shuffle tells the compiler that all lanes agree, which TMA and wgmma need of their operands.
+// The shuffle tells the compiler that the value is warp-uniform, as TMA and wgmma operands are.
 __device__ inline int warp_number() {
     return __shfl_sync(~0u, threadIdx.x / 32, 0);
 }

@@ -1,5 +1,5 @@
-// Writes a warp's accumulators to C through shared memory and TMA, which goes on with the store
-// while the warp does something else.
+// Writes a warp's accumulators to C through shared memory and TMA, which stores them
+// asynchronously.
 #pragma once
 
 #include "swizzle.cuh"
@@ -22,21 +22,21 @@ __device__ inline void prefetch(const TensorMap& map) {
     asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
 
-__device__ inline void start_store(const TensorMap& map, int row0, int col0, const CBox& from) {
+__device__ inline void tma_store(const TensorMap& map, int row0, int col0, const CBox& from) {
     asm volatile("cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0, {%1, %2}], [%3];"
                  :
                  : "l"(&map), "r"(col0), "r"(row0), "r"(shared_address(&from))
                  : "memory");
 }
 
-// Makes one group of the stores that this thread has started since the last call.
-__device__ inline void commit_stores() {
+// Commits, as one group, the stores that this thread has started since the last call.
+__device__ inline void tma_store_commit() {
     asm volatile("cp.async.bulk.commit_group;" ::: "memory");
 }
 
 // Returns when all but the latest PENDING of this thread's groups have read their shared memory.
 template <int PENDING>
-__device__ inline void wait_for_stores() {
+__device__ inline void tma_store_wait() {
     asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(PENDING) : "memory");
 }
 

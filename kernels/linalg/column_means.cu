@@ -20,7 +20,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     for (int row = threadIdx.y; col < cols && row < rows; row += THREADS_Y)
         mean += fabs(a[offset(row, col, lda)]) * share;
     parts[threadIdx.y][threadIdx.x] = mean;
-    __syncthreads();  // Every part is there.
+    __syncthreads();  // Every partial sum is stored.
 
     if (threadIdx.y > 0 || col >= cols) return;
     for (int y = 1; y < THREADS_Y; ++y) mean += parts[y][threadIdx.x];

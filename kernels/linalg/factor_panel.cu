@@ -17,7 +17,7 @@ struct Candidate {
     Real size;
     int row;
 
-    // Of equals the upper one wins, as in LAPACK.
+    // In a tie the upper row wins, as in LAPACK.
     __device__ void consider(Candidate other) {
         if (other.size > size || (other.size == size && other.row < row)) *this = other;
     }
@@ -40,7 +40,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     for (int j = 0; j < width; ++j) {
         const int diagonal = first + j;
         if (lane == j) best_of_warp[warp] = best;
-        __syncthreads();  // Every warp has offered its best, and is done with the last pivot row.
+        __syncthreads();  // All candidates are stored, and the last pivot row has been read.
 
         if (warp == 0) {
             best = best_of_warp[lane];

@@ -1,7 +1,7 @@
 // C = activation(alpha * A * B + beta * C + bias), for layers and for every product in f64.
 //
 // It is 06_vector_loads.cu in either type, with the two buffers of 08_double_buffer.cu. The bias
-// and the activation are applied to the sums in their registers, so C is written only once.
+// and the activation are applied in the epilogue, so C is written only once.
 //
 // Variants: sm_70 f32, sm_70 f64
 
@@ -14,8 +14,8 @@ constexpr int THREADS_Y = 16, THREADS_X = 16;
 constexpr int THREADS = THREADS_Y * THREADS_X;
 constexpr int BLOCK_M = THREADS_Y * THREAD_M, BLOCK_N = THREADS_X * THREAD_N, BLOCK_K = 8;
 
-using AShare = Share<Real, THREADS, BLOCK_M, BLOCK_K>;
-using BShare = Share<Real, THREADS, BLOCK_K, BLOCK_N>;
+using AMap = ThreadMap<Real, THREADS, BLOCK_M, BLOCK_K>;
+using BMap = ThreadMap<Real, THREADS, BLOCK_K, BLOCK_N>;
 
 // As in src/activation.rs.
 enum Activation { NONE, RELU, GELU, SIGMOID, TANH };
@@ -37,7 +37,7 @@ __device__ inline Vector load_or_zeros(const Real* matrix, int ld, int rows, int
     return v;
 }
 
-// One copy of this is enough: inlined for every sum, it would be most of the kernel.
+// One copy of this is enough: inlined for every accumulator, it would be most of the kernel.
 __device__ __noinline__ Real smooth(Real x, Activation activation) {
     if (activation == GELU) return Real(0.5) * x * erfc(x * Real(-0.70710678118654752440));
     return activation == SIGMOID ? 1 / (1 + exp(-x)) : tanh(x);
@@ -56,44 +56,44 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     const int y = threadIdx.x / THREADS_X * THREAD_M;
     const int x = threadIdx.x % THREADS_X * WIDTH;
 
-    Vector a_held[AShare::COUNT], b_held[BShare::COUNT];
+    Vector a_staged[AMap::COUNT], b_staged[BMap::COUNT];
     const auto fetch = [&](int k0) {
 #pragma unroll
-        for (int v = 0; v < AShare::COUNT; ++v)
-            a_held[v] = load_or_zeros(a, lda, m, k, row0 + AShare::y(v), k0 + AShare::x());
+        for (int v = 0; v < AMap::COUNT; ++v)
+            a_staged[v] = load_or_zeros(a, lda, m, k, row0 + AMap::y(v), k0 + AMap::x());
 #pragma unroll
-        for (int v = 0; v < BShare::COUNT; ++v)
-            b_held[v] = load_or_zeros(b, ldb, k, n, k0 + BShare::y(v), col0 + BShare::x());
+        for (int v = 0; v < BMap::COUNT; ++v)
+            b_staged[v] = load_or_zeros(b, ldb, k, n, k0 + BMap::y(v), col0 + BMap::x());
     };
 
-    Real sum[THREAD_M][THREAD_N] = {};
+    Real acc[THREAD_M][THREAD_N] = {};
     fetch(0);
     for (int k0 = 0, stage = 0; k0 < k; k0 += BLOCK_K, stage ^= 1) {
 #pragma unroll
-        for (int v = 0; v < AShare::COUNT; ++v) {
+        for (int v = 0; v < AMap::COUNT; ++v) {
 #pragma unroll
             for (int e = 0; e < WIDTH; ++e)
-                a_tile[stage][AShare::x() + e][AShare::y(v)] = a_held[v].at[e];
+                a_tile[stage][AMap::x() + e][AMap::y(v)] = a_staged[v].at[e];
         }
 #pragma unroll
-        for (int v = 0; v < BShare::COUNT; ++v)
-            *reinterpret_cast<Vector*>(&b_tile[stage][BShare::y(v)][BShare::x()]) = b_held[v];
-        __syncthreads();  // These tiles are whole, and all reads of the other stage are over.
+        for (int v = 0; v < BMap::COUNT; ++v)
+            *reinterpret_cast<Vector*>(&b_tile[stage][BMap::y(v)][BMap::x()]) = b_staged[v];
+        __syncthreads();  // These tiles are complete, and all reads of the other stage are over.
         fetch(k0 + BLOCK_K);
 
 #pragma unroll
         for (int i = 0; i < BLOCK_K; ++i) {
 #pragma unroll
             for (int s = 0; s < THREAD_N; s += WIDTH) {
-                const Vector b_values =
+                const Vector b_frag =
                     *reinterpret_cast<Vector*>(&b_tile[stage][i][x + s * THREADS_X]);
 #pragma unroll
                 for (int r = 0; r < THREAD_M; r += WIDTH) {
-                    const Vector a_values = *reinterpret_cast<Vector*>(&a_tile[stage][i][y + r]);
+                    const Vector a_frag = *reinterpret_cast<Vector*>(&a_tile[stage][i][y + r]);
 #pragma unroll
                     for (int e = 0; e < WIDTH * WIDTH; ++e)
-                        sum[r + e / WIDTH][s + e % WIDTH] +=
-                            a_values.at[e / WIDTH] * b_values.at[e % WIDTH];
+                        acc[r + e / WIDTH][s + e % WIDTH] +=
+                            a_frag.at[e / WIDTH] * b_frag.at[e % WIDTH];
                 }
             }
         }
@@ -109,7 +109,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
             const int col = col0 + x + s / WIDTH * WIDTH * THREADS_X + s % WIDTH;
             if (col >= n) break;
             Real& element = c[offset(row, col, ldc)];
-            const Real value = fma(alpha, sum[r][s], beta == 0 ? added : fma(beta, element, added));
+            const Real value = fma(alpha, acc[r][s], beta == 0 ? added : fma(beta, element, added));
             element = activation > RELU                 ? smooth(value, activation)
                       : activation == RELU && value < 0 ? 0
                                                         : value;

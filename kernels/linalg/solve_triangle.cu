@@ -22,7 +22,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
         const int i = e / PANEL, j = e % PANEL;
         if (j <= i) triangle[i][j] = t[offset(index(i), index(j), ldt)];
     }
-    __syncthreads();  // The triangle is whole.
+    __syncthreads();  // The triangle is complete.
 
     const int col = blockIdx.x * THREADS + threadIdx.x;
     if (col >= cols) return;

@@ -1,4 +1,4 @@
-// B = the transpose of A. A tile turns in shared memory, so that both are walked along their rows.
+// B = the transpose of A. Each tile passes through shared memory, so all accesses are coalesced.
 //
 // Variants: sm_70 f32, sm_70 f64
 
@@ -12,7 +12,7 @@ DECLARE_LAUNCH(transpose, .threads_x = TILE, .threads_y = THREADS_Y, .tile_rows 
 
 extern "C" __global__ void __launch_bounds__(THREADS)
     transpose(int rows, int cols, const Real* a, int lda, Real* b, int ldb) {
-    // The spare column puts each row one bank further on.
+    // One column of padding avoids bank conflicts.
     __shared__ Real tile[TILE][TILE + 1];
 
     const int x = threadIdx.x, col0 = blockIdx.x * TILE;
@@ -20,7 +20,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
         for (int y = threadIdx.y; y < TILE; y += THREADS_Y) {
             if (row0 + y < rows && col0 + x < cols) tile[y][x] = a[offset(row0 + y, col0 + x, lda)];
         }
-        __syncthreads();  // The tile is whole.
+        __syncthreads();  // The tile is complete.
 
         for (int y = threadIdx.y; y < TILE; y += THREADS_Y) {
             if (col0 + y < cols && row0 + x < rows) b[offset(col0 + y, row0 + x, ldb)] = tile[x][y];

@@ -1,9 +1,9 @@
 // The fastest f16 and bf16 on Hopper.
 //
-// 14_clusters.cu, with split-K, and with an epilogue that overlaps the next tile. Every block ends
-// its tile at about the same time, and L2 cannot take so much of C at once. So a warp hands the
-// first boxes of its result to TMA, holds the others in registers, and stores them one by one
-// during the next tile, while the tensor cores work. Those registers come from the producer,
+// 14_clusters.cu, with a wider tile, split-K, and an epilogue that overlaps the next tile. Every
+// block ends its tile at about the same time, and L2 cannot take so much of C at once. So a warp
+// passes the first boxes of its result to TMA, holds the others in registers, and stores them one
+// by one during the next tile, while the tensor cores work. Those registers come from the producer,
 // through `setmaxnreg`.
 //
 // Variants: sm_90a f16, sm_90a bf16
@@ -21,7 +21,7 @@
 #include "../cluster.cuh"
 #include "../fragments.cuh"
 #include "../launch.cuh"
-#include "../slices.cuh"
+#include "../split_k.cuh"
 #include "../tile_order.cuh"
 #include "../tma_store.cuh"
 #include "../wgmma.cuh"
@@ -51,21 +51,21 @@ constexpr int PRODUCER_REGISTERS = 40, CONSUMER_REGISTERS = 232;
 constexpr int C_BOXES = BLOCK_N / C_BOX_COLS;
 static_assert(0 < HELD_BOXES && HELD_BOXES <= C_BOXES, "a warp holds a part of its result");
 static_assert(GROUP_M % CLUSTER == 0, "a cluster stays within a group of rows");
-static_assert(BLOCK_N / BOX_COLS % CLUSTER == 0, "each block copies as many of B's boxes");
+static_assert(BLOCK_N / BOX_COLS % CLUSTER == 0, "each block copies equally many of B's boxes");
 
 struct alignas(1024) Stage {
     In a_tile[BLOCK_M][BOX_COLS];
     In b_tile[BLOCK_N / BOX_COLS][BLOCK_K][BOX_COLS];
 };
 
-struct Shared {
+struct SharedStorage {
     Stage stages[STAGES];
     CBox c_boxes[4 * CONSUMERS][BUFFERS];
     Mbarrier full[STAGES], empty[STAGES];
 };
 
-// A warp's place in the ring. It carries over from one tile to the next.
-struct Cursor {
+// A warp's position in the circular buffer of stages. It carries over from one tile to the next.
+struct PipelineState {
     int stage = 0, phase = 0;
 
     __device__ void advance() {
@@ -74,10 +74,10 @@ struct Cursor {
 };
 
 // The tiles of C. A cluster's lie one below the other, and the last may fall below C.
-struct Schedule {
+struct TileScheduler {
     int tiles_y, tiles_x;
 
-    __device__ Schedule(int m, int n)
+    __device__ TileScheduler(int m, int n)
         : tiles_y((m + CLUSTER * BLOCK_M - 1) / (CLUSTER * BLOCK_M) * CLUSTER),
           tiles_x((n + BLOCK_N - 1) / BLOCK_N) {}
 
@@ -99,20 +99,20 @@ class Epilogue {
         : map(map), buffers(buffers) {}
 
     // Takes the 16 x BLOCK_N results that start at (row0, col0) of the map. None may still be held.
-    __device__ void take(int row0, int col0, float alpha, const float (&sum)[FRAGMENTS_N][4]) {
+    __device__ void take(int row0, int col0, float alpha, const float (&acc)[FRAGMENTS_N][4]) {
         row = row0, col = col0;
 #pragma unroll
         for (int box = 0; box < C_BOXES; ++box) {
             BoxFragments& to = held[max(0, box - (C_BOXES - HELD_BOXES))];
 #pragma unroll
             for (int i = 0; i < 4 * C_BOX_FRAGMENTS; ++i)
-                to.values[i / 4][i % 4] = alpha * sum[box * C_BOX_FRAGMENTS + i / 4][i % 4];
+                to.values[i / 4][i % 4] = alpha * acc[box * C_BOX_FRAGMENTS + i / 4][i % 4];
             if (box < C_BOXES - HELD_BOXES) store(to);
         }
         stored = 0;
     }
 
-    // Goes on until `count` of the held boxes are stored.
+    // Continues until `count` of the held boxes are stored.
     __device__ void store_held(int count = HELD_BOXES) {
         if (stored >= min(count, HELD_BOXES)) return;
         // An array stays in registers only if every index is a constant, hence the loop over all.
@@ -131,14 +131,14 @@ class Epilogue {
 
     __device__ void store(const BoxFragments& fragments) {
         CBox& buffer = buffers[next_buffer];
-        if (elect_one()) wait_for_stores<BUFFERS - 1>();
+        if (elect_one()) tma_store_wait<BUFFERS - 1>();
         __syncwarp();  // Every lane knows that TMA has read what the buffer held.
         write_box(buffer, fragments);
-        fence_async_proxy();  // TMA will see this lane's part,
-        __syncwarp();         // and every other's.
+        fence_async_proxy();  // Makes this lane's writes visible to TMA.
+        __syncwarp();         // Every lane has written and fenced.
         if (elect_one()) {
-            start_store(map, row, col, buffer);
-            commit_stores();
+            tma_store(map, row, col, buffer);
+            tma_store_commit();
         }
         col += C_BOX_COLS;
         next_buffer = next_buffer + 1 < BUFFERS ? next_buffer + 1 : 0;
@@ -146,113 +146,114 @@ class Epilogue {
 };
 
 // One thread runs this.
-__device__ inline void produce(Shared& ring, Schedule schedule, Slice slice, const TensorMap& a,
-                               const TensorMap& b) {
-    Cursor at;
-    for (int number = blockIdx.x; number < schedule.count(); number += gridDim.x) {
-        const Tile tile = schedule[number];
+__device__ inline void produce(SharedStorage& shared, TileScheduler scheduler, KSplit split,
+                               const TensorMap& a, const TensorMap& b) {
+    PipelineState state;
+    for (int number = blockIdx.x; number < scheduler.count(); number += gridDim.x) {
+        const Tile tile = scheduler[number];
 #pragma unroll 1
-        for (int step = 0; step < slice.steps; ++step, at.advance()) {
-            // Every block's consumers are done with what the last lap put here.
-            ring.empty[at.stage].wait(at.phase ^ 1);
+        for (int step = 0; step < split.steps; ++step, state.advance()) {
+            // Every block's consumers have released this stage.
+            shared.empty[state.stage].wait(state.phase ^ 1);
 
-            const int k0 = (slice.first_step + step) * BLOCK_K;
-            Stage& to = ring.stages[at.stage];
-            Mbarrier& full = ring.full[at.stage];
+            const int k0 = (split.first_step + step) * BLOCK_K;
+            Stage& to = shared.stages[state.stage];
+            Mbarrier& full = shared.full[state.stage];
             full.arrive_and_expect(sizeof(Stage));
-            copy_box(to.a_tile, a, tile.y * BLOCK_M, k0, full);
+            tma_load(to.a_tile, a, tile.y * BLOCK_M, k0, full);
 #pragma unroll
             for (int first = 0; first < BLOCK_N / BOX_COLS; first += CLUSTER) {
                 const int box = first + cluster_rank<CLUSTER>();
-                multicast_box<CLUSTER>(to.b_tile[box], b, k0, tile.x * BLOCK_N + box * BOX_COLS,
-                                       full);
+                tma_load_multicast<CLUSTER>(to.b_tile[box], b, k0,
+                                            tile.x * BLOCK_N + box * BOX_COLS, full);
             }
         }
     }
 }
 
-// Tells every block's producer that this warpgroup is done with a stage.
+// Tells every block's producer that this warpgroup has finished with a stage.
 __device__ inline void release(Mbarrier& empty) {
     const int rank = threadIdx.x % WARPGROUP;
     if (rank < CLUSTER) arrive_in_block<CLUSTER>(rank, empty);
 }
 
 DECLARE_LAUNCH(tuned_hopper, .threads_x = THREADS, .threads_y = 1, .tile_rows = BLOCK_M,
-               .tile_cols = BLOCK_N, .dynamic_shared_bytes = sizeof(Shared), .slice_unit = BLOCK_K,
-               .a_box_rows = BLOCK_M, .b_box_rows = BLOCK_K, .persistent = true,
-               .cluster_blocks = CLUSTER, .c_box_rows = C_BOX_ROWS)
+               .tile_cols = BLOCK_N, .dynamic_shared_bytes = sizeof(SharedStorage),
+               .split_k_unit = BLOCK_K, .a_box_rows = BLOCK_M, .b_box_rows = BLOCK_K,
+               .persistent = true, .cluster_blocks = CLUSTER, .c_box_rows = C_BOX_ROWS)
 
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM) CLUSTER_DIMS
     tuned_hopper(int m, int n, int k, float alpha, const __grid_constant__ TensorMap a, int,
                  const __grid_constant__ TensorMap b, int, float beta, float* c, int ldc,
                  const __grid_constant__ TensorMap c_map) {
-    extern __shared__ Shared shared[];
-    Shared& ring = shared[0];
+    extern __shared__ SharedStorage storage[];
+    SharedStorage& shared = storage[0];
 
-    const Schedule schedule(m, n);
-    const Slice slice = my_slice<BLOCK_K>(k);
-    const int steps = slice.steps;
-    // If the loop might not run, ptxas makes each wgmma wait for the one before.
+    const TileScheduler scheduler(m, n);
+    const KSplit split = split_of_block<BLOCK_K>(k);
+    const int steps = split.steps;
+    // If the loop might not run, ptxas serialises the wgmma instructions.
     __builtin_assume(steps > 0);
     const int warp = warp_number();
 
     if (warp == 4 * CONSUMERS && elect_one()) {
         prefetch(a), prefetch(b), prefetch(c_map);
-        for (Mbarrier& full : ring.full) full.initialize(1);
-        for (Mbarrier& empty : ring.empty) empty.initialize(CLUSTER * CONSUMERS);
-        fence_async_proxy();  // TMA finds the barriers set up.
+        for (Mbarrier& full : shared.full) full.initialize(1);
+        for (Mbarrier& empty : shared.empty) empty.initialize(CLUSTER * CONSUMERS);
+        fence_async_proxy();  // Makes the initialised barriers visible to TMA.
     }
-    cluster_sync<CLUSTER>();  // So do the other threads, and the other block.
+    cluster_sync<CLUSTER>();  // And to the other threads of the cluster.
 
     if (warp >= 4 * CONSUMERS) {
-        if constexpr (CONSUMERS > 1) release_registers<PRODUCER_REGISTERS>();
-        if (warp == 4 * CONSUMERS && elect_one()) produce(ring, schedule, slice, a, b);
+        if constexpr (CONSUMERS > 1) setmaxnreg_dec<PRODUCER_REGISTERS>();
+        if (warp == 4 * CONSUMERS && elect_one()) produce(shared, scheduler, split, a, b);
         return;
     }
-    if constexpr (CONSUMERS > 1) claim_registers<CONSUMER_REGISTERS>();
+    if constexpr (CONSUMERS > 1) setmaxnreg_inc<CONSUMER_REGISTERS>();
 
     // This warpgroup owns the WGMMA_M rows that start at y.
     const int y = warp / 4 * WGMMA_M;
-    Cursor at;
-    Epilogue epilogue(c_map, ring.c_boxes[warp]);
-    float sum[FRAGMENTS_N][4] = {};
-    for (int number = blockIdx.x; number < schedule.count(); number += gridDim.x) {
+    PipelineState state;
+    Epilogue epilogue(c_map, shared.c_boxes[warp]);
+    float acc[FRAGMENTS_N][4] = {};
+    for (int number = blockIdx.x; number < scheduler.count(); number += gridDim.x) {
         int previous_stage = 0;
 #pragma unroll 1
-        for (int step = 0; step < steps; ++step, at.advance()) {
-            const Stage& from = ring.stages[at.stage];
-            ring.full[at.stage].wait(at.phase);
+        for (int step = 0; step < steps; ++step, state.advance()) {
+            const Stage& from = shared.stages[state.stage];
+            shared.full[state.stage].wait(state.phase);
 
-            hand_over(sum);
+            wgmma_fence(acc);
 #pragma unroll
             for (int i = 0; i < BLOCK_K; i += WGMMA_K) {
-                wgmma(sum, describe(&from.a_tile[y][i], sizeof(from.a_tile)),
-                      describe(&from.b_tile[0][i][0], sizeof(from.b_tile[0])), step > 0 || i > 0);
+                wgmma(acc, make_smem_descriptor(&from.a_tile[y][i], sizeof(from.a_tile)),
+                      make_smem_descriptor(&from.b_tile[0][i][0], sizeof(from.b_tile[0])),
+                      step > 0 || i > 0);
             }
-            commit_products();
+            wgmma_commit();
 
-            wait_for_products<1>(sum);
-            if (step > 0) release(ring.empty[previous_stage]);
-            previous_stage = at.stage;
+            wgmma_wait<1>(acc);
+            if (step > 0) release(shared.empty[previous_stage]);
+            previous_stage = state.stage;
             epilogue.store_held((step + 1) / STEPS_PER_STORE);
         }
         epilogue.store_held();
-        wait_for_products<0>(sum);
-        release(ring.empty[previous_stage]);
+        wgmma_wait<0>(acc);
+        release(shared.empty[previous_stage]);
 
-        const Tile tile = schedule[number];
+        const Tile tile = scheduler[number];
         const int row0 = tile.y * BLOCK_M + warp * C_BOX_ROWS, col0 = tile.x * BLOCK_N;
-        // TMA would write rows past m into the next slice. And it stops at the last column only if
+        // TMA would write rows past m into the next split. And it stops at the last column only if
         // that ends a vector: otherwise it writes the padding too.
         const bool fits = row0 + C_BOX_ROWS <= m && (col0 + BLOCK_N <= n || n % 4 == 0);
         if (fits && beta == 0.0f)
-            epilogue.take(blockIdx.z * m + row0, col0, alpha, sum);
+            epilogue.take(blockIdx.z * m + row0, col0, alpha, acc);
         else
-            store_fragments(my_result(c, m, ldc), ldc, m, n, row0, col0, alpha, sum, beta);
+            store_fragments(partial_product(c, m, ldc), ldc, m, n, row0, col0, alpha, acc, beta);
     }
     epilogue.store_held();
 
     // Shared memory must outlive the stores that read it, and the other block's arrivals.
-    if (elect_one()) wait_for_stores<0>();
+    if (elect_one()) tma_store_wait<0>();
     if constexpr (CLUSTER > 1) cluster_sync<CLUSTER>();
 }

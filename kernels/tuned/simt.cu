@@ -1,9 +1,9 @@
-// The fastest f32, on the ordinary cores.
+// The fastest f32, on the CUDA cores.
 //
-// The thread tile of 08_double_buffer.cu, with a ring of stages, a tile order for L2 and split-K.
-// The main loop has no branch, so ptxas can spread its copies and loads among the multiply-adds.
-// A is transposed as it is copied. Reading it along k would save instructions, but takes every
-// register, and ptxas then gives far more multiply-adds two operands in one register bank.
+// 08_double_buffer.cu, with a multistage pipeline, double-buffered fragments, a tile order for L2
+// and split-K. The main loop has no branch, so ptxas can spread its copies and loads among the
+// multiply-adds. A is transposed as it is copied. Reading it along k would save instructions, but
+// takes every register, and ptxas then gives far more multiply-adds a register bank conflict.
 //
 // Variants: sm_70 f32, sm_80 f32
 // Tile medium: BLOCK_N=128 BLOCKS_PER_SM=2
@@ -14,7 +14,7 @@
 
 #include "../launch.cuh"
 #include "../pipeline.cuh"
-#include "../slices.cuh"
+#include "../split_k.cuh"
 #include "../tile_order.cuh"
 
 // A block computes BLOCK_M x BLOCK_N of C and advances along k by BLOCK_K.
@@ -30,54 +30,56 @@ constexpr int MAX_STAGES = 3;
 // Over how many values of k a step's copies start. This gave ptxas's best schedule.
 constexpr int SPREAD = 3;
 
-using Ring = Pipeline<float, THREADS, BLOCK_M, BLOCK_N, BLOCK_K, MAX_STAGES, Layout::TRANSPOSED,
-                      Layout::ROW_MAJOR>;
+using TilePipeline = Pipeline<float, THREADS, BLOCK_M, BLOCK_N, BLOCK_K, MAX_STAGES,
+                              Layout::TRANSPOSED, Layout::ROW_MAJOR>;
 
 DECLARE_LAUNCH(tuned_simt, .threads_x = THREADS, .threads_y = 1, .tile_rows = BLOCK_M,
-               .tile_cols = BLOCK_N, .dynamic_shared_bytes = Ring::SHARED_BYTES,
-               .slice_unit = BLOCK_K)
+               .tile_cols = BLOCK_N, .dynamic_shared_bytes = TilePipeline::SHARED_BYTES,
+               .split_k_unit = BLOCK_K)
 
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
     tuned_simt(int m, int n, int k, float alpha, const float* a, int lda, const float* b, int ldb,
                float beta, float* c, int ldc) {
-    narrow_to_slice<BLOCK_K>(m, k, a, b, ldb, c, ldc);
+    narrow_to_split<BLOCK_K>(m, k, a, b, ldb, c, ldc);
     const Tile tile = nth_tile<GROUP_M>(blockIdx.y * gridDim.x + blockIdx.x, gridDim.y, gridDim.x);
     const int row0 = tile.y * BLOCK_M;
     const int col0 = tile.x * BLOCK_N;
-    // This thread owns runs of four rows and columns, laid out as in 07_warp_tile.cu.
+    // This thread owns runs of four rows and columns, as in 07_warp_tile.cu. But the lanes
+    // zigzag over two rows at a time: when nearby lanes load the same 16 bytes, shared memory
+    // serves the warp in two wavefronts instead of four.
     const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
     const int y = warp / WARPS_X * WARP_M + (lane / 16 * 2 + lane % 2) * 4;
     const int x = warp % WARPS_X * WARP_N + lane / 2 % LANES_X * 4;
 
-    Ring ring(m, n, k, a, lda, b, ldb, row0, col0);
-    float a_values[2][THREAD_M], b_values[2][THREAD_N];
-    const auto load_values = [&](int i) {
+    TilePipeline pipeline(m, n, k, a, lda, b, ldb, row0, col0);
+    float a_frag[2][THREAD_M], b_frag[2][THREAD_N];
+    const auto load_fragments = [&](int i) {
 #pragma unroll
         for (int r = 0; r < THREAD_M; r += 4)
-            load4(&a_values[i % 2][r], &ring.tiles().a_tile[i][y + r * LANES_Y]);
+            load4(&a_frag[i % 2][r], &pipeline.tiles().a_tile[i][y + r * LANES_Y]);
 #pragma unroll
         for (int s = 0; s < THREAD_N; s += 4)
-            load4(&b_values[i % 2][s], &ring.tiles().b_tile[i][x + s * LANES_X]);
+            load4(&b_frag[i % 2][s], &pipeline.tiles().b_tile[i][x + s * LANES_X]);
     };
-    load_values(0);
+    load_fragments(0);
 
-    float sum[THREAD_M][THREAD_N] = {};
+    float acc[THREAD_M][THREAD_N] = {};
     do {
 #pragma unroll
         for (int i = 0; i < BLOCK_K; ++i) {
-            ring.advance<BLOCK_K, SPREAD>(i);
-            load_values((i + 1) % BLOCK_K);
+            pipeline.advance<BLOCK_K, SPREAD>(i);
+            load_fragments((i + 1) % BLOCK_K);
 #pragma unroll
             for (int r = 0; r < THREAD_M; ++r) {
 #pragma unroll
                 for (int j = 0; j < THREAD_N; ++j) {
-                    // Back and forth, so that each multiply-add reuses an operand of the last.
+                    // Serpentine order, so that each multiply-add reuses an operand of the last.
                     const int s = r % 2 ? THREAD_N - 1 - j : j;
-                    sum[r][s] += a_values[i % 2][r] * b_values[i % 2][s];
+                    acc[r][s] += a_frag[i % 2][r] * b_frag[i % 2][s];
                 }
             }
         }
-    } while (ring.has_steps());
+    } while (pipeline.has_steps());
 
 #pragma unroll
     for (int r = 0; r < THREAD_M; ++r) {
@@ -87,7 +89,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
 #pragma unroll
         for (int s = 0; s < THREAD_N; s += 4) {
             const int col = col0 + x + s * LANES_X;
-            if (col < n) store_result4(&c_row[col], n - col, alpha, &sum[r][s], beta);
+            if (col < n) store_result4(&c_row[col], n - col, alpha, &acc[r][s], beta);
         }
     }
 }

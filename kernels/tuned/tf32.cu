@@ -1,8 +1,8 @@
 // f32 on the tensor cores: TF32, or three TF32 products with the accuracy of f32.
 //
 // 3xTF32 splits each value into a high part, which is its TF32, and the low part that rounding
-// lost. Then a * b = a_high * b_high + a_low * b_high + a_high * b_low, but for a term of 2^-22. An
-// infinite input has no such parts, and gives NaN. The split needs registers, so only plain TF32
+// lost. Then a * b = a_high * b_high + a_low * b_high + a_high * b_low, except for a term of 2^-22.
+// An infinite input has no such parts, and gives NaN. The split needs registers, so only plain TF32
 // has the `large` tile.
 //
 // Variants: sm_80 tf32, sm_80 3xtf32
@@ -12,7 +12,7 @@
 
 #include "../launch.cuh"
 #include "../pipeline.cuh"
-#include "../slices.cuh"
+#include "../split_k.cuh"
 #include "../tf32.cuh"
 #include "../tile_order.cuh"
 
@@ -25,9 +25,9 @@ constexpr int THREADS = WARPS_Y * WARPS_X * 32;
 constexpr int BLOCKS_PER_SM = 1;
 constexpr int GROUP_M = 16;
 constexpr int MAX_STAGES = 4;
-constexpr int DEPTH = BLOCK_K / MMA_K;
+constexpr int FRAGMENTS_K = BLOCK_K / MMA_K;
 
-using Ring = Pipeline<float, THREADS, BLOCK_M, BLOCK_N, BLOCK_K, MAX_STAGES>;
+using TilePipeline = Pipeline<float, THREADS, BLOCK_M, BLOCK_N, BLOCK_K, MAX_STAGES>;
 
 // A lane's part of a fragment. A tensor core ignores the last 13 bits of each value, so adding half
 // of the last bit that it keeps rounds to nearest. That takes fewer instructions than `cvt.rna`.
@@ -48,31 +48,31 @@ struct Split {
     }
 };
 
-// `correction` gathers the two small terms of 3xTF32, which `sum` would swamp.
-__device__ inline void multiply_add(float (&sum)[4], float (&correction)[4], const Split<4>& a,
+// `correction` accumulates the two small terms of 3xTF32, which `acc` would swamp.
+__device__ inline void multiply_add(float (&acc)[4], float (&correction)[4], const Split<4>& a,
                                     const Split<2>& b) {
 #ifdef INPUT_3XTF32
     mma(correction, a.low, b.high[0], b.high[1]);
     mma(correction, a.high, b.low[0], b.low[1]);
     // A tensor core truncates, so a long sum in its accumulator would drift toward zero. It adds
-    // only these 8 products, and the ordinary cores, which round to nearest, add them to the rest.
+    // only these 8 products, and the CUDA cores, which round to nearest, add them to the rest.
     float partial[4] = {};
     mma(partial, a.high, b.high[0], b.high[1]);
 #pragma unroll
-    for (int e = 0; e < 4; ++e) sum[e] += partial[e];
+    for (int e = 0; e < 4; ++e) acc[e] += partial[e];
 #else
-    mma(sum, a.high, b.high[0], b.high[1]);
+    mma(acc, a.high, b.high[0], b.high[1]);
 #endif
 }
 
 DECLARE_LAUNCH(tuned_tf32, .threads_x = THREADS, .threads_y = 1, .tile_rows = BLOCK_M,
-               .tile_cols = BLOCK_N, .dynamic_shared_bytes = Ring::SHARED_BYTES,
-               .slice_unit = BLOCK_K)
+               .tile_cols = BLOCK_N, .dynamic_shared_bytes = TilePipeline::SHARED_BYTES,
+               .split_k_unit = BLOCK_K)
 
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
     tuned_tf32(int m, int n, int k, float alpha, const float* a, int lda, const float* b, int ldb,
                float beta, float* c, int ldc) {
-    narrow_to_slice<BLOCK_K>(m, k, a, b, ldb, c, ldc);
+    narrow_to_split<BLOCK_K>(m, k, a, b, ldb, c, ldc);
     const Tile tile = nth_tile<GROUP_M>(blockIdx.y * gridDim.x + blockIdx.x, gridDim.y, gridDim.x);
     const int row0 = tile.y * BLOCK_M;
     const int col0 = tile.x * BLOCK_N;
@@ -84,56 +84,56 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
     const int a_y = lane % 16, a_x = lane / 16 * 4;
     const int b_y = lane % 4, b_x = vector_of_column(lane / 4) * 4;
 
-    Ring ring(m, n, k, a, lda, b, ldb, row0, col0);
-    // Splitting frees these registers, so the next values can arrive in them at once.
-    float a_values[FRAGMENTS_M][4], b_values[2][FRAGMENTS_N];
-    const auto load_a_values = [&](int i, int r) {
-        load_a(a_values[r],
-               swizzled(ring.tiles().a_tile, y + a_y, i * MMA_K + a_x) + r * MMA_M * BLOCK_K);
+    TilePipeline pipeline(m, n, k, a, lda, b, ldb, row0, col0);
+    // Splitting frees these registers, so the next fragments can arrive in them at once.
+    float a_frag[FRAGMENTS_M][4], b_frag[2][FRAGMENTS_N];
+    const auto load_a_fragment = [&](int i, int r) {
+        load_a(a_frag[r],
+               swizzled(pipeline.tiles().a_tile, y + a_y, i * MMA_K + a_x) + r * MMA_M * BLOCK_K);
     };
-    const auto load_b_values = [&](int i) {
+    const auto load_b_fragments = [&](int i) {
 #pragma unroll
         for (int e = 0; e < 2; ++e) {
-            const float* from = swizzled(ring.tiles().b_tile, 4 * e + b_y, b_x) + x;
+            const float* from = swizzled(pipeline.tiles().b_tile, 4 * e + b_y, b_x) + x;
 #pragma unroll
             for (int s = 0; s < FRAGMENTS_N; s += 4)
-                load4(&b_values[e][s], &from[i * MMA_K * BLOCK_N + s * MMA_N]);
+                load4(&b_frag[e][s], &from[i * MMA_K * BLOCK_N + s * MMA_N]);
         }
     };
 #pragma unroll
-    for (int r = 0; r < FRAGMENTS_M; ++r) load_a_values(0, r);
-    load_b_values(0);
+    for (int r = 0; r < FRAGMENTS_M; ++r) load_a_fragment(0, r);
+    load_b_fragments(0);
 
-    float sum[FRAGMENTS_M][FRAGMENTS_N][4] = {}, correction[FRAGMENTS_M][FRAGMENTS_N][4] = {};
+    float acc[FRAGMENTS_M][FRAGMENTS_N][4] = {}, correction[FRAGMENTS_M][FRAGMENTS_N][4] = {};
     do {
 #pragma unroll
-        for (int i = 0; i < DEPTH; ++i) {
-            ring.advance<DEPTH>(i);
+        for (int i = 0; i < FRAGMENTS_K; ++i) {
+            pipeline.advance<FRAGMENTS_K>(i);
             Split<2> b_parts[FRAGMENTS_N];
 #pragma unroll
             for (int s = 0; s < FRAGMENTS_N; ++s) {
 #pragma unroll
-                for (int e = 0; e < 2; ++e) b_parts[s].set(e, b_values[e][s]);
+                for (int e = 0; e < 2; ++e) b_parts[s].set(e, b_frag[e][s]);
             }
-            load_b_values((i + 1) % DEPTH);
+            load_b_fragments((i + 1) % FRAGMENTS_K);
 #pragma unroll
             for (int r = 0; r < FRAGMENTS_M; ++r) {
                 Split<4> a_parts;
 #pragma unroll
-                for (int e = 0; e < 4; ++e) a_parts.set(e, a_values[r][e]);
-                load_a_values((i + 1) % DEPTH, r);
+                for (int e = 0; e < 4; ++e) a_parts.set(e, a_frag[r][e]);
+                load_a_fragment((i + 1) % FRAGMENTS_K, r);
 #pragma unroll
                 for (int s = 0; s < FRAGMENTS_N; ++s)
-                    multiply_add(sum[r][s], correction[r][s], a_parts, b_parts[s]);
+                    multiply_add(acc[r][s], correction[r][s], a_parts, b_parts[s]);
             }
         }
-    } while (ring.has_steps());
+    } while (pipeline.has_steps());
 
 #pragma unroll
     for (int r = 0; r < FRAGMENTS_M; ++r) {
 #pragma unroll
         for (int i = 0; i < 4 * FRAGMENTS_N; ++i)
-            sum[r][i / 4][i % 4] += correction[r][i / 4][i % 4];
-        store_fragments(c, ldc, m, n, row0 + y + r * MMA_M, col0 + x, alpha, sum[r], beta);
+            acc[r][i / 4][i % 4] += correction[r][i / 4][i % 4];
+        store_fragments(c, ldc, m, n, row0 + y + r * MMA_M, col0 + x, alpha, acc[r], beta);
     }
 }

@@ -1,5 +1,4 @@
-// One thread's part in copying a matrix's tiles to shared memory, tile after tile, for
-// pipeline.cuh.
+// One thread's part in copying successive tiles of a matrix to shared memory, for pipeline.cuh.
 #pragma once
 
 #include <type_traits>
@@ -7,59 +6,59 @@
 #include "copy.cuh"
 #include "swizzle.cuh"
 
-// copy.cuh's `Copy`, for 4 or 16 bytes and under a predicate. An `if` may become a branch, and
-// ptxas does not mix the instructions on the two sides of one.
+// copy.cuh's `Copy`, for 4 or 16 bytes, with a predicate and no zero fill. An `if` may become a
+// branch, and ptxas does not schedule instructions across one.
 template <int BYTES>
-struct GuardedCopy {
+struct PredicatedCopy {
 #if __CUDA_ARCH__ >= 800
-    __device__ void start(bool wanted, void* to, const void* from) {
+    __device__ void start(bool predicate, void* to, const void* from) {
         // Only copies of 16 bytes can bypass L1.
         if constexpr (BYTES == 16) {
             asm volatile(
                 "{ .reg .pred p; setp.ne.b32 p, %2, 0;"
                 "  @p cp.async.cg.shared.global.L2::128B [%0], [%1], 16; }"
                 :
-                : "r"(shared_address(to)), "l"(from), "r"(int{wanted})
+                : "r"(shared_address(to)), "l"(from), "r"(int{predicate})
                 : "memory");
         } else {
             asm volatile(
                 "{ .reg .pred p; setp.ne.b32 p, %2, 0;"
                 "  @p cp.async.ca.shared.global.L2::128B [%0], [%1], 4; }"
                 :
-                : "r"(shared_address(to)), "l"(from), "r"(int{wanted})
+                : "r"(shared_address(to)), "l"(from), "r"(int{predicate})
                 : "memory");
         }
     }
     __device__ void finish(void*) {}
 #else
-    std::conditional_t<BYTES == 16, uint4, unsigned> held;
+    std::conditional_t<BYTES == 16, uint4, unsigned> staged;
 
-    __device__ void start(bool wanted, void*, const void* from) {
+    __device__ void start(bool predicate, void*, const void* from) {
         if constexpr (BYTES == 16) {
             asm volatile(
                 "{ .reg .pred p; setp.ne.b32 p, %5, 0;"
                 "  @p ld.global.v4.u32 {%0, %1, %2, %3}, [%4]; }"
-                : "=r"(held.x), "=r"(held.y), "=r"(held.z), "=r"(held.w)
-                : "l"(from), "r"(int{wanted})
+                : "=r"(staged.x), "=r"(staged.y), "=r"(staged.z), "=r"(staged.w)
+                : "l"(from), "r"(int{predicate})
                 : "memory");
         } else {
             asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p ld.global.u32 %0, [%1]; }"
-                         : "=r"(held)
-                         : "l"(from), "r"(int{wanted})
+                         : "=r"(staged)
+                         : "l"(from), "r"(int{predicate})
                          : "memory");
         }
     }
-    // If the copy was not wanted, this stores a value that nobody uses.
+    // If the predicate was false, this stores a value that nobody uses.
     __device__ void finish(void* to) {
         if constexpr (BYTES == 16) {
             // Written in C++, nvcc splits some of these into four stores.
             asm volatile("st.shared.v4.u32 [%0], {%1, %2, %3, %4};"
                          :
-                         : "r"(shared_address(to)), "r"(held.x), "r"(held.y), "r"(held.z),
-                           "r"(held.w)
+                         : "r"(shared_address(to)), "r"(staged.x), "r"(staged.y), "r"(staged.z),
+                           "r"(staged.w)
                          : "memory");
         } else {
-            *static_cast<unsigned*>(to) = held;
+            *static_cast<unsigned*>(to) = staged;
         }
     }
 #endif
@@ -69,43 +68,45 @@ enum class Layout { ROW_MAJOR, SWIZZLED, TRANSPOSED };
 
 // Copies ROWS x COLS tiles in vectors of 16 bytes, or to transpose them, element by element.
 template <typename T, int THREADS, int ROWS, int COLS, Layout LAYOUT>
-class TileCopier {
+class TileLoader {
     static constexpr bool TRANSPOSES = LAYOUT == Layout::TRANSPOSED;
     static constexpr int WIDTH = TRANSPOSES ? 1 : 16 / sizeof(T);
-    // A warp transposes 4 rows of 8 at a time: whole sectors, and with 4 spare columns, all banks.
+    // A warp transposes 4 rows of 8 at a time: full sectors, and with the padding, all banks.
     static constexpr int ACROSS = TRANSPOSES ? 8 : COLS / WIDTH, DOWN = THREADS / ACROSS;
-    static constexpr int MY_ROWS = ROWS / DOWN, PER_ROW = COLS / (ACROSS * WIDTH);
+    static constexpr int THREAD_ROWS = ROWS / DOWN, PER_ROW = COLS / (ACROSS * WIDTH);
 
    public:
     using Tile = std::conditional_t<TRANSPOSES, T[COLS][ROWS + 4], T[ROWS][COLS]>;
-    static constexpr int COUNT = MY_ROWS * PER_ROW;
-    static_assert(COUNT * THREADS * WIDTH == ROWS * COLS, "every thread makes as many copies");
+    static constexpr int COUNT = THREAD_ROWS * PER_ROW;
+    static_assert(COUNT * THREADS * WIDTH == ROWS * COLS,
+                  "every thread copies equally many elements");
 
     // The first copies come from the tile at (row0, col0), and each later tile lies `step` elements
     // before the last. Past the edges of the matrix they repeat its last row or vector.
-    __device__ TileCopier(const T* matrix, int ld, int rows, int cols, int row0, int col0,
+    __device__ TileLoader(const T* matrix, int ld, int rows, int cols, int row0, int col0,
                           size_t step)
         : step(step) {
         const int col = min(col0 + x(0), (cols - 1) / WIDTH * WIDTH);
 #pragma unroll
-        for (int r = 0; r < MY_ROWS; ++r)
+        for (int r = 0; r < THREAD_ROWS; ++r)
             from[r] = &matrix[offset(min(row0 + y(r * PER_ROW), rows - 1), col, ld) + step];
     }
 
     // Starts this part of the copies of a tile, of PARTS in all.
     template <int PARTS = 1>
-    __device__ void start(bool wanted, Tile& to, int part = 0) {
+    __device__ void start(bool predicate, Tile& to, int part = 0) {
 #pragma unroll
         for (int v = 0; v < COUNT; ++v) {
             if (v * PARTS / COUNT != part) continue;
             if (v % PER_ROW == 0) from[v / PER_ROW] -= step;
-            copies[v].start(wanted, place(to, v), from[v / PER_ROW] + v % PER_ROW * ACROSS * WIDTH);
+            copies[v].start(predicate, address(to, v),
+                            from[v / PER_ROW] + v % PER_ROW * ACROSS * WIDTH);
         }
     }
 
     __device__ void finish(Tile& to) {
 #pragma unroll
-        for (int v = 0; v < COUNT; ++v) copies[v].finish(place(to, v));
+        for (int v = 0; v < COUNT; ++v) copies[v].finish(address(to, v));
     }
 
     // An ordinary copy of any one tile, with zeros past the edges of the matrix.
@@ -114,7 +115,7 @@ class TileCopier {
 #pragma unroll
         for (int v = 0; v < COUNT; ++v) {
             const int row = row0 + y(v), col = col0 + x(v);
-            void* at = place(to, v);
+            void* at = address(to, v);
             if constexpr (WIDTH == 1)
                 *static_cast<float*>(at) = load_or_zero(matrix, ld, rows, cols, row, col);
             else if constexpr (WIDTH == 4)
@@ -125,9 +126,9 @@ class TileCopier {
     }
 
    private:
-    const T* from[MY_ROWS];
+    const T* from[THREAD_ROWS];
     const size_t step;
-    GuardedCopy<WIDTH * sizeof(T)> copies[COUNT];
+    PredicatedCopy<WIDTH * sizeof(T)> copies[COUNT];
 
     __device__ static int y(int v) {
         return threadIdx.x / ACROSS + v / PER_ROW * DOWN;
@@ -135,7 +136,7 @@ class TileCopier {
     __device__ static int x(int v) {
         return (threadIdx.x % ACROSS + v % PER_ROW * ACROSS) * WIDTH;
     }
-    __device__ static T* place(Tile& tile, int v) {
+    __device__ static T* address(Tile& tile, int v) {
         if constexpr (LAYOUT == Layout::SWIZZLED) return swizzled(tile, y(v), x(v));
         return TRANSPOSES ? &tile[x(v)][y(v)] : &tile[y(v)][x(v)];
     }
