@@ -1,8 +1,8 @@
 // Vector loads.
 //
 // Problem: the previous rung spends one instruction on every 4 bytes that a thread moves.
-// Idea:    move 16 bytes at a time. For that a thread's values must be neighbours: it now owns runs
-//          of four rows and four columns, and A's tile is stored transposed.
+// Idea:    move 16 bytes at a time. For that a thread's fragments must be contiguous: it now owns
+//          runs of four rows and four columns, and A's tile is stored transposed.
 // Next:    a warp still loads many values from shared memory for the part of C that it covers.
 //
 // Variants: sm_70 f32
@@ -27,8 +27,8 @@ __device__ inline void load4(float* values, const float* from) {
     values[0] = v.x, values[1] = v.y, values[2] = v.z, values[3] = v.w;
 }
 
-// Rows are padded to 16 bytes, so a vector that starts inside a row can be loaded whole. What it
-// holds past the last column is not ours to use.
+// Rows are padded to 16 bytes, so a vector that starts inside a row can be loaded in full. The
+// padding may hold anything, so it is replaced by zeros.
 __device__ inline float4 load4_or_zero(const float* matrix, int ld, int rows, int cols, int row,
                                        int col) {
     float4 v = {};
@@ -38,19 +38,39 @@ __device__ inline float4 load4_or_zero(const float* matrix, int ld, int rows, in
             col + 3 < cols ? v.w : 0.0f};
 }
 
-// Nor is the padding ours to write: the last vector of a row goes out element by element.
-__device__ inline void store_result4(float* c, int cols_left, float alpha, const float* sum,
+// tile.cuh's copy_tile, with one vector for each thread.
+template <int THREADS, int ROWS, int COLS>
+__device__ inline void copy_tile(float (&tile)[ROWS][COLS], const float* matrix, int ld, int rows,
+                                 int cols, int row0, int col0) {
+    static_assert(ROWS * COLS == 4 * THREADS, "every thread copies one vector");
+    const int y = 4 * threadIdx.x / COLS, x = 4 * threadIdx.x % COLS;
+    *reinterpret_cast<float4*>(&tile[y][x]) =
+        load4_or_zero(matrix, ld, rows, cols, row0 + y, col0 + x);
+}
+
+// The same, into a tile that is transposed.
+template <int THREADS, int COLS, int STRIDE>
+__device__ inline void copy_transposed(float (&tile)[COLS][STRIDE], const float* matrix, int ld,
+                                       int rows, int cols, int row0, int col0) {
+    static_assert((STRIDE - 4) * COLS == 4 * THREADS, "every thread copies one vector");
+    const int y = 4 * threadIdx.x / COLS, x = 4 * threadIdx.x % COLS;
+    const float4 v = load4_or_zero(matrix, ld, rows, cols, row0 + y, col0 + x);
+    tile[x + 0][y] = v.x, tile[x + 1][y] = v.y, tile[x + 2][y] = v.z, tile[x + 3][y] = v.w;
+}
+
+// The padding must not be written, so the last vector of a row is stored element by element.
+__device__ inline void store_result4(float* c, int cols_left, float alpha, const float* acc,
                                      float beta) {
     if (cols_left >= 4) {
         float v[4] = {};
         if (beta != 0.0f) load4(v, c);
 #pragma unroll
-        for (int e = 0; e < 4; ++e) v[e] = fmaf(alpha, sum[e], beta * v[e]);
+        for (int e = 0; e < 4; ++e) v[e] = fmaf(alpha, acc[e], beta * v[e]);
         *reinterpret_cast<float4*>(c) = {v[0], v[1], v[2], v[3]};
     } else {
 #pragma unroll
         for (int e = 0; e < 3; ++e) {
-            if (e < cols_left) store_result(&c[e], alpha, sum[e], beta);
+            if (e < cols_left) store_result(&c[e], alpha, acc[e], beta);
         }
     }
 }
@@ -58,7 +78,7 @@ __device__ inline void store_result4(float* c, int cols_left, float alpha, const
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
     vector_loads(int m, int n, int k, float alpha, const float* a, int lda, const float* b, int ldb,
                  float beta, float* c, int ldc) {
-    // Without the 4 spare columns, threads that store to different rows would meet in one bank.
+    // Four columns of padding avoid bank conflicts between threads that store to different rows.
     __shared__ __align__(16) float a_tile[BLOCK_K][BLOCK_M + 4];
     __shared__ __align__(16) float b_tile[BLOCK_K][BLOCK_N];
 
@@ -68,36 +88,24 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
     const int y = threadIdx.x / THREADS_X * 4;
     const int x = threadIdx.x % THREADS_X * 4;
 
-    static_assert(BLOCK_M * BLOCK_K == 4 * THREADS && BLOCK_K * BLOCK_N == 4 * THREADS,
-                  "every thread copies one vector of each tile");
-    const int a_y = 4 * threadIdx.x / BLOCK_K, a_x = 4 * threadIdx.x % BLOCK_K;
-    const int b_y = 4 * threadIdx.x / BLOCK_N, b_x = 4 * threadIdx.x % BLOCK_N;
-
-    // An array stays in registers only if every index is a constant, hence the unrolled loops.
-    float sum[THREAD_M][THREAD_N] = {};
+    // The accumulators stay in registers only if every index is a constant, so loops are unrolled.
+    float acc[THREAD_M][THREAD_N] = {};
     for (int k0 = 0; k0 < k; k0 += BLOCK_K) {
-        const float4 a4 = load4_or_zero(a, lda, m, k, row0 + a_y, k0 + a_x);
-        const float4 b4 = load4_or_zero(b, ldb, k, n, k0 + b_y, col0 + b_x);
-        a_tile[a_x + 0][a_y] = a4.x;
-        a_tile[a_x + 1][a_y] = a4.y;
-        a_tile[a_x + 2][a_y] = a4.z;
-        a_tile[a_x + 3][a_y] = a4.w;
-        *reinterpret_cast<float4*>(&b_tile[b_y][b_x]) = b4;
-        __syncthreads();  // The tiles are whole before anyone reads them.
+        copy_transposed<THREADS>(a_tile, a, lda, m, k, row0, k0);
+        copy_tile<THREADS>(b_tile, b, ldb, k, n, k0, col0);
+        __syncthreads();  // The tiles are complete before anyone reads them.
 
 #pragma unroll
         for (int i = 0; i < BLOCK_K; ++i) {
-            float a_values[THREAD_M], b_values[THREAD_N];
+            float a_frag[THREAD_M], b_frag[THREAD_N];
 #pragma unroll
-            for (int r = 0; r < THREAD_M; r += 4)
-                load4(&a_values[r], &a_tile[i][y + r * THREADS_Y]);
+            for (int r = 0; r < THREAD_M; r += 4) load4(&a_frag[r], &a_tile[i][y + r * THREADS_Y]);
 #pragma unroll
-            for (int s = 0; s < THREAD_N; s += 4)
-                load4(&b_values[s], &b_tile[i][x + s * THREADS_X]);
+            for (int s = 0; s < THREAD_N; s += 4) load4(&b_frag[s], &b_tile[i][x + s * THREADS_X]);
 #pragma unroll
             for (int r = 0; r < THREAD_M; ++r) {
 #pragma unroll
-                for (int s = 0; s < THREAD_N; ++s) sum[r][s] += a_values[r] * b_values[s];
+                for (int s = 0; s < THREAD_N; ++s) acc[r][s] += a_frag[r] * b_frag[s];
             }
         }
         __syncthreads();  // All reads are over before the next step overwrites the tiles.
@@ -111,7 +119,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
 #pragma unroll
         for (int s = 0; s < THREAD_N; s += 4) {
             const int col = col0 + x + s * THREADS_X;
-            if (col < n) store_result4(&c_row[col], n - col, alpha, &sum[r][s], beta);
+            if (col < n) store_result4(&c_row[col], n - col, alpha, &acc[r][s], beta);
         }
     }
 }

@@ -2,95 +2,221 @@
 //
 // Problem: an H100's tensor cores are faster than its threads can feed them, 16 bytes and one
 //          fragment at a time.
-// Idea:    leave both jobs to the hardware. One thread asks TMA for whole tiles, which arrive
-//          swizzled and with zeros past the edges, and wgmma multiplies them where they lie.
-// Next:    the whole block meets at every step, and each new block starts with an empty ring.
+// Idea:    leave both jobs to the hardware. One thread asks the Tensor Memory Accelerator (TMA) for
+//          complete tiles, which arrive swizzled and with zeros past the edges. `wgmma` then
+//          multiplies them straight from shared memory. The pipeline is that of 11_multistage.cu,
+//          so diff against that file.
+// Next:    the block synchronises at every step, and each new block starts with an empty pipeline.
 //
 // Variants: sm_90a f16, sm_90a bf16
 
+#include "copy.cuh"
 #include "fragments.cuh"
+#include "half.cuh"
 #include "launch.cuh"
 #include "tile_order.cuh"
-#include "wgmma.cuh"
+
+// A matrix's address, size and stride, and the size of the box that one copy moves. The host
+// creates it. Our boxes are 128 bytes wide and land with the swizzle of 10_mma_swizzle.cu.
+struct alignas(64) TensorMap {
+    unsigned long long opaque[16];
+};
+constexpr int BOX_COLS = 128 / sizeof(In);
+
+// A barrier in shared memory that goes through phases 0, 1, 0, 1 ... A phase ends when a set number
+// of threads have arrived and all the bytes that they announced have been copied.
+struct Mbarrier {
+    unsigned long long state;
+
+    __device__ void initialize(int arrivals) {
+        asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;"
+                     :
+                     : "r"(shared_address(this)), "r"(arrivals)
+                     : "memory");
+    }
+
+    __device__ void arrive_and_expect(int bytes) {
+        asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;"
+                     :
+                     : "r"(shared_address(this)), "r"(bytes)
+                     : "memory");
+    }
+
+    // Returns once `phase` has ended. A new barrier is in phase 0, as if a phase 1 had just ended.
+    __device__ void wait(int phase) {
+        int done;
+        do {
+            asm volatile(
+                "{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2;"
+                "  selp.b32 %0, 1, 0, p; }"
+                : "=r"(done)
+                : "r"(shared_address(this)), "r"(phase)
+                : "memory");
+        } while (!done);
+    }
+};
+
+// TMA and wgmma access shared memory through the async proxy, which is not ordered with ordinary
+// loads and stores. This makes the thread's earlier writes visible to it.
+__device__ inline void fence_async_proxy() {
+    asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+// Starts to copy the box whose corner is (row0, col0). What lies outside the matrix arrives as
+// zeros.
+__device__ inline void tma_load(void* to, const TensorMap& map, int row0, int col0,
+                                Mbarrier& arrived) {
+    asm volatile(
+        "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
+        " [%0], [%1, {%2, %3}], [%4];"
+        :
+        : "r"(shared_address(to)), "l"(&map), "r"(col0), "r"(row0), "r"(shared_address(&arrived))
+        : "memory");
+}
+
+// A warpgroup is four warps, which issue each wgmma together.
+constexpr int WARPGROUP = 128;
+constexpr int WGMMA_M = 64, WGMMA_K = 16;
+
+// A matrix descriptor tells wgmma where an operand starts and how TMA laid it out: rows of 128
+// bytes, swizzled in groups of 8. An operand wider than a box continues `box_bytes` further on.
+__device__ inline unsigned long long make_smem_descriptor(const In* start,
+                                                          unsigned long long box_bytes) {
+    constexpr unsigned long long EIGHT_ROWS = 8 * 128, SWIZZLE_128 = 1;
+    return (shared_address(start) & 0x3ffff) / 16 | box_bytes / 16 << 16 | EIGHT_ROWS / 16 << 32 |
+           SWIZZLE_128 << 62;
+}
+
+// The instruction names every one of its 64 accumulator registers.
+#define ACC_4(s) "+f"(acc[s][0]), "+f"(acc[s][1]), "+f"(acc[s][2]), "+f"(acc[s][3])
+#define ACC_16(s) ACC_4(s), ACC_4(s + 1), ACC_4(s + 2), ACC_4(s + 3)
+
+// Starts acc (64 x 128) += a (64 x 16) * b (16 x 128). Each warp gets 16 rows, as 16 x 8
+// fragments. The last five operands say: accumulate; negate neither input; A is K-major, B N-major.
+__device__ inline void wgmma(float (&acc)[16][4], unsigned long long a, unsigned long long b) {
+    asm volatile("wgmma.mma_async.sync.aligned.m64n128k16.f32." IN_TYPE "." IN_TYPE
+                 " {%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15,"
+                 " %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31,"
+                 " %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47,"
+                 " %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63},"
+                 " %64, %65, 1, 1, 1, 0, 1;"
+                 : ACC_16(0), ACC_16(4), ACC_16(8), ACC_16(12)
+                 : "l"(a), "l"(b));
+}
+
+// Emits nothing. The compiler does not know that wgmma uses the accumulators asynchronously, so
+// this stops it from moving a use of them across a fence or a wait.
+template <int FRAGMENTS>
+__device__ inline void fence_accumulators(float (&acc)[FRAGMENTS][4]) {
+#pragma unroll
+    for (int s = 0; s < FRAGMENTS; ++s) asm volatile("" : ACC_4(s)::"memory");
+}
+
+// Must come between the threads' own use of the accumulators and a wgmma's.
+template <int FRAGMENTS>
+__device__ inline void wgmma_fence(float (&acc)[FRAGMENTS][4]) {
+    fence_accumulators(acc);
+    asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+}
+
+// Commits, as one group, each wgmma that the warpgroup has started since the last call.
+__device__ inline void wgmma_commit() {
+    asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+}
+
+// Returns when all but the latest PENDING groups are done, and so have read their tiles.
+template <int PENDING, int FRAGMENTS>
+__device__ inline void wgmma_wait(float (&acc)[FRAGMENTS][4]) {
+    asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(PENDING) : "memory");
+    fence_accumulators(acc);
+}
 
 // A block computes BLOCK_M x BLOCK_N of C and advances along k by BLOCK_K.
-constexpr int BLOCK_M = 128, BLOCK_N = 256, BLOCK_K = BOX_COLS;
+constexpr int BLOCK_M = 128, BLOCK_N = 128, BLOCK_K = BOX_COLS;
+// A warpgroup computes WGMMA_M x BLOCK_N.
 constexpr int FRAGMENTS_N = BLOCK_N / 8;
 constexpr int THREADS = BLOCK_M / WGMMA_M * WARPGROUP;
 constexpr int BLOCKS_PER_SM = 1;
+// Blocks go down this many rows of tiles before they move right, so that more copies hit in L2.
 constexpr int GROUP_M = 16;
 constexpr int STAGES = 4;
 
-// The swizzle goes by address, and repeats every 1024 bytes. B's tile is several boxes wide.
+// The swizzle depends on the address, and repeats every 1024 bytes. B's tile is several boxes wide.
 struct alignas(1024) Stage {
-    In a_tile[BLOCK_M][BOX_COLS];
+    In a_tile[BLOCK_M][BLOCK_K];
     In b_tile[BLOCK_N / BOX_COLS][BLOCK_K][BOX_COLS];
 };
 
-struct Ring {
+// TMA signals a stage's `full` barrier when its tiles have arrived.
+struct SharedStorage {
     Stage stages[STAGES];
     Mbarrier full[STAGES];
 };
 
 DECLARE_LAUNCH(tma_wgmma, .threads_x = THREADS, .threads_y = 1, .tile_rows = BLOCK_M,
-               .tile_cols = BLOCK_N, .dynamic_shared_bytes = sizeof(Ring), .a_box_rows = BLOCK_M,
-               .b_box_rows = BLOCK_K)
+               .tile_cols = BLOCK_N, .dynamic_shared_bytes = sizeof(SharedStorage),
+               .a_box_rows = BLOCK_M, .b_box_rows = BLOCK_K)
 
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
     tma_wgmma(int m, int n, int k, float alpha, const __grid_constant__ TensorMap a, int,
               const __grid_constant__ TensorMap b, int, float beta, float* c, int ldc) {
-    extern __shared__ Ring shared[];
-    Ring& ring = shared[0];
+    // Static shared memory is limited to 48 KB, and a deeper pipeline needs more.
+    extern __shared__ SharedStorage storage[];
+    SharedStorage& shared = storage[0];
 
     const Tile tile = nth_tile<GROUP_M>(blockIdx.y * gridDim.x + blockIdx.x, gridDim.y, gridDim.x);
     const int row0 = tile.y * BLOCK_M;
     const int col0 = tile.x * BLOCK_N;
-    const int warp = warp_number();
-    const int steps = (k + BLOCK_K - 1) / BLOCK_K;
-    // If the loop might not run, ptxas makes each wgmma wait for the one before.
-    __builtin_assume(steps > 0);
+    // This warpgroup owns the WGMMA_M rows that start at y.
+    const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+    const int y = warp / 4 * WGMMA_M;
 
+    const int steps = (k + BLOCK_K - 1) / BLOCK_K;
+    // If the loop might not run, ptxas serialises the wgmma instructions.
+    __builtin_assume(steps > 0);
     const auto start_copies = [&](int stage, int k0) {
-        Stage& to = ring.stages[stage];
-        ring.full[stage].arrive_and_expect(sizeof(Stage));
-        copy_box(to.a_tile, a, row0, k0, ring.full[stage]);
+        auto& [a_tile, b_tile] = shared.stages[stage];
+        shared.full[stage].arrive_and_expect(sizeof(Stage));
+        tma_load(a_tile, a, row0, k0, shared.full[stage]);
 #pragma unroll
         for (int box = 0; box < BLOCK_N / BOX_COLS; ++box)
-            copy_box(to.b_tile[box], b, k0, col0 + box * BOX_COLS, ring.full[stage]);
+            tma_load(b_tile[box], b, k0, col0 + box * BOX_COLS, shared.full[stage]);
     };
 
-    if (warp == 0 && elect_one()) {
-        for (Mbarrier& full : ring.full) full.initialize(1);
-        fence_async_proxy();  // TMA finds the barriers set up.
-        for (int step = 0; step < min(STAGES - 1, steps); ++step)
-            start_copies(step, step * BLOCK_K);
+    const bool is_producer = warp == 0 && lane == 0;
+    if (is_producer) {
+        for (Mbarrier& full : shared.full) full.initialize(1);
+        fence_async_proxy();  // Makes the initialised barriers visible to TMA.
     }
-    __syncthreads();  // So do the other threads.
+    __syncthreads();  // And to the other threads.
 
-    // This warpgroup owns the WGMMA_M rows that start at y.
-    const int y = warp / 4 * WGMMA_M;
-    float sum[FRAGMENTS_N][4] = {};
+    // The prologue fills all the stages but one.
+#pragma unroll
+    for (int step = 0; step < STAGES - 1; ++step) {
+        if (is_producer && step < steps) start_copies(step, step * BLOCK_K);
+    }
+
+    float acc[FRAGMENTS_N][4] = {};
 #pragma unroll 1
     for (int step = 0; step < steps; ++step) {
-        const int stage = step % STAGES;
-        const Stage& from = ring.stages[stage];
-        ring.full[stage].wait(step / STAGES % 2);
+        auto& [a_tile, b_tile] = shared.stages[step % STAGES];
+        shared.full[step % STAGES].wait(step / STAGES % 2);
 
-        hand_over(sum);
+        wgmma_fence(acc);
 #pragma unroll
         for (int i = 0; i < BLOCK_K; i += WGMMA_K) {
-            wgmma(sum, describe(&from.a_tile[y][i], sizeof(from.a_tile)),
-                  describe(&from.b_tile[0][i][0], sizeof(from.b_tile[0])));
+            wgmma(acc, make_smem_descriptor(&a_tile[y][i], sizeof(a_tile)),
+                  make_smem_descriptor(&b_tile[0][i][0], sizeof(b_tile[0])));
         }
-        commit_products();
+        wgmma_commit();
 
-        // These products keep the tensor cores busy while the previous step's stage is refilled.
-        wait_for_products<1>(sum);
+        // This step's group keeps the tensor cores busy while the previous stage is refilled.
+        wgmma_wait<1>(acc);
         __syncthreads();  // No warpgroup still reads that stage.
         const int next = step + STAGES - 1;
-        if (next < steps && warp == 0 && elect_one()) start_copies(next % STAGES, next * BLOCK_K);
+        if (is_producer && next < steps) start_copies(next % STAGES, next * BLOCK_K);
     }
-    wait_for_products<0>(sum);
+    wgmma_wait<0>(acc);
 
-    store_fragments(c, ldc, m, n, row0 + warp * 16, col0, alpha, sum, beta);
+    store_fragments(c, ldc, m, n, row0 + warp * 16, col0, alpha, acc, beta);
 }

@@ -1,10 +1,10 @@
-// Specialised warps in a persistent block.
+// A warp-specialised persistent kernel.
 //
-// Problem: in the previous rung the warpgroups wait for each other at every step, and nothing is
-//          being copied while a block stores its sums and the next one starts.
-// Idea:    one warp only copies, and the others only multiply; they meet through the ring alone.
-//          A block stays on its multiprocessor and takes tile after tile, so the copier is already
-//          filling the ring for the next while the sums of this one are stored.
+// Problem: in the previous rung the pipeline is tied to the computation: the warpgroups wait for
+//          each other at every step, and nothing is copied during a block's epilogue.
+// Idea:    let the copies run ahead on their own. A producer warp only copies, and the consumer
+//          warps only compute. The block is persistent: it stays on its SM and takes tile after
+//          tile, so the producer fills the pipeline for the next one during this one's epilogue.
 // Next:    neighbouring blocks fetch the same tiles from L2. A cluster could fetch them once.
 //
 // Variants: sm_90a f16, sm_90a bf16
@@ -13,31 +13,36 @@
 #include "fragments.cuh"
 #include "launch.cuh"
 #include "tile_order.cuh"
+#include "tma.cuh"
 #include "wgmma.cuh"
 
 // A block computes BLOCK_M x BLOCK_N of C and advances along k by BLOCK_K.
-constexpr int BLOCK_M = 128, BLOCK_N = 256, BLOCK_K = BOX_COLS;
+constexpr int BLOCK_M = 128, BLOCK_N = 128, BLOCK_K = BOX_COLS;
+// A warpgroup computes WGMMA_M x BLOCK_N.
 constexpr int FRAGMENTS_N = BLOCK_N / 8;
-constexpr int MULTIPLIERS = BLOCK_M / WGMMA_M * WARPGROUP / 32;
-constexpr int THREADS = (MULTIPLIERS + 1) * 32;
+// One more warp is the producer.
+constexpr int CONSUMER_WARPS = BLOCK_M / WGMMA_M * WARPGROUP / 32;
+constexpr int THREADS = (CONSUMER_WARPS + 1) * 32;
 constexpr int BLOCKS_PER_SM = 1;
+// Blocks go down this many rows of tiles before they move right, so that more copies hit in L2.
 constexpr int GROUP_M = 16;
 constexpr int STAGES = 4;
 
-// The swizzle goes by address, and repeats every 1024 bytes. B's tile is several boxes wide.
+// The swizzle depends on the address, and repeats every 1024 bytes. B's tile is several boxes wide.
 struct alignas(1024) Stage {
-    In a_tile[BLOCK_M][BOX_COLS];
+    In a_tile[BLOCK_M][BLOCK_K];
     In b_tile[BLOCK_N / BOX_COLS][BLOCK_K][BOX_COLS];
 };
 
-// Each stage is handed back and forth: TMA says when it is full, the multipliers when it is empty.
-struct Ring {
+// TMA signals a stage's `full` barrier when its tiles have arrived.
+// The consumers signal its `empty` barrier when they have finished reading them.
+struct SharedStorage {
     Stage stages[STAGES];
     Mbarrier full[STAGES], empty[STAGES];
 };
 
-// A warp's place in the ring. It carries over from one tile to the next.
-struct Cursor {
+// A warp's position in the circular buffer of stages. It carries over from one tile to the next.
+struct PipelineState {
     int stage = 0, phase = 0;
 
     __device__ void advance() {
@@ -46,80 +51,84 @@ struct Cursor {
 };
 
 DECLARE_LAUNCH(persistent, .threads_x = THREADS, .threads_y = 1, .tile_rows = BLOCK_M,
-               .tile_cols = BLOCK_N, .dynamic_shared_bytes = sizeof(Ring), .a_box_rows = BLOCK_M,
-               .b_box_rows = BLOCK_K, .persistent = true)
+               .tile_cols = BLOCK_N, .dynamic_shared_bytes = sizeof(SharedStorage),
+               .a_box_rows = BLOCK_M, .b_box_rows = BLOCK_K, .persistent = true)
 
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
     persistent(int m, int n, int k, float alpha, const __grid_constant__ TensorMap a, int,
                const __grid_constant__ TensorMap b, int, float beta, float* c, int ldc) {
-    extern __shared__ Ring shared[];
-    Ring& ring = shared[0];
+    // Static shared memory is limited to 48 KB, and a deeper pipeline needs more.
+    extern __shared__ SharedStorage storage[];
+    SharedStorage& shared = storage[0];
 
-    const int tiles_y = (m + BLOCK_M - 1) / BLOCK_M, tiles_x = (n + BLOCK_N - 1) / BLOCK_N;
-    const int warp = warp_number();
+    const int tiles_y = (m + BLOCK_M - 1) / BLOCK_M;
+    const int tiles_x = (n + BLOCK_N - 1) / BLOCK_N;
+    // This warpgroup owns the WGMMA_M rows that start at y.
+    const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+    const int y = warp / 4 * WGMMA_M;
+
     const int steps = (k + BLOCK_K - 1) / BLOCK_K;
-    // If the loop might not run, ptxas makes each wgmma wait for the one before.
+    // If the loop might not run, ptxas serialises the wgmma instructions.
     __builtin_assume(steps > 0);
+    const auto start_copies = [&](int stage, int row0, int col0, int k0) {
+        auto& [a_tile, b_tile] = shared.stages[stage];
+        shared.full[stage].arrive_and_expect(sizeof(Stage));
+        tma_load(a_tile, a, row0, k0, shared.full[stage]);
+#pragma unroll
+        for (int box = 0; box < BLOCK_N / BOX_COLS; ++box)
+            tma_load(b_tile[box], b, k0, col0 + box * BOX_COLS, shared.full[stage]);
+    };
 
-    if (warp == MULTIPLIERS && elect_one()) {
-        for (Mbarrier& full : ring.full) full.initialize(1);
-        for (Mbarrier& empty : ring.empty) empty.initialize(MULTIPLIERS);
-        fence_async_proxy();  // TMA finds the barriers set up.
+    const bool is_producer = warp == CONSUMER_WARPS && lane == 0;
+    if (is_producer) {
+        for (Mbarrier& full : shared.full) full.initialize(1);
+        for (Mbarrier& empty : shared.empty) empty.initialize(CONSUMER_WARPS);
+        fence_async_proxy();  // Makes the initialised barriers visible to TMA.
     }
-    __syncthreads();  // So do the other threads.
+    __syncthreads();  // And to the other threads.
 
-    Cursor at;
-    if (warp == MULTIPLIERS) {
-        if (!elect_one()) return;
+    PipelineState state;
+    if (warp == CONSUMER_WARPS) {
+        if (!is_producer) return;
         for (int number = blockIdx.x; number < tiles_y * tiles_x; number += gridDim.x) {
             const Tile tile = nth_tile<GROUP_M>(number, tiles_y, tiles_x);
-            const int row0 = tile.y * BLOCK_M;
-            const int col0 = tile.x * BLOCK_N;
 #pragma unroll 1
-            for (int step = 0; step < steps; ++step, at.advance()) {
-                // The multipliers are done with what the last lap put here. The first lap is free.
-                ring.empty[at.stage].wait(at.phase ^ 1);
-
-                const int k0 = step * BLOCK_K;
-                Stage& to = ring.stages[at.stage];
-                ring.full[at.stage].arrive_and_expect(sizeof(Stage));
-                copy_box(to.a_tile, a, row0, k0, ring.full[at.stage]);
-#pragma unroll
-                for (int box = 0; box < BLOCK_N / BOX_COLS; ++box)
-                    copy_box(to.b_tile[box], b, k0, col0 + box * BOX_COLS, ring.full[at.stage]);
+            for (int step = 0; step < steps; ++step, state.advance()) {
+                // Wait for the consumers to release this stage. Every stage starts out empty.
+                shared.empty[state.stage].wait(state.phase ^ 1);
+                start_copies(state.stage, tile.y * BLOCK_M, tile.x * BLOCK_N, step * BLOCK_K);
             }
         }
         return;
     }
 
-    // This warpgroup owns the WGMMA_M rows that start at y.
-    const int y = warp / 4 * WGMMA_M;
     for (int number = blockIdx.x; number < tiles_y * tiles_x; number += gridDim.x) {
-        float sum[FRAGMENTS_N][4] = {};
+        const Tile tile = nth_tile<GROUP_M>(number, tiles_y, tiles_x);
+        const int row0 = tile.y * BLOCK_M;
+        const int col0 = tile.x * BLOCK_N;
+        float acc[FRAGMENTS_N][4] = {};
         int previous_stage = 0;
 #pragma unroll 1
-        for (int step = 0; step < steps; ++step, at.advance()) {
-            const Stage& from = ring.stages[at.stage];
-            ring.full[at.stage].wait(at.phase);
+        for (int step = 0; step < steps; ++step, state.advance()) {
+            auto& [a_tile, b_tile] = shared.stages[state.stage];
+            shared.full[state.stage].wait(state.phase);
 
-            hand_over(sum);
+            wgmma_fence(acc);
 #pragma unroll
             for (int i = 0; i < BLOCK_K; i += WGMMA_K) {
-                wgmma(sum, describe(&from.a_tile[y][i], sizeof(from.a_tile)),
-                      describe(&from.b_tile[0][i][0], sizeof(from.b_tile[0])));
+                wgmma(acc, make_smem_descriptor(&a_tile[y][i], sizeof(a_tile)),
+                      make_smem_descriptor(&b_tile[0][i][0], sizeof(b_tile[0])));
             }
-            commit_products();
+            wgmma_commit();
 
-            // These products keep the tensor cores busy while the previous stage is handed back.
-            wait_for_products<1>(sum);
-            if (step > 0 && elect_one()) ring.empty[previous_stage].arrive();
-            previous_stage = at.stage;
+            // This step's group keeps the tensor cores busy while the previous stage is released.
+            wgmma_wait<1>(acc);
+            if (step > 0 && lane == 0) shared.empty[previous_stage].arrive();
+            previous_stage = state.stage;
         }
-        wait_for_products<0>(sum);
-        if (elect_one()) ring.empty[previous_stage].arrive();
+        wgmma_wait<0>(acc);
+        if (lane == 0) shared.empty[previous_stage].arrive();
 
-        const Tile tile = nth_tile<GROUP_M>(number, tiles_y, tiles_x);
-        store_fragments(c, ldc, m, n, tile.y * BLOCK_M + warp * 16, tile.x * BLOCK_N, alpha, sum,
-                        beta);
+        store_fragments(c, ldc, m, n, row0 + warp * 16, col0, alpha, acc, beta);
     }
 }
