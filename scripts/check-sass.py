@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Assembles the PTX of each rung and tuned kernel, and checks what ptxas made for each card.
+"""Assembles the PTX of each rung and tuned kernel, and checks what ptxas generated for each card.
 
 Prints the table that docs/performance.md holds. Exits with 1 if a check fails.
 """
@@ -15,14 +15,14 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
-# For one multiprocessor: kilobytes of shared memory, and warps.
+# For one SM: kilobytes of shared memory, and warps.
 CARDS = {70: (96, 64), 75: (64, 32), 80: (164, 64), 86: (100, 48), 89: (100, 48), 90: (228, 64)}
 FIRST_VECTOR_RUNG = 6
 # Sorts the tuned kernels after the ladder.
 TUNED = 1000
-LEAST_FFMA_SHARE = {"double_buffer": 0.85}
-LEAST_FFMA_PER_CLOCK = {"tuned_simt": 0.87, "tuned_simt_medium": 0.87}
-# These can start an FFMA in every clock, so each clock that issues anything else is lost.
+MIN_FFMA_SHARE = {"double_buffer": 0.85}
+MIN_FFMA_PER_CYCLE = {"tuned_simt": 0.87, "tuned_simt_medium": 0.87}
+# These can start an FFMA in every cycle, so each cycle that issues anything else is lost.
 FULL_RATE_CARDS = [86, 90]
 # A name, what asks for it in PTX, and the machine instruction that must then appear.
 FEATURES = [
@@ -47,8 +47,8 @@ class Ptx:
     intended_blocks: int
 
     @property
-    def multiplier(self) -> str:
-        """The instruction that is meant to do the work."""
+    def math_opcode(self) -> str:
+        """The instruction that does the multiply-adds."""
         if self.precision == "f32":
             return "FFMA"
         return "HGMMA" if self.target == "sm_90a" else "HMMA"
@@ -57,8 +57,8 @@ class Ptx:
 @dataclass
 class Instruction:
     opcode: str
-    # The clocks until the warp may issue its next one, as ptxas scheduled it.
-    clocks: int
+    # The cycles until the warp may issue its next one, as ptxas scheduled it.
+    cycles: int
 
 
 @dataclass
@@ -79,27 +79,27 @@ class Assembled:
 
     @property
     def blocks(self) -> int:
-        """How many fit on a multiprocessor, by the rules of cuda_occupancy.h."""
-        shared_kb, most_warps = CARDS[self.card]
-        warps = min(most_warps, 16384 // (round_up(self.registers, 8) * 32) * 4)
+        """How many fit on an SM, by the rules of cuda_occupancy.h."""
+        shared_kb, max_warps = CARDS[self.card]
+        warps = min(max_warps, 16384 // (round_up(self.registers, 8) * 32) * 4)
         shared = round_up(max(1, self.shared_bytes + (1024 if self.card >= 80 else 0)), 256)
         return min(warps * 32 // self.ptx.threads, shared_kb * 1024 // shared)
 
     @property
     def share(self) -> float:
-        return count(self.ptx.multiplier, self.main_loop) / max(1, len(self.main_loop))
+        return count(self.ptx.math_opcode, self.main_loop) / max(1, len(self.main_loop))
 
     @property
-    def ffma_per_clock(self) -> float:
-        clocks = sum(instruction.clocks for instruction in self.main_loop)
-        return count("FFMA", self.main_loop) / max(1, clocks)
+    def ffma_per_cycle(self) -> float:
+        cycles = sum(instruction.cycles for instruction in self.main_loop)
+        return count("FFMA", self.main_loop) / max(1, cycles)
 
     @property
     def features(self) -> list[str]:
         return [name for name, _, opcode in FEATURES if count(opcode, self.instructions)]
 
     @property
-    def claims_fit(self) -> bool:
+    def setmaxnreg_fits(self) -> bool:
         """`setmaxnreg.inc` waits for ever for registers that the block was never given."""
         kept, claimed = (
             int(find(rf"setmaxnreg\.{way}\S* (\d+)", self.ptx.text, "0")) for way in ("dec", "inc")
@@ -174,45 +174,45 @@ def assemble(tools: Path, ptx: Ptx, card: int) -> Assembled:
             instructions.append(Instruction("NOP" if "@!PT " in line else opcode, max(1, stall)))
             if opcode.startswith("BRA") and (start := find(r"(\.L\w+)", line)) in labels:
                 loops.append(instructions[labels[start] :])
-    main_loop = max(loops, key=lambda loop: (count(ptx.multiplier, loop), -len(loop)))
+    main_loop = max(loops, key=lambda loop: (count(ptx.math_opcode, loop), -len(loop)))
     return Assembled(ptx, card, report, instructions, main_loop)
 
 
-def faults(made: Assembled) -> list[str]:
-    ptx, loop = made.ptx, made.main_loop
+def failed_checks(build: Assembled) -> list[str]:
+    ptx, loop = build.ptx, build.main_loop
     global_loads, shared_loads = opcodes_like("LDG(?!DEPBAR)", loop), opcodes_like(r"LDS\b", loop)
     loads = global_loads + (shared_loads if ptx.precision.endswith("32") else [])
     if ptx.name.startswith("tuned_simt"):
         # It copies A an element at a time, to transpose it.
         loads = [load for load in loads if re.search(r"^LDS|\.128", load)]
     wide = any(load.startswith("LDG") for load in loads) and all(".128" in load for load in loads)
-    by_tma = count("UTMALDG", made.instructions) > 0 and not global_loads + shared_loads
-    lost = [name for name, asks, _ in FEATURES if asks in ptx.text and name not in made.features]
+    by_tma = count("UTMALDG", build.instructions) > 0 and not global_loads + shared_loads
+    lost = [name for name, asks, _ in FEATURES if asks in ptx.text and name not in build.features]
     no_spills = " 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads"
     checks = {
-        "it spills": no_spills in made.report,
-        f"ptxas says {find(r'(C75.*)', made.report)}": "C75" not in made.report,
-        f"its main loop has no {ptx.multiplier}": made.share > 0,
+        "it spills": no_spills in build.report,
+        f"ptxas says {find(r'(C75.*)', build.report)}": "C75" not in build.report,
+        f"its main loop has no {ptx.math_opcode}": build.share > 0,
         f"not all its loads are 128 bits wide: {' '.join(sorted(set(loads)))}": (
             ptx.rung < FIRST_VECTOR_RUNG or wide or by_tma
         ),
-        f"FFMA is only {made.share:.1%} of its main loop": (
-            made.share >= LEAST_FFMA_SHARE.get(ptx.name, 0)
+        f"FFMA is only {build.share:.1%} of its main loop": (
+            build.share >= MIN_FFMA_SHARE.get(ptx.name, 0)
         ),
-        f"its main loop has only {made.ffma_per_clock:.3f} FFMA for each issue clock": (
-            made.card not in FULL_RATE_CARDS
-            or made.ffma_per_clock >= LEAST_FFMA_PER_CLOCK.get(ptx.name, 0)
+        f"its main loop has only {build.ffma_per_cycle:.3f} FFMA for each issue cycle": (
+            build.card not in FULL_RATE_CARDS
+            or build.ffma_per_cycle >= MIN_FFMA_PER_CYCLE.get(ptx.name, 0)
         ),
         "its main loop has a branch besides the one that closes it": (
             ptx.rung != TUNED or by_tma or count("BRA", loop) == 1
         ),
         f"its machine code lacks {' and '.join(lost)}": not lost,
-        f"setmaxnreg claims more than {made.registers} registers a thread allow": made.claims_fit,
-        f"{made.blocks} blocks fit on a multiprocessor, and {ptx.intended_blocks} are meant to": (
-            made.blocks >= ptx.intended_blocks
+        f"setmaxnreg claims more than {build.registers} registers a thread allow": build.setmaxnreg_fits,
+        f"{build.blocks} blocks fit on an SM, and __launch_bounds__ asks for {ptx.intended_blocks}": (
+            build.blocks >= ptx.intended_blocks
         ),
     }
-    return [fault for fault, passed in checks.items() if not passed]
+    return [message for message, passed in checks.items() if not passed]
 
 
 def span(values: list[int]) -> str:
@@ -226,23 +226,23 @@ def row_name(ptx: Ptx) -> str:
 
 
 def table(assembled: list[Assembled]) -> str:
-    per_clock = f"FFMA per issue clock, {' / '.join(f'sm_{card}' for card in FULL_RATE_CARDS)}"
-    rows = [["kernel", "share of the main loop", per_clock, "also has", "shared KB"]]
+    per_cycle = f"FFMA per issue cycle, {' / '.join(f'sm_{card}' for card in FULL_RATE_CARDS)}"
+    rows = [["kernel", "share of the main loop", per_cycle, "also has", "shared KB"]]
     rows[0] += [f"sm_{card}" for card in CARDS]
     rows.append(["---"] * len(rows[0]))
-    for _, name in sorted({(made.ptx.rung, row_name(made.ptx)) for made in assembled}):
-        mine = [made for made in assembled if row_name(made.ptx) == name]
-        shares = f"`{mine[0].ptx.multiplier}` {span([int(100 * made.share) for made in mine])}%"
+    for _, name in sorted({(build.ptx.rung, row_name(build.ptx)) for build in assembled}):
+        mine = [build for build in assembled if row_name(build.ptx) == name]
+        shares = f"`{mine[0].ptx.math_opcode}` {span([int(100 * build.share) for build in mine])}%"
         rates = " / ".join(
-            f"{made.ffma_per_clock:.3f}"
-            for made in mine
-            if made.ptx.precision == "f32" and made.card in FULL_RATE_CARDS
+            f"{build.ffma_per_cycle:.3f}"
+            for build in mine
+            if build.ptx.precision == "f32" and build.card in FULL_RATE_CARDS
         )
-        shared = span([made.shared_bytes // 1024 for made in mine])
+        shared = span([build.shared_bytes // 1024 for build in mine])
         rows.append([f"`{name}`", shares, rates, ", ".join(mine[0].features), shared])
         for card in CARDS:
-            here = [made for made in mine if made.card == card]
-            figures = [made.registers for made in here], [made.blocks for made in here]
+            here = [build for build in mine if build.card == card]
+            figures = [build.registers for build in here], [build.blocks for build in here]
             rows[-1].append(" / ".join(map(span, figures)) if here else "")
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
@@ -270,9 +270,9 @@ def main() -> int:
         assembled = list(pool.map(lambda job: assemble(arguments.tools, *job), jobs))
 
     print(table(assembled))
-    failures = [(made, fault) for made in assembled for fault in faults(made)]
-    for made, fault in failures:
-        print(f"error: {made.ptx.path.name} on sm_{made.card}: {fault}", file=sys.stderr)
+    failures = [(build, message) for build in assembled for message in failed_checks(build)]
+    for build, message in failures:
+        print(f"error: {build.ptx.path.name} on sm_{build.card}: {message}", file=sys.stderr)
     return 1 if failures else 0
 
 
