@@ -16,7 +16,7 @@ fn tma_wgmma(old: &str, new: &str, [a_box, b_box]: [&str; 2]) -> Sim {
     let k = 64 * STEPS;
     let values: Vec<_> = (0..SIZE * k).map(|at| f16::from_f32((at % 7) as f32)).collect();
     Sim::of_text("edited.ptx", ptx.replace(old, new))
-        .flags("--grid 1 --block 256 --shared 197632")
+        .flags("--grid 1 --block 256 --shared 132096")
         .flags(&format!("--arg i32:{SIZE} --arg i32:{SIZE} --arg i32:{k} --arg f32:1"))
         .tensor_map(&values, k, a_box)
         .flags("--arg i32:0")
@@ -30,7 +30,7 @@ fn tma_wgmma(old: &str, new: &str, [a_box, b_box]: [&str; 2]) -> Sim {
 fn each_mistake_is_named() {
     tma_wgmma("", "", BOXES).run("").exits(0);
     for (old, new, kind, words) in [
-        ("49152", "49168", "misaligned", "land on a multiple of 128"),
+        ("32768", "32784", "misaligned", "land on a multiple of 128"),
         (
             "arrive.expect_tx.shared::cta.b64 _,",
             "expect_tx.shared::cta.b64",

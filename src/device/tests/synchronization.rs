@@ -4,21 +4,22 @@ use super::*;
 
 /// Synchronisation that the simulator does not miss, and why it stays.
 const NOT_MISSED: [(&str, &str); 1] = [(
-    "fence_async_proxy();  // TMA finds the barriers set up.",
+    "fence_async_proxy();  // Makes the initialised barriers visible to TMA.",
     "CUDA's programming guide asks for it, but Triton's kernels go without, so it cannot be a finding",
 )];
 
 /// A statement with one of these synchronises, and so must be among those that are tried.
-const CALLS: [&str; 9] = [
+const CALLS: [&str; 10] = [
     "__sync",
     ".wait(",
     ".arrive_",
-    "_products",
-    "_stores",
-    "hand_over(",
+    "wgmma_commit(",
+    "wgmma_wait<",
+    "tma_store_",
+    "wgmma_fence(",
     "fence_async",
     "cluster_sync",
-    "ring.advance",
+    "pipeline.advance",
 ];
 
 #[test]
@@ -39,7 +40,7 @@ fn delete_each_in_turn(kernel: &Kernel, variant: &Variant) -> Vec<String> {
     };
     let simulator = Simulator::new(card);
     let intact = load(&simulator);
-    // Every ring of stages wraps, and a persistent block takes several tiles. A tile is short enough
+    // Every pipeline wraps around, and a persistent block takes several tiles. A tile is short enough
     // that `tuned_hopper` stores some of the last one's result during it, and some after it.
     let tiling = intact.kernel.tiling;
     let k = 7 * if tiling.box_rows.is_some() { 64 } else { 64 / kernel.precision().bytes() };
@@ -57,17 +58,25 @@ fn delete_each_in_turn(kernel: &Kernel, variant: &Variant) -> Vec<String> {
         let outcome = launcher.multiply(&simulator, &problem);
         let found = outcome.is_err_and(|error| error.kind() == ErrorKind::Fault);
         let text = text_of(deleted.line);
-        let excused = NOT_MISSED.iter().any(|(listed, _)| *listed == text);
+        let call = text_of(deleted.kernel_line);
+        let excused = NOT_MISSED.iter().any(|(listed, _)| *listed == call);
         if found == excused {
             surprises.push(format!("{}, {deleted:?}: {text}", describe(kernel, variant)));
         }
     }
     for (line, text) in (1..).zip(kernel.source().lines()) {
         let left_out = text.contains("constexpr (CLUSTER > 1)") && tiling.cluster() == 1;
-        let is_definition = text.starts_with("//") || text.starts_with("__device__");
+        let is_definition = ["//", "__device__"].iter().any(|start| text.trim().starts_with(start));
         if !left_out && !is_definition && CALLS.iter().any(|call| text.contains(call)) {
+            // In rung 12 this call is in a lambda, and its definition is in the same file. So it is
+            // neither the outermost line nor the innermost, which is an operand's in the `asm`.
+            let is_inlined_here = |tried: u32| {
+                text.contains(".arrive_and_expect(")
+                    && (tried - 2..=tried).any(|line| text_of(line).contains("arrive.expect_tx"))
+            };
             assert!(
-                all.iter().any(|tried| [tried.line, tried.kernel_line].contains(&line)),
+                all.iter().any(|tried| [tried.line, tried.kernel_line].contains(&line)
+                    || is_inlined_here(tried.line)),
                 "{}: {text}",
                 kernel.name()
             );

@@ -1,0 +1,77 @@
+// Warp tiling.
+//
+// Problem: shared memory serves a warp, not a thread. A warp of the previous rung covers a strip of
+//          16 x 128 elements of C, so each step needs 144 values for 2048 multiply-adds.
+// Idea:    put a third level between the block and the thread, and give each warp a square:
+//          128 values now feed 4096 multiply-adds.
+// Next:    while a block waits for its next tiles, it multiplies nothing.
+//
+// Variants: sm_70 f32
+
+#include "launch.cuh"
+#include "vector.cuh"
+
+// A block computes BLOCK_M x BLOCK_N of C and advances along k by BLOCK_K.
+constexpr int BLOCK_M = 128, BLOCK_N = 128, BLOCK_K = 8;
+constexpr int WARP_M = 64, WARP_N = 64;
+constexpr int LANES_Y = 4, LANES_X = 8;
+constexpr int THREAD_M = WARP_M / LANES_Y, THREAD_N = WARP_N / LANES_X;
+constexpr int WARPS_Y = BLOCK_M / WARP_M, WARPS_X = BLOCK_N / WARP_N;
+constexpr int THREADS = WARPS_Y * WARPS_X * 32;
+// Leaves room in the register file for a second block, which computes while the first one waits.
+constexpr int BLOCKS_PER_SM = 2;
+
+DECLARE_LAUNCH(warp_tile, .threads_x = THREADS, .threads_y = 1, .tile_rows = BLOCK_M,
+               .tile_cols = BLOCK_N)
+
+extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
+    warp_tile(int m, int n, int k, float alpha, const float* a, int lda, const float* b, int ldb,
+              float beta, float* c, int ldc) {
+    // Without the 4 spare columns, threads that store to different rows would meet in one bank.
+    __shared__ __align__(16) float a_tile[BLOCK_K][BLOCK_M + 4];
+    __shared__ __align__(16) float b_tile[BLOCK_K][BLOCK_N];
+
+    const int row0 = blockIdx.y * BLOCK_M;
+    const int col0 = blockIdx.x * BLOCK_N;
+    // This thread owns runs of four rows from y, y + 4 * LANES_Y, ... and the same for columns.
+    // Lanes zigzag over two rows at a time: when near neighbours load the same 16 bytes, shared
+    // memory serves a warp in two passes and not four.
+    const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+    const int y = warp / WARPS_X * WARP_M + (lane / 16 * 2 + lane % 2) * 4;
+    const int x = warp % WARPS_X * WARP_N + lane / 2 % LANES_X * 4;
+
+    // An array stays in registers only if every index is a constant, hence the unrolled loops.
+    float sum[THREAD_M][THREAD_N] = {};
+    for (int k0 = 0; k0 < k; k0 += BLOCK_K) {
+        copy_transposed<THREADS>(a_tile, a, lda, m, k, row0, k0);
+        copy_tile<THREADS>(b_tile, b, ldb, k, n, k0, col0);
+        __syncthreads();  // The tiles are whole before anyone reads them.
+
+#pragma unroll
+        for (int i = 0; i < BLOCK_K; ++i) {
+            float a_values[THREAD_M], b_values[THREAD_N];
+#pragma unroll
+            for (int r = 0; r < THREAD_M; r += 4) load4(&a_values[r], &a_tile[i][y + r * LANES_Y]);
+#pragma unroll
+            for (int s = 0; s < THREAD_N; s += 4) load4(&b_values[s], &b_tile[i][x + s * LANES_X]);
+#pragma unroll
+            for (int r = 0; r < THREAD_M; ++r) {
+#pragma unroll
+                for (int s = 0; s < THREAD_N; ++s) sum[r][s] += a_values[r] * b_values[s];
+            }
+        }
+        __syncthreads();  // All reads are over before the next step overwrites the tiles.
+    }
+
+#pragma unroll
+    for (int r = 0; r < THREAD_M; ++r) {
+        const int row = row0 + y + r / 4 * 4 * LANES_Y + r % 4;
+        if (row >= m) return;
+        float* c_row = &c[offset(row, 0, ldc)];
+#pragma unroll
+        for (int s = 0; s < THREAD_N; s += 4) {
+            const int col = col0 + x + s * LANES_X;
+            if (col < n) store_result4(&c_row[col], n - col, alpha, &sum[r][s], beta);
+        }
+    }
+}
