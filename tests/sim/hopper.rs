@@ -16,7 +16,7 @@ fn tma_wgmma(old: &str, new: &str, [a_box, b_box]: [&str; 2]) -> Sim {
     let k = 64 * STEPS;
     let values: Vec<_> = (0..SIZE * k).map(|at| f16::from_f32((at % 7) as f32)).collect();
     Sim::of_text("edited.ptx", ptx.replace(old, new))
-        .flags("--grid 1 --block 256 --shared 197632")
+        .flags("--grid 1 --block 256 --shared 132096")
         .flags(&format!("--arg i32:{SIZE} --arg i32:{SIZE} --arg i32:{k} --arg f32:1"))
         .tensor_map(&values, k, a_box)
         .flags("--arg i32:0")
@@ -30,7 +30,7 @@ fn tma_wgmma(old: &str, new: &str, [a_box, b_box]: [&str; 2]) -> Sim {
 fn each_mistake_is_named() {
     tma_wgmma("", "", BOXES).run("").exits(0);
     for (old, new, kind, words) in [
-        ("49152", "49168", "misaligned", "shared memory address to 128 bytes"),
+        ("32768", "32784", "misaligned", "shared memory address to 128 bytes"),
         (
             "arrive.expect_tx.shared::cta.b64 _,",
             "expect_tx.shared::cta.b64",
@@ -80,7 +80,7 @@ fn a_map_that_the_driver_would_refuse_is_refused() {
         ("1x1x1x1x1x64:128:shape=1x1x1x1x1x64", "between 1 and 5 dimensions"),
         ("1x1x64:128:shape=2x18446744073709551615x64", "between 1 and 2^32"),
         ("128x64:128:shape=", "not a list"),
-        ("128x64:128:size=8x8", "but no `size=`"),
+        ("128x64:128:size=8x8", "but not `size=`"),
         ("128x64:128:shape=8x8:shape=8x8", "given twice"),
     ] {
         tma_wgmma("", "", [boxes, BOXES[1]]).run("").exits(2).says(why);
