@@ -14,7 +14,6 @@
 #include "launch.cuh"
 #include "mma.cuh"
 #include "swizzle.cuh"
-#include "tile_order.cuh"
 
 // A block computes BLOCK_M x BLOCK_N of C and advances along k by BLOCK_K.
 constexpr int BLOCK_M = 128, BLOCK_N = 128, BLOCK_K = 32;
@@ -25,8 +24,6 @@ constexpr int WARPS_Y = BLOCK_M / WARP_M, WARPS_X = BLOCK_N / WARP_N;
 constexpr int THREADS = WARPS_Y * WARPS_X * 32;
 // Leaves room in the register file for a second block, which computes while the first one waits.
 constexpr int BLOCKS_PER_SM = 2;
-// Blocks go down this many rows of tiles before they move right, so that more copies hit in L2.
-constexpr int GROUP_M = 16;
 // The T4 copies through registers, and has enough of them for only one stage in flight.
 constexpr int MAX_STAGES = 3;
 constexpr int STAGES = HAS_CP_ASYNC ? MAX_STAGES : 2;
@@ -45,9 +42,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
     // Static shared memory is limited to 48 KB, and a deeper pipeline needs more.
     extern __shared__ __align__(128) Stage stages[];
 
-    const Tile tile = nth_tile<GROUP_M>(blockIdx.y * gridDim.x + blockIdx.x, gridDim.y, gridDim.x);
-    const int row0 = tile.y * BLOCK_M;
-    const int col0 = tile.x * BLOCK_N;
+    const int row0 = blockIdx.y * BLOCK_M;
+    const int col0 = blockIdx.x * BLOCK_N;
     // This warp owns the WARP_M x WARP_N elements that start at (y, x).
     const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
     const int y = warp / WARPS_X * WARP_M;

@@ -4,8 +4,7 @@
 //          fragment at a time.
 // Idea:    leave both jobs to the hardware. One thread asks the Tensor Memory Accelerator (TMA) for
 //          complete tiles, which arrive swizzled and with zeros past the edges. `wgmma` then
-//          multiplies them straight from shared memory. The pipeline is that of 11_multistage.cu,
-//          so diff against that file.
+//          multiplies them straight from shared memory.
 // Next:    the block synchronises at every step, and each new block starts with an empty pipeline.
 //
 // Variants: sm_90a f16, sm_90a bf16
@@ -14,7 +13,6 @@
 #include "fragments.cuh"
 #include "half.cuh"
 #include "launch.cuh"
-#include "tile_order.cuh"
 
 // A matrix's address, size and stride, and the size of the box that one copy moves. The host
 // creates it. Our boxes are 128 bytes wide and land with the swizzle of 10_mma_swizzle.cu.
@@ -137,8 +135,6 @@ constexpr int BLOCK_M = 128, BLOCK_N = 128, BLOCK_K = BOX_COLS;
 constexpr int FRAGMENTS_N = BLOCK_N / 8;
 constexpr int THREADS = BLOCK_M / WGMMA_M * WARPGROUP;
 constexpr int BLOCKS_PER_SM = 1;
-// Blocks go down this many rows of tiles before they move right, so that more copies hit in L2.
-constexpr int GROUP_M = 16;
 constexpr int STAGES = 4;
 
 // The swizzle depends on the address, and repeats every 1024 bytes. B's tile is several boxes wide.
@@ -164,9 +160,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
     extern __shared__ SharedStorage storage[];
     SharedStorage& shared = storage[0];
 
-    const Tile tile = nth_tile<GROUP_M>(blockIdx.y * gridDim.x + blockIdx.x, gridDim.y, gridDim.x);
-    const int row0 = tile.y * BLOCK_M;
-    const int col0 = tile.x * BLOCK_N;
+    const int row0 = blockIdx.y * BLOCK_M;
+    const int col0 = blockIdx.x * BLOCK_N;
     // This warpgroup owns the WGMMA_M rows that start at y.
     const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
     const int y = warp / 4 * WGMMA_M;

@@ -12,7 +12,6 @@
 
 #include "fragments.cuh"
 #include "launch.cuh"
-#include "tile_order.cuh"
 #include "tma.cuh"
 #include "wgmma.cuh"
 
@@ -49,6 +48,25 @@ struct PipelineState {
         if (++stage == STAGES) stage = 0, phase ^= 1;
     }
 };
+
+struct Tile {
+    int y, x;
+};
+
+// The tile scheduler: which tile of C has this number. Blocks that run at the same time share L2,
+// and they need the least of A and B if their tiles form a square. With GROUP_M = 2:
+//
+//      0  2  4  6
+//      1  3  5  7
+//      8 10 12 14
+//      9 11 13 15
+template <int GROUP_M>
+__device__ inline Tile nth_tile(unsigned number, unsigned tiles_y, unsigned tiles_x) {
+    const unsigned top = number / (GROUP_M * tiles_x) * GROUP_M;
+    const unsigned within = number - top * tiles_x;
+    const unsigned height = min(tiles_y - top, GROUP_M);
+    return {static_cast<int>(top + within % height), static_cast<int>(within / height)};
+}
 
 DECLARE_LAUNCH(persistent, .threads_x = THREADS, .threads_y = 1, .tile_rows = BLOCK_M,
                .tile_cols = BLOCK_N, .dynamic_shared_bytes = sizeof(SharedStorage),

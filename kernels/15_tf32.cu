@@ -13,7 +13,6 @@
 #include "copy.cuh"
 #include "launch.cuh"
 #include "swizzle.cuh"
-#include "tile_order.cuh"
 
 // An element has twice the bytes, so a fragment and a tile are half as deep.
 constexpr int MMA_M = 16, MMA_N = 8, MMA_K = 8;
@@ -27,8 +26,6 @@ constexpr int WARPS_Y = BLOCK_M / WARP_M, WARPS_X = BLOCK_N / WARP_N;
 constexpr int THREADS = WARPS_Y * WARPS_X * 32;
 // Leaves room in the register file for a second block, which computes while the first one waits.
 constexpr int BLOCKS_PER_SM = 2;
-// Blocks go down this many rows of tiles before they move right, so that more copies hit in L2.
-constexpr int GROUP_M = 16;
 constexpr int STAGES = 3;
 
 struct Stage {
@@ -104,9 +101,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
     // Static shared memory is limited to 48 KB, and a deeper pipeline needs more.
     extern __shared__ __align__(128) Stage stages[];
 
-    const Tile tile = nth_tile<GROUP_M>(blockIdx.y * gridDim.x + blockIdx.x, gridDim.y, gridDim.x);
-    const int row0 = tile.y * BLOCK_M;
-    const int col0 = tile.x * BLOCK_N;
+    const int row0 = blockIdx.y * BLOCK_M;
+    const int col0 = blockIdx.x * BLOCK_N;
     // This warp owns the WARP_M x WARP_N elements that start at (y, x).
     const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
     const int y = warp / WARPS_X * WARP_M;

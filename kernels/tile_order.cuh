@@ -1,14 +1,5 @@
-// The order in which blocks take the tiles of C. CUTLASS calls it rasterisation or threadblock
+// The tile scheduler of 13_persistent.cu. CUTLASS calls this order rasterisation or threadblock
 // swizzling, and Triton grouped ordering.
-//
-// Blocks that run at the same time share L2. In row order they would cover a thin strip of C, which
-// needs the whole of B. Going down a few rows before moving right, they cover a patch that is
-// nearly square, and so need the least of A and B. With GROUP_M = 2:
-//
-//      0  2  4  6
-//      1  3  5  7
-//      8 10 12 14
-//      9 11 13 15
 #pragma once
 
 struct Tile {
