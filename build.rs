@@ -40,6 +40,7 @@ fn build() -> Result<()> {
         println!("cargo::rerun-if-env-changed={variable}");
     }
     let out = PathBuf::from(env::var("OUT_DIR")?);
+    artifact::clear_cache_if_outdated(&out)?;
     let mut nvcc = Nvcc::find()?;
     if let Some(Nvcc { host_compiler: compiler @ None, .. }) = &mut nvcc {
         *compiler =

@@ -10,6 +10,9 @@ use crate::{Result, recipe};
 
 const ARCHITECTURES: [u32; 6] = [70, 75, 80, 86, 89, 90];
 
+/// The folder in `OUT_DIR` that keeps compiled PTX from one build to the next.
+const CACHE: &str = "ptx";
+
 pub struct Artifact {
     pub path: PathBuf,
     pub nvcc: String,
@@ -24,6 +27,17 @@ fn file_name(build: &Build, arch: &str) -> String {
 
 fn release_of(nvcc: &Nvcc) -> String {
     format!("{}.{}", nvcc.release.0, nvcc.release.1)
+}
+
+/// Each file's hash covers its source, but not the code here that turns that into PTX.
+pub fn clear_cache_if_outdated(out: &Path) -> Result<()> {
+    let generator = [include_str!("artifact.rs"), include_str!("../src/kernel/nvcc.rs")].concat();
+    let stamp = out.join("generator.txt");
+    if fs::read_to_string(&stamp).ok().as_ref() != Some(&generator) {
+        fs::remove_dir_all(out.join(CACHE)).ok();
+        fs::write(stamp, generator)?;
+    }
+    Ok(())
 }
 
 impl Artifact {
@@ -51,7 +65,7 @@ impl Artifact {
 
     pub fn compile(nvcc: &Nvcc, out: &Path, build: &Build, arch: &str) -> Result<Self> {
         let release = release_of(nvcc);
-        let folder = &out.join(format!("nvcc-{release}"));
+        let folder = &out.join(CACHE).join(format!("nvcc-{release}"));
         if let Some(unchanged) = Self::open(folder, build, arch) {
             return Ok(unchanged);
         }

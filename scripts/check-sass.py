@@ -5,7 +5,9 @@ Prints the table that docs/performance.md holds. Exits with 1 if a check fails.
 """
 
 import argparse
+import hashlib
 import os
+import pickle
 import re
 import subprocess
 import sys
@@ -178,6 +180,17 @@ def assemble(tools: Path, ptx: Ptx, card: int) -> Assembled:
     return Assembled(ptx, card, report, instructions, main_loop)
 
 
+def assemble_cached(cache: Path, tools: Path, ptx: Ptx, card: int) -> Assembled:
+    inputs = repr((Path(__file__).read_text(), output_of(tools / "ptxas", "--version"), ptx, card))
+    saved = cache / hashlib.sha256(inputs.encode()).hexdigest()
+    if not saved.exists():
+        draft = saved.with_suffix(".part")
+        draft.write_bytes(pickle.dumps(assemble(tools, ptx, card)))
+        draft.replace(saved)
+    assembled: Assembled = pickle.loads(saved.read_bytes())
+    return assembled
+
+
 def failed_checks(build: Assembled) -> list[str]:
     ptx, loop = build.ptx, build.main_loop
     global_loads, shared_loads = opcodes_like("LDG(?!DEPBAR)", loop), opcodes_like(r"LDS\b", loop)
@@ -252,6 +265,7 @@ def main() -> int:
     parser.add_argument("tools", type=Path, help="the folder with ptxas and nvdisasm")
     snapshot = Path(__file__).parent.parent / "kernels" / "ptx"
     parser.add_argument("--ptx", type=Path, default=snapshot, help="default: kernels/ptx")
+    parser.add_argument("--cache", type=Path, help="a folder that keeps results between runs")
     arguments = parser.parse_args()
     if not all((arguments.tools / tool).is_file() for tool in ["ptxas", "nvdisasm"]):
         parser.error(f"{arguments.tools} lacks ptxas or nvdisasm: see install-nvcc.sh --full")
@@ -266,8 +280,10 @@ def main() -> int:
     ]
     if not jobs:
         parser.error(f"{arguments.ptx} holds no PTX of a rung")
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        assembled = list(pool.map(lambda job: assemble(arguments.tools, *job), jobs))
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(os.cpu_count()) as pool:
+        cache = arguments.cache or Path(scratch)
+        cache.mkdir(parents=True, exist_ok=True)
+        assembled = list(pool.map(lambda job: assemble_cached(cache, arguments.tools, *job), jobs))
 
     print(table(assembled))
     failures = [(build, message) for build in assembled for message in failed_checks(build)]

@@ -50,6 +50,13 @@ fn any_number_of_threads_covers_c_once() {
     }
 }
 
+/// Otherwise the tests above would pass on the scalar code alone.
+#[test]
+#[cfg(target_arch = "aarch64")]
+fn an_arm_cpu_uses_neon() {
+    assert!(matches!(best_unit(), pulp::Arch::Neon(_)));
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 100, rng_seed: RngSeed::Fixed(3), failure_persistence: None, ..ProptestConfig::default() })]
 

@@ -1,3 +1,6 @@
 //! Code that was written against the first release keeps working.
 
+#[path = "../common/mod.rs"]
+mod common;
 mod library;
+mod rungs;

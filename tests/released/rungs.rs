@@ -2,11 +2,9 @@
 //!
 //! `tests/released/kernels/` holds those rungs as they were released. Never edit them.
 
-mod common;
-
 use std::fs;
 
-use common::{BINARY, run, without_gpu};
+use crate::common::{BINARY, run, without_gpu};
 use rayon::prelude::*;
 
 #[test]
@@ -27,7 +25,8 @@ fn every_released_rung_compiles_and_is_correct() {
 
 #[test]
 fn no_kernel_of_today_uses_an_earlier_name() {
-    let aliases = [include_str!("../kernels/compat.cuh"), include_str!("../kernels/slices.cuh")];
+    let aliases =
+        [include_str!("../../kernels/compat.cuh"), include_str!("../../kernels/slices.cuh")];
     let lines = aliases.iter().flat_map(|text| text.lines());
     let earlier: Vec<_> =
         lines.filter_map(|line| line.strip_prefix("#define ")?.split(' ').next()).collect();

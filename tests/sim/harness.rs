@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Mutex;
 
 use bytemuck::Pod;
 use rand::rngs::Xoshiro256PlusPlus;
@@ -16,10 +17,16 @@ use crate::nvcc::{Nvcc, output_of};
 
 /// A file of `tests/kernels`, compiled for the H100 by the nvcc under test.
 pub fn compile(name: &str) -> PathBuf {
+    // Tests share files, and must not rewrite one that another is reading.
+    static COMPILED: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
     let nvcc = Nvcc::find().unwrap().expect("no nvcc");
     let ptx = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{name}.{}.ptx", nvcc.release.0));
-    output_of(&mut nvcc.command(format!("tests/kernels/{name}.cu").as_ref(), "sm_90", &ptx))
-        .unwrap_or_else(|messages| panic!("{messages}"));
+    let mut compiled = COMPILED.lock().unwrap();
+    if !compiled.contains(&ptx) {
+        output_of(&mut nvcc.command(format!("tests/kernels/{name}.cu").as_ref(), "sm_90", &ptx))
+            .unwrap_or_else(|messages| panic!("{messages}"));
+        compiled.push(ptx.clone());
+    }
     ptx
 }
 
