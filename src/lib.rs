@@ -41,6 +41,7 @@ pub mod linalg;
 mod matrix;
 mod npy;
 mod precision;
+mod program;
 mod report;
 mod sim;
 mod tensor_map;

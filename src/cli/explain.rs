@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::options::{SimulatorArgs, shape_to_time};
 use super::{Verdict, output};
-use crate::course::{CheckFlags, ConventionFlags, Folder};
+use crate::course::{CheckFlags, ConventionFlags, Folder, PreprocessorFlags};
 use crate::explain::{Call, explain};
 use crate::launch::{Dim3, Launch};
 use crate::user_kernel::{Argument, Convention, Opened, Subject};
@@ -23,6 +23,8 @@ pub struct Args {
     kernel: Vec<String>,
     #[command(flatten)]
     simulator: SimulatorArgs,
+    #[command(flatten)]
+    preprocessor: PreprocessorFlags,
     #[command(flatten, next_help_heading = "For a file that does not declare its launch")]
     convention: ConventionFlags,
     /// Blocks in the grid
@@ -98,7 +100,7 @@ fn open(subject: &Path, kernel: Option<&str>, args: &Args) -> Result<Opened> {
         Ok(Contender::Kernel(rung)) if !subject.is_file() => {
             Ok(Opened::Ready(Box::new(Subject::from_rung(rung, card)?)))
         }
-        _ if subject.extension().is_some() => Subject::open(subject, kernel, card),
+        _ if subject.extension().is_some() => Subject::open(subject, &args.preprocessor.preprocessor(), kernel, card),
         _ => {
             let names: Vec<_> = ladder().map(|rung| rung.name()).collect();
             let message =

@@ -11,6 +11,7 @@ mod lab;
 mod linalg;
 mod options;
 mod output;
+mod run;
 mod sim;
 mod slurm;
 mod verify;
@@ -26,7 +27,7 @@ use crate::{ErrorKind, Result};
 #[derive(Parser)]
 #[command(name = "gemmlab", version, args_conflicts_with_subcommands = true)]
 #[command(
-    after_help = "Exit status: 0 on success, 1 if a kernel failed, 2 if the command line, a file or the \
+    after_help = "Exit status: 0 on success, 1 if a kernel or program failed, 2 if the command line, a file or the \
      machine caused the error."
 )]
 struct Cli {
@@ -50,6 +51,8 @@ enum Command {
     Bench(bench::Args),
     /// Show a kernel's memory traffic by line and its bottleneck, or compare two kernels
     Explain(explain::Args),
+    /// Run a whole CUDA program, with or without a GPU, and explain its mistakes
+    Run(run::Args),
     /// Check whether your own matrix-multiply kernel is correct, and explain any failure
     Check(check::Args),
     /// Create a folder of exercises, list your progress, check one, or get a hint
@@ -111,6 +114,7 @@ fn run(command: Command, json: bool) -> Result<Verdict> {
         Command::Lab(args) => lab::run(&args, json),
         Command::Bench(args) => bench::run(&args, json),
         Command::Explain(args) => explain::run(&args, json),
+        Command::Run(args) => run::run(&args, json),
         Command::Check(args) => check::run(&args, json),
         Command::Exercises(args) => exercises::run(&args, json),
         Command::Grade(args) => grade::run(&args, json),

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use super::Verdict;
 use super::options::SimulatorArgs;
 use super::output;
+use crate::course::PreprocessorFlags;
 use crate::files::Destination;
 use crate::launch::{Dim3, Launch};
 use crate::user_kernel::{Argument, Subject, simulate};
@@ -41,12 +42,14 @@ pub struct Args {
     arguments: Vec<Argument>,
     #[command(flatten)]
     simulator: SimulatorArgs,
+    #[command(flatten)]
+    preprocessor: PreprocessorFlags,
 }
 
 pub fn run(args: &Args, json: bool) -> Result<Verdict> {
     let paths: Vec<_> = args.arguments.iter().filter_map(Argument::output).collect();
     let destinations = destinations(&paths, &args.arguments)?;
-    let opened = Subject::open(&args.file, args.kernel.as_deref(), &args.simulator.gpu)?;
+    let opened = Subject::open(&args.file, &args.preprocessor.preprocessor(), args.kernel.as_deref(), &args.simulator.gpu)?;
     let launch = Launch { grid: args.grid, block: args.block, dynamic_shared_bytes: args.shared };
 
     let simulation = simulate(opened, launch, &args.arguments, &args.simulator.options())?;

@@ -4,6 +4,7 @@ use clap::Parser;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde::de::DeserializeOwned;
 
+use crate::kernel::{IncludeFolder, Macro, Preprocessor};
 use crate::launch::Dim3;
 use crate::user_kernel::{Convention, GridX, Role};
 use crate::{Error, ErrorKind, Precision, Result};
@@ -24,6 +25,24 @@ pub struct CheckFlags {
     /// The kernel adds its product to C
     #[arg(long)]
     pub accumulate: bool,
+    #[command(flatten)]
+    pub preprocessor: PreprocessorFlags,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, clap::Args)]
+pub struct PreprocessorFlags {
+    /// Also search this folder for headers
+    #[arg(short = 'I', value_name = "DIR")]
+    folders: Vec<IncludeFolder>,
+    /// Define a macro
+    #[arg(short = 'D', value_name = "NAME[=VALUE]")]
+    macros: Vec<Macro>,
+}
+
+impl PreprocessorFlags {
+    pub fn preprocessor(&self) -> Preprocessor {
+        Preprocessor::new(&self.folders, &self.macros)
+    }
 }
 
 /// Flags for a file that does not declare its launch as the rungs do.

@@ -12,7 +12,7 @@ mod submissions;
 pub use check::{Check, Comparison, Demands, Failure, Spent, Timings, check};
 pub use confine::{Job, WORKER_COMMAND, limit_this_process};
 pub use file::{Course, Exercise};
-pub use flags::{CheckFlags, ConventionFlags};
+pub use flags::{CheckFlags, ConventionFlags, PreprocessorFlags};
 pub use folder::{ExerciseStatus, Folder};
 pub use grade::{Grader, Grades, Mark, Status, Student};
 pub use prove::prove;

@@ -4,6 +4,7 @@ mod model;
 
 use std::collections::BTreeMap;
 
+pub use self::model::occupancy;
 use self::model::{Limit, Occupancy};
 use crate::card::Card;
 use crate::launch::Launch;

@@ -1,7 +1,7 @@
 //! Compiles a user's `.cu` file, or a kernel with other constants, to PTX. No host code is built or run.
 
-use std::fs::{self, File};
-use std::io::{self, Read};
+use std::fs;
+use std::io::{self, Read, Seek};
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Duration;
@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use wait_timeout::ChildExt;
 
 use super::nvcc::{self, Nvcc};
-use super::{HEADERS, recipe};
+use super::{HEADERS, Preprocessor, includable, recipe};
 use crate::card::Card;
 use crate::sim::{Finding, FindingKind, Line, Target};
 use crate::{Error, ErrorKind, Precision, Result};
@@ -19,7 +19,8 @@ use crate::{Error, ErrorKind, Precision, Result};
 pub const PROBE: &str = "gemmlab_probe";
 /// A file that uses CuTe can take a minute or two.
 const TIME_LIMIT: Duration = Duration::from_secs(600);
-const MAX_MESSAGE_BYTES: u64 = 16 << 10;
+const MAX_LOG_BYTES: u64 = 16 << 20;
+const MAX_MESSAGE_BYTES: usize = 16 << 10;
 /// The release of nvcc that added sm_100 and sm_120.
 const FIRST_FOR_BLACKWELL: (u32, u32) = (12, 8);
 
@@ -39,26 +40,22 @@ impl Compilation {
     /// instantiated.
     pub fn run(
         source: &Path,
+        preprocessor: &Preprocessor,
         instance: Option<&str>,
         precision: Precision,
         card: &Card,
     ) -> Result<Result<Self, Finding>> {
-        let path = std::path::absolute(source).map_err(system)?;
-        let path = path.to_str().filter(|path| !path.contains(['"', '\n', '\\'])).ok_or_else(|| {
-            Error::new(ErrorKind::Usage, "C++ cannot include a path with a double quote, a backslash or a line break in it").with_help("rename the file or its folder")
-        })?;
-
-        // nvcc passes its arguments through a shell, so the user's path is only ever in an #include.
+        let path = &includable(source)?;
         let instantiation =
             instance.map_or(String::new(), |name| format!("auto gemmlab_instance = &{name};\n"));
         let wrapper = format!(
-            "#include \"{path}\"\ntemplate <class> __global__ void {PROBE}() {{}}\n{instantiation}"
+            "{}template <class> __global__ void {PROBE}() {{}}\n{instantiation}", preprocessor.wrapper_for(path)
         );
         // Hopper's own instructions need a target that no other card runs.
         let target = Target { sm: card.sm, exclusive: card.sm == 90 };
-        match Self::of_text(&wrapper, "wrapper.cu", precision, target, card.sm)? {
+        match Self::of_text(&wrapper, "wrapper.cu", preprocessor, precision, target, card.sm)? {
             Ok(compilation) => Ok(Ok(compilation)),
-            Err(messages) => attribute_errors(&messages, path, instance).map(Err),
+            Err(messages) => attribute_errors(&messages, path, preprocessor, instance).map(Err),
         }
     }
 
@@ -67,40 +64,28 @@ impl Compilation {
     pub fn of_text(
         text: &str,
         file: &str,
+        preprocessor: &Preprocessor,
         precision: Precision,
         target: Target,
         sm: u32,
     ) -> Result<Result<Self, String>> {
-        let nvcc = Nvcc::find().map_err(system)?.ok_or_else(|| {
-            system("compiling a .cu file needs nvcc, and none was found")
-                .with_help(nvcc::HOW_TO_GET)
-        })?;
-        if sm < nvcc.oldest_sm() {
-            return Err(system(format!("nvcc {} cannot compile for sm_{sm}", nvcc.release.0))
-                .with_help("use nvcc 12, or another card"));
-        }
+        let nvcc = find_nvcc(sm)?;
         let folder = tempfile::tempdir().map_err(system)?;
-        HEADERS
-            .iter()
-            .chain(&[(file, text)])
-            .try_for_each(|(name, text)| {
-                let path = folder.path().join(name);
-                path.parent().map_or(Ok(()), fs::create_dir_all)?;
-                fs::write(path, text)
-            })
-            .map_err(system)?;
+        write_with_headers(folder.path(), &[(file, text)])?;
 
-        // PTX for an older architecture runs on a card that is newer than nvcc.
-        let newest_sm = if nvcc.release < FIRST_FOR_BLACKWELL { Card::H100.sm } else { u32::MAX };
+        let newest_sm = newest_sm(&nvcc);
         let target = Target { sm: target.sm.clamp(nvcc.oldest_sm(), newest_sm), ..target };
         let mut command = nvcc.command(file.as_ref(), &target.to_string(), "kernel.ptx".as_ref());
-        command.arg("-I.").arg(recipe::flag_for(&precision.to_string()));
+        command.arg("--keep").arg(recipe::flag_for(&precision.to_string()));
+        preprocessor.apply_to(&mut command);
         let arch = Target { sm: Card::like(sm).sm.min(newest_sm), ..target }.to_string();
-        Ok(run_in(folder.path(), &mut command).map_err(system)?.map(|()| Self {
-            nvcc,
-            arch,
-            folder,
-        }))
+        Ok(run_in(folder.path(), &mut command)?.map(|_| Self { nvcc, arch, folder }))
+    }
+
+    /// The user's file and its headers, with macros expanded.
+    pub fn preprocessed(&self) -> String {
+        let bytes = fs::read(self.folder.path().join("wrapper.cpp1.ii")).unwrap_or_default();
+        String::from_utf8_lossy(&bytes).into_owned()
     }
 
     fn ptx_path(&self) -> std::path::PathBuf {
@@ -128,30 +113,56 @@ impl Compilation {
     }
 }
 
-/// The inner error is what the command printed.
-fn run_in(folder: &Path, command: &mut Command) -> io::Result<Result<(), String>> {
-    let log = File::create(folder.join("log"))?;
-    let mut child = command
-        .current_dir(folder)
-        .stdin(Stdio::null())
-        .stdout(log.try_clone()?)
-        .stderr(log)
-        .spawn()?;
-    let Some(status) = child.wait_timeout(TIME_LIMIT)? else {
-        child.kill().and_then(|()| child.wait())?;
-        return Err(io::Error::other(format!(
-            "nvcc was still compiling after {} s",
-            TIME_LIMIT.as_secs()
-        )));
+/// An nvcc that can compile for a card of compute capability `sm`.
+pub fn find_nvcc(sm: u32) -> Result<Nvcc> {
+    let nvcc = Nvcc::find().map_err(system)?.ok_or_else(|| {
+        system("compiling a .cu file needs nvcc, and none was found").with_help(nvcc::HOW_TO_GET)
+    })?;
+    if sm < nvcc.oldest_sm() {
+        return Err(system(format!("nvcc {} cannot compile for sm_{sm}", nvcc.release.0))
+            .with_help("use nvcc 12, or another card"));
+    }
+    Ok(nvcc)
+}
+
+/// A card that is newer than this runs PTX for this architecture.
+pub fn newest_sm(nvcc: &Nvcc) -> u32 {
+    if nvcc.release < FIRST_FOR_BLACKWELL { Card::H100.sm } else { u32::MAX }
+}
+
+/// Writes `files`, and the headers that the rungs use.
+pub fn write_with_headers(folder: &Path, files: &[(&str, &str)]) -> Result<()> {
+    let write = |(name, text): &(&str, &str)| {
+        let path = folder.join(name);
+        path.parent().map_or(Ok(()), fs::create_dir_all)?;
+        fs::write(path, text)
     };
-    let mut messages = Vec::new();
-    File::open(folder.join("log"))?.take(MAX_MESSAGE_BYTES).read_to_end(&mut messages)?;
-    Ok(if status.success() { Ok(()) } else { Err(String::from_utf8_lossy(&messages).into_owned()) })
+    HEADERS.iter().chain(files).try_for_each(write).map_err(system)
+}
+
+/// Runs nvcc, with its temporary files in `folder`. Either inner result is what it printed.
+pub fn run_in(folder: &Path, command: &mut Command) -> Result<Result<String, String>> {
+    let mut run = || {
+        let mut log = tempfile::tempfile_in(folder)?;
+        command.current_dir(folder).env("TMPDIR", ".").stdin(Stdio::null());
+        let mut child = command.stdout(log.try_clone()?).stderr(log.try_clone()?).spawn()?;
+        let Some(status) = child.wait_timeout(TIME_LIMIT)? else {
+            child.kill().and_then(|()| child.wait())?;
+            return Err(io::Error::other(format!("nvcc was still compiling after {} s", TIME_LIMIT.as_secs())));
+        };
+        let mut messages = Vec::new();
+        log.rewind()?;
+        log.take(MAX_LOG_BYTES).read_to_end(&mut messages)?;
+        let messages = String::from_utf8_lossy(&messages).into_owned();
+        Ok(if status.success() { Ok(messages) } else { Err(messages) })
+    };
+    run().map_err(system)
 }
 
 /// Returns a finding if the errors are in the user's file. Otherwise the arguments or the toolkit
 /// caused them.
-fn attribute_errors(messages: &str, path: &str, instance: Option<&str>) -> Result<Finding> {
+pub fn attribute_errors(messages: &str, path: &str, preprocessor: &Preprocessor, instance: Option<&str>) -> Result<Finding> {
+    let messages = &messages[..messages.floor_char_boundary(MAX_MESSAGE_BYTES)];
     // nvcc writes `file(12): error`, and its preprocessor `file:12:3: error` or `from file:12`.
     let line_in = |text: &str| {
         text.split_once(path)?.1.get(1..)?.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
@@ -167,8 +178,9 @@ fn attribute_errors(messages: &str, path: &str, instance: Option<&str>) -> Resul
         .filter(|folder| folder.len() > 1)
         .unwrap_or(path);
     // nvcc 13 has ptxas check inline PTX at once, as for `wgmma` on a card that lacks it.
-    let bad_ptx = messages.lines().any(|line| line.starts_with("ptxas kernel.ptx, line "));
-    if line.is_some() || bad_ptx || errors().any(|error| error.starts_with(folder)) {
+    let bad_ptx = messages.lines().any(|line| line.starts_with("ptxas error") || line.starts_with("ptxas ") && line.contains(".ptx, line "));
+    let is_own = |error: &str| error.starts_with(folder) || preprocessor.folders().iter().any(|folder| Path::new(error).starts_with(folder));
+    if line.is_some() || bad_ptx || errors().any(is_own) {
         let line = line.map(|line| Line { file: Some(path.into()), line, kernel_line: line });
         return Ok(Finding {
             line,

@@ -3,13 +3,15 @@
 
 mod compile;
 pub(crate) mod nvcc;
+mod preprocessor;
 pub(crate) mod recipe;
 mod tiling;
 mod tuning;
 
 use std::sync::LazyLock;
 
-pub(crate) use compile::{Compilation, PROBE};
+pub(crate) use compile::{Compilation, PROBE, attribute_errors, find_nvcc, newest_sm, run_in, write_with_headers};
+pub(crate) use preprocessor::{IncludeFolder, Macro, Preprocessor, includable};
 pub use tiling::Tiling;
 pub(crate) use tuning::{Rebuilt, Setting};
 

@@ -63,47 +63,42 @@ impl Nvcc {
         if self.release.0 >= 13 { 75 } else { 70 }
     }
 
-    /// The command that compiles `source` for `arch`, such as `sm_80`, to the file `ptx`.
-    pub fn command(&self, source: &Path, arch: &str, ptx: &Path) -> Command {
+    /// nvcc with its host compiler, and no input yet.
+    pub fn bare_command(&self) -> Command {
         let mut command = Command::new(&self.path);
-        command
-            .args(FLAGS)
-            .arg(format!("-arch={}", arch.replace("sm_", "compute_")))
-            .arg("-Wno-deprecated-gpu-targets");
+        command.arg("-Wno-deprecated-gpu-targets");
         if let Some(compiler) = &self.host_compiler {
             command.arg("-ccbin").arg(compiler);
         }
+        command
+    }
+
+    /// The command that compiles `source` for `arch`, such as `sm_80`, to the file `ptx`.
+    pub fn command(&self, source: &Path, arch: &str, ptx: &Path) -> Command {
+        let mut command = self.bare_command();
+        command.args(FLAGS).arg(format!("-arch={}", arch.replace("sm_", "compute_")));
         command.arg(source).arg("-o").arg(ptx);
         command
     }
 
     /// How many registers a thread of `kernel` gets when `ptx` is assembled for `arch`.
     pub fn registers(&self, ptx: &Path, kernel: &str, arch: &str) -> Result<u32, String> {
-        let mut command = Command::new(&self.path);
-        command
-            .args(["--cubin", "--resource-usage", "-arch", arch])
-            .arg(ptx)
-            .arg("-o")
-            .arg(ptx.with_extension("cubin"));
-        if let Some(compiler) = &self.host_compiler {
-            command.arg("-ccbin").arg(compiler);
-        }
-        let report = output_of(&mut command)?;
-        let count = (|| {
-            report
-                .split_once(&format!("entry function '{kernel}'"))?
-                .1
-                .split_once("Used ")?
-                .1
-                .split(' ')
-                .next()?
-                .parse()
-                .ok()
-        })();
+        let mut command = self.bare_command();
+        command.args(["--cubin", "--resource-usage", "-arch", arch]).arg(ptx);
+        let report = output_of(command.arg("-o").arg(ptx.with_extension("cubin")))?;
+        let count = registers_in(&report).find(|&(name, _)| name == kernel).map(|(_, count)| count);
         count.ok_or_else(|| {
             format!("found no kernel named `{kernel}` in what ptxas reports:\n{report}")
         })
     }
+}
+
+/// Each kernel in the output of `--resource-usage`, with the registers of one of its threads.
+pub fn registers_in(report: &str) -> impl Iterator<Item = (&str, u32)> {
+    report.split("entry function '").skip(1).filter_map(|entry| {
+        let (kernel, rest) = entry.split_once('\'')?;
+        Some((kernel, rest.split_once("Used ")?.1.split(' ').next()?.parse().ok()?))
+    })
 }
 
 pub fn on_path(name: &OsStr) -> Option<PathBuf> {

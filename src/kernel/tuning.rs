@@ -78,6 +78,7 @@ impl Kernel {
         let compilation = match Compilation::of_text(
             &self.source_with(settings)?,
             self.file,
+            &super::Preprocessor::default(),
             self.precision,
             target,
             sm,

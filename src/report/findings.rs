@@ -35,7 +35,7 @@ pub fn diagnostics(findings: &[Finding], source: &Source) -> String {
 }
 
 fn diagnostic(finding: &Finding, source: &Source) -> String {
-    let Finding { kind, line, thread, message, related, help, count: repeats } = finding;
+    let Finding { kind, line, thread, message, related, help, count: repeats, .. } = finding;
     if *kind == FindingKind::CompileError {
         return format!("error[{kind}]: {} does not compile\n{message}\nhelp: {help}", source.path);
     }

@@ -21,6 +21,10 @@ pub enum FindingKind {
     CompileError,
     WrongResult,
     OverBudget,
+    InvalidPointer,
+    UseAfterFree,
+    InvalidCall,
+    Crash,
 }
 
 impl fmt::Display for FindingKind {
@@ -55,12 +59,14 @@ pub struct Finding {
     /// What usually fixes it.
     pub help: &'static str,
     pub count: u64,
+    /// The address that is out of bounds, or the uninitialised byte of global memory.
+    pub address: Option<u64>,
 }
 
 impl Finding {
     /// Creates a finding that concerns no particular line or thread.
     pub fn new(kind: FindingKind, message: String, help: &'static str) -> Self {
-        Self { kind, line: None, thread: None, message, related: None, help, count: 1 }
+        Self { kind, line: None, thread: None, message, related: None, help, count: 1, address: None }
     }
 
     /// For a kernel whose result changes with [`Program::scramble_fragments`](super::Program).

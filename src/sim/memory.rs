@@ -3,6 +3,8 @@
 //! The top 24 bits of an address are a slot. Each buffer lies in the middle of a slot of its own, so
 //! an index that is off by any 32-bit amount still names the buffer that was meant.
 
+use std::ops::Range;
+
 use rustc_hash::FxHashMap;
 
 use super::Error;
@@ -11,7 +13,9 @@ const SLOT_BITS: u32 = 40;
 pub const SHARED_SLOT: u64 = 1;
 pub const LOCAL_SLOT: u64 = 2;
 pub const PARAMETER_SLOT: u64 = 3;
-pub const FIRST_VARIABLE_SLOT: u64 = 4;
+pub const WORKSPACE_SLOT: u64 = 4;
+/// Beyond the addresses of a host process, so that a host pointer is never taken for a variable.
+pub const FIRST_VARIABLE_SLOT: u64 = 256;
 pub const MAX_VARIABLES: u64 = 4096;
 const FIRST_BUFFER_SLOT: u64 = FIRST_VARIABLE_SLOT + MAX_VARIABLES;
 
@@ -29,6 +33,8 @@ pub const fn start_of(slot: u64) -> u64 {
 /// The simulated card's memory.
 pub struct Memory {
     pub(super) buffers: FxHashMap<u64, Buffer>,
+    /// For each window of a mapped buffer, the buffer's `shift`.
+    pub(super) windows: FxHashMap<u64, u64>,
     allocations: u64,
     capacity: u64,
 }
@@ -42,12 +48,46 @@ pub struct Buffer {
     /// Set for a launch if reads need only a bounds check, because the buffer is fully initialised
     /// and the kernel never writes it.
     pub untracked: bool,
+    /// For a mapped buffer, the distance from its address to its slot.
+    pub shift: u64,
 }
 
 impl Buffer {
     pub fn holding(name: &str, bytes: Vec<u8>, read_only: bool) -> Self {
-        Self { name: name.to_owned(), bytes, written: Vec::new(), read_only, untracked: read_only }
+        Self { name: name.to_owned(), bytes, written: Vec::new(), read_only, untracked: read_only, shift: 0 }
     }
+
+    pub fn unwritten(name: &str, bytes: usize) -> Self {
+        Self { written: vec![0; bytes.div_ceil(32)], ..Self::holding(name, vec![0; bytes], false) }
+    }
+
+    /// Writes those of `bytes` that have a bit in `mask`.
+    pub fn write_sector(&mut self, number: usize, mask: u32, bytes: &[u8; 32]) {
+        let sector = &mut self.bytes[32 * number..];
+        match mask {
+            u32::MAX => sector[..32].copy_from_slice(bytes),
+            _ => super::lanes_of(mask).for_each(|at| sector[at] = bytes[at]),
+        }
+        if let Some(written) = self.written.get_mut(number) {
+            *written |= mask;
+        }
+    }
+
+    /// Drops the bits once every byte has been written, which makes reads faster.
+    pub fn forget_if_all_written(&mut self) {
+        let is_full = |(number, mask): (usize, u32)| self.written[number] == mask;
+        if !self.written.is_empty() && sectors_of(0..self.bytes.len()).all(is_full) {
+            self.written = Vec::new();
+        }
+    }
+}
+
+/// The number of each sector that `range` touches, with a bit for each of its bytes in the range.
+fn sectors_of(range: Range<usize>) -> impl Iterator<Item = (usize, u32)> {
+    (range.start / 32..range.end.div_ceil(32)).map(move |number| {
+        let below = |end: usize| (1_u64 << end.saturating_sub(32 * number).min(32)) - 1;
+        (number, (below(range.end) & !below(range.start)) as u32)
+    })
 }
 
 impl Default for Memory {
@@ -60,14 +100,13 @@ impl Memory {
     pub const DEFAULT_CAPACITY: u64 = 4 << 30;
 
     pub fn with_capacity(capacity: u64) -> Self {
-        Self { buffers: FxHashMap::default(), allocations: 0, capacity }
+        Self { buffers: FxHashMap::default(), windows: FxHashMap::default(), allocations: 0, capacity }
     }
 
     /// Returns the address of a new buffer, which starts unwritten. Findings call it `name`.
     pub fn allocate(&mut self, name: &str, bytes: usize) -> Result<u64, Error> {
         self.check_capacity(bytes)?;
-        let written = vec![0; bytes.div_ceil(32)];
-        Ok(self.insert(Buffer { written, ..Buffer::holding(name, vec![0; bytes], false) }))
+        Ok(self.insert(Buffer::unwritten(name, bytes)))
     }
 
     /// Like `allocate`, for a buffer that starts as `bytes`.
@@ -117,28 +156,62 @@ impl Memory {
     }
 
     pub fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), Error> {
-        let range = self.range(address, bytes.len())?;
-        let buffer = self.buffers.get_mut(&slot_of(address)).expect("`range` found the buffer");
+        let (slot, range) = self.range(address, bytes.len())?;
+        let buffer = self.buffers.get_mut(&slot).expect("`range` found the buffer");
         buffer.bytes[range.clone()].copy_from_slice(bytes);
         if range.len() == buffer.bytes.len() {
             buffer.written = Vec::new();
         } else if !buffer.written.is_empty() {
-            range.for_each(|at| buffer.written[at / 32] |= 1 << (at % 32));
+            sectors_of(range).for_each(|(number, mask)| buffer.written[number] |= mask);
         }
         Ok(())
     }
 
     /// Bytes that were never written read as zero.
     pub fn read(&self, address: u64, bytes: usize) -> Result<&[u8], Error> {
-        let range = self.range(address, bytes)?;
-        Ok(&self.buffers[&slot_of(address)].bytes[range])
+        let (slot, range) = self.range(address, bytes)?;
+        Ok(&self.buffers[&slot].bytes[range])
     }
 
-    fn range(&self, address: u64, bytes: usize) -> Result<std::ops::Range<usize>, Error> {
-        let start = address.wrapping_sub(start_of(slot_of(address))) as usize;
-        let size = self.buffers.get(&slot_of(address)).map(|buffer| buffer.bytes.len());
+    /// How many of these bytes have never been written.
+    pub fn unwritten_in(&self, address: u64, bytes: usize) -> Result<usize, Error> {
+        let (slot, range) = self.range(address, bytes)?;
+        let written = &self.buffers[&slot].written;
+        let count = |(number, mask): (usize, u32)| Some((mask & !written.get(number)?).count_ones() as usize);
+        Ok(sectors_of(range).map_while(count).sum())
+    }
+
+    /// Copies bytes along with whether they were written.
+    pub fn copy(&mut self, to: u64, from: u64, bytes: usize) -> Result<(), Error> {
+        let ((source, from_range), (target, to_range)) = (self.range(from, bytes)?, self.range(to, bytes)?);
+        let (data, written) = (self.read(from, bytes)?.to_vec(), self.buffers[&source].written.get(from_range.start / 32..from_range.end.div_ceil(32)).map(<[u32]>::to_vec));
+        self.write(to, &data)?;
+        let buffer = self.buffers.get_mut(&target).expect("`range` found the buffer");
+        for ((_, mask), (number, written)) in sectors_of(from_range.clone()).zip((from_range.start / 32..).zip(written.unwrap_or_default())) {
+            for at in super::lanes_of(mask & !written).map(|bit| 32 * number + bit - from_range.start + to_range.start) {
+                if buffer.written.is_empty() {
+                    buffer.written = sectors_of(0..buffer.bytes.len()).map(|(_, mask)| mask).collect();
+                }
+                buffer.written[at / 32] &= !(1 << (at % 32));
+            }
+        }
+        Ok(())
+    }
+
+    /// The bytes of the buffer at `address`, and its `Buffer::written`.
+    pub fn contents(&self, address: u64) -> Option<(&[u8], &[u32])> {
+        let buffer = self.buffers.get(&slot_of(self.translate(address)))?;
+        Some((&buffer.bytes, &buffer.written))
+    }
+
+    /// The slot, and the bytes of its buffer.
+    fn range(&self, address: u64, bytes: usize) -> Result<(u64, Range<usize>), Error> {
+        let translated = self.translate(address);
+        let slot = slot_of(translated);
+        let start = translated.wrapping_sub(start_of(slot)) as usize;
+        let size = self.buffers.get(&slot).map(|buffer| buffer.bytes.len());
         match (start.checked_add(bytes), size) {
-            (Some(end), Some(size)) if end <= size => Ok(start..end),
+            (Some(end), Some(size)) if end <= size => Ok((slot, start..end)),
             _ => Err(Error::Call(format!(
                 "the {bytes} bytes at {address:#x} are not inside a buffer"
             ))),

@@ -6,11 +6,14 @@
 
 mod alu;
 mod counters;
+mod effect;
 mod error;
 mod exec;
 mod finding;
 mod launch_limits;
+mod linking;
 mod lower;
+mod mapping;
 mod memory;
 #[cfg(test)]
 mod mutation;
@@ -26,9 +29,11 @@ mod tma_tests;
 mod types;
 
 pub use counters::{Counters, SECTOR_BYTES};
+pub use effect::Effect;
 pub use error::Error;
-pub use exec::{Example, Options, Outcome, run};
-pub use finding::{Finding, FindingKind};
+pub use exec::{Example, Options, Outcome, Progress, run, run_watched};
+pub use finding::{Finding, FindingKind, Related};
+pub use linking::Addresses;
 pub use memory::Memory;
 pub use program::{Line, Parameter, Program};
 pub use syntax::Module;

@@ -15,6 +15,9 @@ pub struct Program {
     pub target: Target,
     pub parameters: Vec<Parameter>,
     pub static_shared_bytes: u64,
+    /// The addresses of the variables that it uses, of those that the caller keeps in memory.
+    pub linked_variables: Vec<u64>,
+    pub uses_dynamic_shared: bool,
     pub(super) max_threads: Option<[u32; 3]>,
     pub(super) required_threads: Option<[u32; 3]>,
     /// The second argument of `__launch_bounds__`.
@@ -30,6 +33,23 @@ pub struct Program {
     pub(super) variables: Vec<GlobalVariable>,
     pub(super) lines: Vec<Line>,
     pub(super) analysis: Analysis,
+}
+
+impl Program {
+    /// The most threads that `__launch_bounds__` allows in a block.
+    pub fn thread_limit(&self) -> Option<u64> {
+        self.max_threads.or(self.required_threads).map(|size| super::Dim3(size).volume())
+    }
+
+    /// Whether it reads `threadIdx` along `axis`, which is 0 for x.
+    pub fn reads_thread_index(&self, axis: usize) -> bool {
+        self.registers.iter().any(|register| register.preset == Some(Preset::Thread(axis)))
+    }
+
+    /// Whether it has a `grid.sync()`, or otherwise asks about a cooperative launch.
+    pub fn uses_grid_group(&self) -> bool {
+        self.registers.iter().any(|register| matches!(register.preset, Some(Preset::Workspace { .. })))
+    }
 }
 
 #[derive(Debug)]
@@ -105,6 +125,10 @@ pub enum Preset {
     ClusterSize(usize),
     RankInCluster,
     BlocksInCluster,
+    /// Half of the address of a cooperative launch's workspace, which is null in any other launch.
+    Workspace {
+        shift: u32,
+    },
 }
 
 /// A `__device__` or `__constant__` variable.

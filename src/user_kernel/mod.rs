@@ -12,6 +12,7 @@ mod subject;
 pub use argument::{Argument, MapArgument};
 pub use bound::Bound;
 pub use convention::Convention;
+pub use names::{Name, shortened};
 pub use signature::{Array, GridX, Role, Signature};
 pub use simulate::{Simulation, simulate};
 pub use subject::{Opened, Source, Subject};

@@ -39,6 +39,10 @@ impl Name {
         Self { symbol: symbol.to_owned(), written: written.to_owned(), parameter_types }
     }
 
+    pub fn short(&self) -> String {
+        shortened(&self.written)
+    }
+
     /// The only kernel, or the one that `wanted` names, with or without template arguments.
     pub fn choose<'a>(
         symbols: impl Iterator<Item = &'a str>,
@@ -81,6 +85,15 @@ impl Name {
             _ => (format!("the file has {} matching kernels", found.len()), choose),
         };
         Err(Error::new(ErrorKind::Usage, message).with_help(help))
+    }
+}
+
+/// A library's kernel can have pages of template arguments, which this leaves out.
+pub fn shortened(written: &str) -> String {
+    const MAX_CHARS: usize = 40;
+    match written.len() > MAX_CHARS && written.contains('<') {
+        true => format!("{}<…>", base(written)),
+        false => written.to_owned(),
     }
 }
 

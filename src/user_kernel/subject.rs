@@ -6,7 +6,7 @@ use std::path::Path;
 use super::names::{self, Name};
 use crate::card::Card;
 use crate::files::read_text;
-use crate::kernel::{Compilation, PROBE, recipe};
+use crate::kernel::{Compilation, PROBE, Preprocessor, recipe};
 use crate::sim::{Finding, Module, Program};
 use crate::{Error, ErrorKind, Kernel, Precision, Result, Tiling};
 
@@ -23,6 +23,7 @@ pub struct Subject {
     pub ptx: Cow<'static, str>,
     /// The release that compiled it, unless it came as PTX.
     pub nvcc: Option<String>,
+    pub preprocessor: Preprocessor,
 }
 
 /// The text that findings point into.
@@ -49,6 +50,7 @@ impl Subject {
                     rejection: None,
                     ptx: variant.ptx.into(),
                     nvcc: Some(variant.nvcc.into()),
+                    preprocessor: Preprocessor::default(),
                     declared: Some((
                         Tiling::declared_in(&module, kernel.entry())?,
                         kernel.precision(),
@@ -63,7 +65,7 @@ impl Subject {
         Err(kernel.unsupported_card_error(card.sm).during(kernel.name()))
     }
 
-    pub fn open(path: &Path, wanted: Option<&str>, card: &Card) -> Result<Opened> {
+    pub fn open(path: &Path, preprocessor: &Preprocessor, wanted: Option<&str>, card: &Card) -> Result<Opened> {
         let source = Source { path: path.display().to_string(), text: read_text(path)? };
         let extension =
             path.extension().and_then(|extension| extension.to_str()).unwrap_or("").to_lowercase();
@@ -77,6 +79,7 @@ impl Subject {
             "cu" | "cuh" => {
                 match Compilation::run(
                     path,
+                    preprocessor,
                     wanted.filter(|name| name.contains('<')),
                     precision,
                     card,
@@ -115,6 +118,7 @@ impl Subject {
             declared: tiling.map(|tiling| (tiling, precision)),
             ptx: compiled.unwrap_or_else(|| source.text.clone()).into(),
             nvcc,
+            preprocessor: preprocessor.clone(),
             source,
         })))
     }
@@ -127,7 +131,7 @@ impl Subject {
         let probe = format!("{}<decltype({})>", PROBE, self.name.symbol);
         // This fails for a kernel inside a namespace, which is then taken as bare PTX is.
         if let Ok(Ok(compilation)) =
-            Compilation::run(self.source.path.as_ref(), Some(&probe), Precision::F32, card)
+            Compilation::run(self.source.path.as_ref(), &self.preprocessor, Some(&probe), Precision::F32, card)
         {
             self.name.parameter_types =
                 Module::parse(&compilation.ptx()?)?.kernel_names().find_map(names::probed_types);

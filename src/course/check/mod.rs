@@ -82,7 +82,7 @@ pub fn check(
     demands: Option<&Demands>,
     card: Card,
 ) -> Result<Check> {
-    let mut subject = match Subject::open(path, flags.kernel.as_deref(), &card)? {
+    let mut subject = match Subject::open(path, &flags.preprocessor.preprocessor(), flags.kernel.as_deref(), &card)? {
         Opened::Ready(subject) => subject,
         Opened::DoesNotCompile(source, finding) => {
             let failures = vec![finding.into()];

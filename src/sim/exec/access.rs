@@ -92,7 +92,13 @@ impl<'a> Block<'a> {
         self.wrote_untracked_buffer |= buffer.untracked && kind.writes();
         Some(match buffer.untracked && !self.wrote_untracked_buffer {
             true => Cell::Untracked(buffer, offset),
-            false => Cell::Overlay(self.overlay.offset_of(address, buffer, offset)),
+            false => {
+                let offset = self.overlay.offset_of(address, buffer, offset);
+                if kind != Kind::Write {
+                    self.overlay.mark_read(offset, width);
+                }
+                Cell::Overlay(offset)
+            }
         })
     }
 
@@ -111,6 +117,13 @@ impl<'a> Block<'a> {
         value
     }
 
+    /// Lets a finding about the poison in `value` name the buffer that it came from.
+    pub fn remember_if_unwritten(&mut self, step: Step<'_>, address: u64, value: Value) {
+        if value.poison != 0 {
+            self.unwritten_reads.entry(step.pc).or_insert(address);
+        }
+    }
+
     /// After a bad address the read returns zero and the kernel continues, so that one run can show
     /// several faults.
     pub fn read(
@@ -127,7 +140,10 @@ impl<'a> Block<'a> {
         let value = self.peek(cell, width, step.pc);
         let (shadow, offset) = match cell {
             Cell::Shared(offset) => (&mut self.shared_shadow, offset),
-            Cell::Overlay(offset) => (&mut self.overlay.shadow, offset),
+            Cell::Overlay(offset) => {
+                self.remember_if_unwritten(step, address, value);
+                (&mut self.overlay.shadow, offset)
+            }
             Cell::Local(_) | Cell::Untracked(..) => return value,
         };
         let stamp = Stamp::new(self.order.now, step.pc, step.thread(lane));

@@ -51,6 +51,7 @@ impl FindingText {
             message: format!("{access} while {work}"),
             related: format!("{thread} issues the {name}"),
             help,
+            address: None,
         }
     }
 }
@@ -76,6 +77,7 @@ impl Block<'_> {
             ),
             related: format!("{} writes it", grid.thread_name(cluster, write.thread())),
             help,
+            address: None,
         });
     }
 
@@ -94,6 +96,7 @@ impl Block<'_> {
             message: "this instruction reads an accumulator register that a wgmma may still be writing".to_owned(),
             related: "the wgmma is issued here".to_owned(),
             help: "put wgmma.commit_group and wgmma.wait_group before any use of the accumulators",
+            address: None,
         });
     }
 

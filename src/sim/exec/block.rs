@@ -10,6 +10,7 @@ use super::cluster_barrier::ClusterBarrier;
 use super::copies::CopyQueue;
 use super::distributed_shared::RemoteAccesses;
 use super::grid::Grid;
+use super::grid_barrier::Suspended;
 use super::mbarrier::Mbarrier;
 use super::overlay::Overlay;
 use super::registers::Registers;
@@ -74,6 +75,8 @@ pub struct Block<'a> {
     pub wgmma: Vec<WgmmaState>,
     /// The first wait in this round that did not complete.
     pub stalled: Option<(u32, usize)>,
+    /// The instruction with which the block has arrived at a grid barrier.
+    pub at_grid_barrier: Option<u32>,
 
     pub shared: Region,
     pub shared_shadow: Shadow,
@@ -82,6 +85,8 @@ pub struct Block<'a> {
     pub overlay: Overlay,
     /// Set if a store writes to an untracked buffer. From then on every buffer is tracked.
     pub wrote_untracked_buffer: bool,
+    /// For each instruction that has read unwritten global memory, the first such address.
+    pub unwritten_reads: FxHashMap<u32, u64>,
 
     pub order: Order,
     /// Each thread's vector clock at its last fence, and the time of its last `__threadfence()`.
@@ -143,12 +148,14 @@ impl<'a> Block<'a> {
             mbarriers: FxHashMap::default(),
             wgmma: Vec::new(),
             stalled: None,
+            at_grid_barrier: None,
             async_reads: AsyncReads::default(),
             shared: Region::shared(&grid.shared, shared_bytes),
             shared_shadow: Shadow::new(program.analysis.shared_unit, shared_bytes),
             local: Region::unwritten(threads * program.local.storage_bytes() as usize),
             overlay: Overlay::new(program.analysis.global_unit),
             wrote_untracked_buffer: false,
+            unwritten_reads: FxHashMap::default(),
             order: Order::new(warps.len()),
             fenced: FxHashMap::default(),
             released: FxHashMap::default(),
@@ -164,7 +171,8 @@ impl<'a> Block<'a> {
         }
     }
 
-    pub fn run(mut self) -> Finished {
+    /// Also returns its state if it has reached a grid barrier.
+    pub fn run(mut self) -> (Finished, Option<Suspended>) {
         if self.program.analysis.has_wgmma {
             self.prepare_wgmma();
         }
@@ -173,7 +181,8 @@ impl<'a> Block<'a> {
             || self.run_warps(),
         )
         .is_err();
-        if !stopped {
+        let suspended = self.at_grid_barrier.filter(|_| !stopped).map(|pc| self.suspend(pc));
+        if !stopped && suspended.is_none() {
             self.check_remote_accesses_completed();
             self.check_stores_have_read();
         }
@@ -184,7 +193,7 @@ impl<'a> Block<'a> {
         SPARE_REGISTERS.with_borrow_mut(|spare| spare.extend(files));
         let Self { index, overlay, publication, findings, counters, output, steps, .. } = self;
         let examples = self.examples.into_iter().flat_map(BTreeMap::into_values).collect();
-        Finished {
+        let finished = Finished {
             index,
             overlay,
             publication,
@@ -195,13 +204,14 @@ impl<'a> Block<'a> {
             steps: u64::from(steps) + setup as u64,
             stopped,
             unsupported: self.unsupported,
-        }
+        };
+        (finished, suspended)
     }
 
     #[inline(always)]
     fn run_warps(&mut self) -> Result<(), Stop> {
         let mut idle_rounds = 0;
-        while self.warps.iter().any(|warp| warp.alive != 0) {
+        while self.at_grid_barrier.is_none() && self.warps.iter().any(|warp| warp.alive != 0) {
             let (steps_before, time_before) = (self.steps, self.order.now);
             for warp in 0..self.warps.len() {
                 self.warps[warp].wake_yielded();

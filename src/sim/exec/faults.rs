@@ -31,6 +31,7 @@ pub struct FindingText {
     pub message: String,
     pub related: String,
     pub help: &'static str,
+    pub address: Option<u64>,
 }
 
 fn verb(kind: Kind) -> &'static str {
@@ -54,11 +55,12 @@ impl Grid<'_> {
         let index_at = |pc: u32| self.program.instructions[pc as usize].line;
         let line_at = |pc: u32| self.program.lines[index_at(pc) as usize].clone();
         findings.add((kind, index_at(site.pc), related_pc.map(index_at)), 1, || {
-            let FindingText { message, related, help } = text();
+            let FindingText { message, related, help, address } = text();
+            let address = address.map(|address| self.memory.untranslate(address));
             let (line, thread) =
                 (Some(line_at(site.pc)), Some(self.layout.identify(site.block, site.thread)));
             let related = related_pc.map(|pc| Related { line: line_at(pc), message: related });
-            Finding { kind, line, thread, message, related, help, count: 1 }
+            Finding { kind, line, thread, message, related, help, count: 1, address }
         });
     }
 
@@ -116,6 +118,7 @@ impl Grid<'_> {
             message: format!("this thread {} {}, and another block accesses it with no synchronisation between them", verb(kind), self.describe(address)),
             related: format!("{} {} it", self.full_thread_name(mark.block().into(), mark.stamp().thread()), verb(other_kind)),
             help: "blocks run in any order, so give each block its own elements, use atomics, or pass data between blocks with __threadfence() and an atomic flag",
+            address: None,
         });
     }
 }
@@ -181,7 +184,7 @@ impl Block<'_> {
                     Some((_, bytes, offset)) if (0..=bytes as i64 - width as i64).contains(&offset) => ("is read-only".to_owned(), "write to a __device__ variable or a buffer instead"),
                     Some((_, bytes, _)) => (format!("has {bytes} bytes"), "check the index against the array's bounds first: the last block of a grid usually extends past the end of the data"),
                 };
-                FindingText { message: format!("{}, which {why}", what()), help, ..FindingText::default() }
+                FindingText { message: format!("{}, which {why}", what()), help, address: Some(address), ..FindingText::default() }
             }),
         }
     }
@@ -219,7 +222,7 @@ impl Block<'_> {
             } else {
                 "put __syncthreads() between the two accesses"
             };
-            FindingText { message: format!("{access}, and another thread accesses it with no synchronisation between them"), related: format!("{other} {} it", verb(earlier_kind)), help }
+            FindingText { message: format!("{access}, and another thread accesses it with no synchronisation between them"), related: format!("{other} {} it", verb(earlier_kind)), help, address: None }
         });
     }
 
@@ -262,7 +265,9 @@ impl Block<'_> {
                 "write every element before it is read: fill the out-of-bounds part of a tile with zeros, and initialise an output before adding to it",
             ),
         };
+        let address = self.unwritten_reads.get(&origin).copied();
         self.report(FindingKind::Uninitialized, pc, thread, source, || FindingText {
+            address,
             message: format!("{what} depends on {cause}"),
             related: related.to_owned(),
             help,
@@ -285,6 +290,7 @@ impl Block<'_> {
             message,
             related,
             help,
+            address: None,
         });
         Stop
     }

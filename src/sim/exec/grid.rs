@@ -1,12 +1,15 @@
 //! What the blocks of a launch share, and the merging of their work into global memory.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::Options;
 use super::block::{Block, Finished};
+use super::grid_barrier::WORKSPACE_BYTES;
 use super::layout::Layout;
+use crate::sim::effect::{Effect, SectorWrite};
 use crate::sim::finding::Findings;
-use crate::sim::memory::{Buffer, FIRST_VARIABLE_SLOT, PARAMETER_SLOT, slot_of, start_of};
+use crate::sim::memory::{Buffer, FIRST_VARIABLE_SLOT, PARAMETER_SLOT, WORKSPACE_SLOT, slot_of, start_of};
 use crate::sim::program::Analysis;
 use crate::sim::sanitizer::{AcrossBlocks, Stamp};
 use crate::sim::segments::Segments;
@@ -23,6 +26,8 @@ pub struct Grid<'a> {
     pub memory: &'a mut Memory,
     /// The program's shared variables, and the launch's dynamic shared memory.
     pub shared: Segments,
+    /// By slot, if the options ask for them.
+    pub effects: BTreeMap<u64, Effect>,
     first_stopped_block: AtomicU64,
 }
 
@@ -58,12 +63,14 @@ impl<'a> Grid<'a> {
         let written: Vec<_> = (0..63)
             .zip(pointers)
             .filter(|(bit, _)| stored_to >> bit & 1 == 1)
-            .map(|(_, pointer)| slot_of(pointer))
+            .map(|(_, pointer)| pointer)
+            .chain(program.linked_variables.iter().copied())
+            .map(|pointer| slot_of(memory.translate(pointer)))
             .collect();
         for (slot, buffer) in &mut memory.buffers {
-            buffer.untracked = stored_to & Analysis::ANY_POINTER == 0
-                && !written.contains(slot)
-                && buffer.written.is_empty();
+            buffer.forget_if_all_written();
+            let may_change = stored_to & Analysis::ANY_POINTER != 0 || written.contains(slot);
+            buffer.untracked = (buffer.read_only || !may_change) && buffer.written.is_empty();
         }
 
         let variables = program.variables.iter().map(|variable| {
@@ -72,8 +79,9 @@ impl<'a> Grid<'a> {
             Buffer::holding(&variable.name, bytes, variable.constant)
         });
         let parameters = Buffer::holding("the kernel's parameters", parameters, true);
-        for (slot, buffer) in
-            (FIRST_VARIABLE_SLOT..).zip(variables).chain([(PARAMETER_SLOT, parameters)])
+        let workspace = Buffer::holding("the grid's barrier", vec![0; WORKSPACE_BYTES], false);
+        let fixed = [(PARAMETER_SLOT, parameters), (WORKSPACE_SLOT, workspace)];
+        for (slot, buffer) in (FIRST_VARIABLE_SLOT..).zip(variables).chain(fixed)
         {
             memory.buffers.insert(slot, buffer);
         }
@@ -94,6 +102,7 @@ impl<'a> Grid<'a> {
             options,
             memory,
             shared,
+            effects: BTreeMap::new(),
             first_stopped_block: AtomicU64::new(u64::MAX),
         })
     }
@@ -103,7 +112,7 @@ impl<'a> Grid<'a> {
         if index > self.first_stopped_block.load(Ordering::Relaxed) {
             return None;
         }
-        let finished = Block::new(self, index).run();
+        let (finished, _) = Block::new(self, index).run();
         if finished.stopped {
             self.first_stopped_block.fetch_min(index, Ordering::Relaxed);
         }
@@ -122,7 +131,8 @@ impl<'a> Grid<'a> {
             let (slot, storage) = (slot_of(sector.address), 32 * number);
             let start = (sector.address - start_of(slot)) as usize;
             let old = &self.memory.buffers[&slot].bytes[start..];
-            let new = &overlay.region.bytes[storage..][..old.len().min(32)];
+            let bytes = overlay.region.bytes[storage..].first_chunk().expect("sectors are whole");
+            let new = &bytes[..old.len().min(32)];
 
             let unit_at = |byte: usize| {
                 let changed = (byte..new.len().min(byte + unit_bytes)).any(|at| old[at] != new[at]);
@@ -137,13 +147,14 @@ impl<'a> Grid<'a> {
             );
 
             let buffer = self.memory.buffers.get_mut(&slot).expect("the block read this buffer");
-            for (at, &byte) in
-                new.iter().enumerate().filter(|(at, _)| sector.written >> at & 1 == 1)
-            {
-                buffer.bytes[start + at] = byte;
-            }
-            if let Some(written) = buffer.written.get_mut(start / 32) {
-                *written |= sector.written;
+            buffer.write_sector(start / 32, sector.written, bytes);
+
+            if self.options.record_effects && buffer.shift != 0 {
+                let effect = self.effects.entry(slot).or_default();
+                effect.address = start_of(slot) - buffer.shift;
+                effect.was_read |= sector.was_read || buffer.untracked;
+                let write = SectorWrite { number: (start / 32) as u32, mask: sector.written, bytes: *bytes };
+                effect.writes.extend((sector.written != 0).then_some(write));
             }
         }
     }
@@ -152,6 +163,6 @@ impl<'a> Grid<'a> {
 impl Drop for Grid<'_> {
     fn drop(&mut self) {
         let variables = (FIRST_VARIABLE_SLOT..).take(self.program.variables.len());
-        variables.chain([PARAMETER_SLOT]).for_each(|slot| self.memory.free(start_of(slot)));
+        variables.chain([PARAMETER_SLOT, WORKSPACE_SLOT]).for_each(|slot| self.memory.free(start_of(slot)));
     }
 }

@@ -5,7 +5,7 @@
 use std::ops::Range;
 
 use crate::sim::finding::Thread;
-use crate::sim::memory::{RANK_SHIFT, SHARED_SLOT, start_of};
+use crate::sim::memory::{RANK_SHIFT, SHARED_SLOT, WORKSPACE_SLOT, start_of};
 use crate::sim::program::Preset;
 use crate::sim::{Dim3, Lanes, Launch, WARP_SIZE, mask_where};
 
@@ -17,6 +17,7 @@ pub struct Layout {
     pub clusters: Dim3,
     pub blocks: usize,
     pub warps_per_block: usize,
+    cooperative: bool,
 }
 
 /// The generic address at which the shared memory of the block with this rank starts.
@@ -33,8 +34,9 @@ pub fn owner_of(address: u64) -> usize {
 impl Layout {
     pub const MAX_SHARED_OFFSET: u64 = 1 << (RANK_SHIFT - 1);
 
-    pub fn new(launch: Launch, size: Dim3) -> Self {
+    pub fn new(launch: Launch, size: Dim3, cooperative: bool) -> Self {
         Self {
+            cooperative,
             launch,
             size,
             clusters: Dim3(std::array::from_fn(|axis| launch.grid.0[axis] / size.0[axis])),
@@ -103,6 +105,8 @@ impl Layout {
             Preset::ClusterSize(axis) => self.size.0[axis].into(),
             Preset::RankInCluster => rank(),
             Preset::BlocksInCluster => self.blocks as u64,
+            Preset::Workspace { shift } if self.cooperative => start_of(WORKSPACE_SLOT) >> shift,
+            Preset::Workspace { .. } => 0,
             Preset::Thread(axis) => {
                 let first = self.warp_in_block(warp) * WARP_SIZE;
                 return std::array::from_fn(|lane| {

@@ -17,6 +17,7 @@ mod descriptor;
 mod distributed_shared;
 mod faults;
 mod grid;
+mod grid_barrier;
 mod infinite_loop;
 mod layout;
 mod mbarrier;
@@ -27,6 +28,7 @@ mod register_pool;
 mod registers;
 mod sample;
 mod span;
+mod tally;
 mod tensor;
 mod tma;
 mod tma_store;
@@ -40,10 +42,10 @@ use self::grid::Grid;
 use self::layout::Layout;
 pub use self::sample::Example;
 use self::sample::Selection;
-use super::finding::{Finding, FindingKind, Findings};
+use self::tally::Tally;
+use super::finding::{Finding, FindingKind};
 use super::program::Line;
-use super::sanitizer::AcrossBlocks;
-use super::{Card, Counters, Error, Launch, Memory, Program};
+use super::{Card, Counters, Effect, Error, Launch, Memory, Program};
 
 const MAX_THREADS: u64 = 1 << 30;
 const MAX_BLOCKS: u64 = 1 << 30;
@@ -66,6 +68,10 @@ pub struct Options {
     pub max_steps: u32,
     /// Run only a few blocks, scale their counts up to the grid, and keep [`Example`]s.
     pub profile: bool,
+    /// Whether the blocks may wait for each other with `grid.sync()`.
+    pub cooperative: bool,
+    /// Whether to record an [`Effect`] for each mapped buffer that the kernel may write.
+    pub record_effects: bool,
 }
 
 impl Options {
@@ -82,6 +88,8 @@ impl Default for Options {
             shared_opt_in: true,
             max_steps: Self::DEFAULT_MAX_STEPS,
             profile: false,
+            cooperative: false,
+            record_effects: false,
         }
     }
 }
@@ -97,6 +105,15 @@ pub struct Outcome {
     pub finished: bool,
     pub blocks_run: u64,
     pub examples: Vec<Example>,
+    pub effects: Vec<Effect>,
+}
+
+/// How far a launch has got. The count of blocks starts again after a grid barrier.
+#[derive(Clone, Copy)]
+pub struct Progress {
+    pub blocks_run: u64,
+    pub blocks: u64,
+    pub has_invalid_address: bool,
 }
 
 /// Runs `program`, given the bytes of each of its parameters.
@@ -106,6 +123,22 @@ pub fn run(
     arguments: &[Vec<u8>],
     memory: &mut Memory,
     options: &Options,
+) -> Result<Outcome, Error> {
+    // Only a whole program can make a cooperative launch.
+    if program.uses_grid_group() {
+        return Err(Error::UnsupportedFeature("a grid barrier outside `gemmlab run`"));
+    }
+    run_watched(program, launch, arguments, memory, options, &mut |_| true)
+}
+
+/// Like `run`, but calls `watch` between blocks, and abandons the launch if that returns false.
+pub fn run_watched(
+    program: &Program,
+    launch: Launch,
+    arguments: &[Vec<u8>],
+    memory: &mut Memory,
+    options: &Options,
+    watch: &mut dyn FnMut(Progress) -> bool,
 ) -> Result<Outcome, Error> {
     let parameters = pack(program, arguments)?;
     if let Some(message) =
@@ -119,7 +152,7 @@ pub fn run(
         let finding = Finding::new(FindingKind::Launch, message, help);
         return Ok(Outcome { findings: vec![finding], ..Outcome::default() });
     }
-    let layout = Layout::new(launch, program.cluster_size());
+    let layout = Layout::new(launch, program.cluster_size(), options.cooperative);
     // A block that waits for another cannot run without it.
     let selection =
         Selection::new(layout.clusters, options.profile && !program.analysis.has_fences);
@@ -133,19 +166,21 @@ pub fn run(
     Error::check_limit(launch.grid.volume(), "blocks", MAX_BLOCKS)?;
 
     let mut grid = Grid::new(program, launch, layout, parameters, memory, options)?;
-    let mut across_blocks = AcrossBlocks::new(program.analysis.global_unit);
-    let mut by_line = vec![Counters::default(); program.lines.len()];
-    let (mut outcome, mut findings) =
-        (Outcome { finished: true, ..Outcome::default() }, Findings::default());
-    let mut steps = 0;
+    let mut tally = Tally::new(program);
+    let mut goes_on = |tally: &Tally, blocks_run| {
+        watch(Progress { blocks_run, blocks, has_invalid_address: tally.has_invalid_address() })
+    };
 
-    while outcome.finished && outcome.blocks_run < blocks {
-        let batch = match (program.analysis.blocks_communicate, outcome.blocks_run) {
+    if options.cooperative {
+        grid.run_cooperatively(&mut tally, &mut goes_on)?;
+    }
+    while tally.outcome.finished && tally.outcome.blocks_run < blocks {
+        let batch = match (program.analysis.blocks_communicate, tally.outcome.blocks_run) {
             (true, _) => 1,
             (false, 0) => FIRST_BATCH,
             (false, _) => BATCH,
         };
-        let batch: Vec<_> = (outcome.blocks_run / cluster_blocks..clusters)
+        let batch: Vec<_> = (tally.outcome.blocks_run / cluster_blocks..clusters)
             .take(batch)
             .map(|position| selection.get(position))
             .collect();
@@ -154,42 +189,25 @@ pub fn run(
             .with_max_len(1)
             .filter_map(|&(index, weight)| Some((grid.run_block(index)?, weight)))
             .collect();
-        for (mut block, weight) in finished {
-            if let Some(what) = block.unsupported {
-                return Err(Error::UnsupportedFeature(what));
-            }
-            findings.merge(std::mem::take(&mut block.findings));
-            grid.commit(&block, &mut across_blocks, &mut findings);
-            by_line
-                .iter_mut()
-                .zip(block.counters)
-                .for_each(|(total, more)| *total += more * weight);
-            if outcome.output.len() < MAX_OUTPUT_BYTES {
-                outcome.output += &block.output;
-            }
-            outcome.examples.extend(block.examples);
-            (outcome.blocks_run, steps) =
-                (outcome.blocks_run + cluster_blocks, steps + block.steps);
-            if block.stopped {
-                outcome.finished = false;
+        for (block, weight) in finished {
+            tally.add(&mut grid, block, weight)?;
+            tally.outcome.blocks_run += cluster_blocks;
+            if !tally.outcome.finished {
                 break;
             }
         }
-        if outcome.finished && outcome.blocks_run >= FIRST_BATCH as u64 {
+        let blocks_run = tally.outcome.blocks_run;
+        tally.outcome.finished &= goes_on(&tally, blocks_run);
+        if tally.outcome.finished && blocks_run >= FIRST_BATCH as u64 {
             Error::check_limit(
-                steps / outcome.blocks_run * blocks,
+                tally.steps / blocks_run * blocks,
                 "warp instructions (estimated from the first blocks)",
                 MAX_TOTAL_STEPS,
             )?;
         }
     }
 
-    by_line.iter().for_each(|&line| outcome.counters += line);
-    outcome.counters_by_line = program.lines.iter().cloned().zip(by_line).collect();
-    outcome.findings = findings.all.into_iter().map(|(_, finding)| finding).collect();
-    // A value is often uninitialised only because of a race, so the cause goes first.
-    outcome.findings.sort_by_key(|finding| finding.kind == FindingKind::Uninitialized);
-    Ok(outcome)
+    Ok(tally.finish(&mut grid))
 }
 
 fn pack(program: &Program, arguments: &[Vec<u8>]) -> Result<Vec<u8>, Error> {

@@ -9,6 +9,8 @@ pub struct Sector {
     pub address: u64,
     /// A bit for each byte that the block wrote.
     pub written: u32,
+    /// Whether the block has read a byte that it had not written itself.
+    pub was_read: bool,
 }
 
 pub struct Overlay {
@@ -35,11 +37,16 @@ impl Overlay {
                 let unwritten = buffer.written.get(offset / 32).map_or(0, |written| !written);
                 self.region.push_sector(&bytes[..bytes.len().min(32)], unwritten);
                 self.shadow.grow_to(self.region.bytes.len());
-                self.sectors.push(Sector { address: sector, written: 0 });
+                self.sectors.push(Sector { address: sector, written: 0, was_read: false });
                 self.sectors.len() - 1
             });
         }
         32 * self.last_used + offset % 32
+    }
+
+    pub fn mark_read(&mut self, offset: usize, width: usize) {
+        let sector = &mut self.sectors[offset / 32];
+        sector.was_read |= (u32::MAX >> (32 - width)) << (offset % 32) & !sector.written != 0;
     }
 
     pub fn mark_written(&mut self, offset: usize, width: usize) {

@@ -97,6 +97,7 @@ impl Block<'_> {
     }
 
     pub fn string_at(&mut self, step: Step<'_>, lane: usize, address: u64) -> String {
+        let address = self.grid.memory.translate(address);
         let bytes = (0..MAX_STRING_BYTES).map(|index| {
             self.read(step, lane, address.wrapping_add(index), 1, Kind::Read).bits as u8
         });

@@ -1,9 +1,10 @@
 //! A warp's loads, stores, atomics and fences.
 
+use super::access::Cell;
 use super::block::{Block, Step, Stop};
 use crate::sim::alu::Alu;
 use crate::sim::counters::Request;
-use crate::sim::memory::{LOCAL_SLOT, SHARED_SLOT, slot_of, start_of};
+use crate::sim::memory::{LOCAL_SLOT, SHARED_SLOT, WORKSPACE_SLOT, slot_of, start_of};
 use crate::sim::program::{Access, Ordering, Reg, Space};
 use crate::sim::sanitizer::{Kind, Stamp, Value};
 use crate::sim::{Lanes, WARP_SIZE, lanes_of, mask_where};
@@ -40,7 +41,12 @@ impl<'a> Block<'a> {
                     *address = start.wrapping_add_signed((base.wrapping_add(offset) as i32).into())
                 });
             }
-            _ => pairs.for_each(|(address, base)| *address = base.wrapping_add(offset)),
+            _ => {
+                pairs.for_each(|(address, base)| *address = base.wrapping_add(offset));
+                if !self.grid.memory.windows.is_empty() {
+                    self.grid.memory.translate_lanes(&mut addresses);
+                }
+            }
         }
         Ok(addresses)
     }
@@ -167,6 +173,9 @@ impl<'a> Block<'a> {
             let (address, mut old) = (addresses[lane], Value::default());
             if let Some(cell) = self.locate(step, lane, address, width, Kind::AtomicWrite) {
                 old = self.peek(cell, width, step.pc);
+                if let Cell::Overlay(_) = cell {
+                    self.remember_if_unwritten(step, address, old);
+                }
                 let operand = |index| {
                     sources.get(index).map_or(Value::default(), |&source| {
                         self.warps[step.warp].registers.get(source, lane)
@@ -181,7 +190,10 @@ impl<'a> Block<'a> {
                 {
                     (new.poison, new.origin) = (u16::MAX, tainted.origin);
                 }
-                let new = new.part(0, width);
+                let mut new = new.part(0, width);
+                if slot_of(address) == WORKSPACE_SLOT {
+                    (new, self.at_grid_barrier) = (old, Some(step.pc));
+                }
                 idle |= new.bits == old.bits;
                 self.acquire(step, lane, address);
                 self.write_cell(

@@ -24,7 +24,10 @@ impl<'a> Lowerer<'a> {
         let Some(function) = self.functions.get(name).copied() else {
             return self.call_external(name, &[results, arguments].concat());
         };
-        if function.is_kernel || self.calls.iter().any(|call| call.function == name) {
+        if function.is_kernel {
+            return Err(Refusal::UnsupportedPart(format!("a call to the kernel `{name}`")));
+        }
+        if self.calls.iter().any(|call| call.function == name) {
             return Err(Refusal::UnsupportedPart(format!(
                 "recursion, as in this call to `{name}`"
             )));

@@ -21,8 +21,9 @@ use rustc_hash::FxHashMap;
 
 use self::lines::LineTable;
 pub use self::modifiers::Modifiers;
+pub use self::symbols::source_name;
 use self::symbols::{Symbol, Symbols};
-use super::Error;
+use super::{Addresses, Error};
 use super::program::{Guard, Instruction, Op, Program, Reg};
 use super::syntax::{self, Function, Module, Operand, Statement};
 
@@ -33,6 +34,11 @@ const MAX_DEPTH: u64 = 128;
 impl Program {
     /// `kernel` is the name as the PTX has it.
     pub fn new(module: &Module<'_>, kernel: &str) -> Result<Self, Error> {
+        Self::linked(module, kernel, &Addresses::default())
+    }
+
+    /// The variables in `addresses` are the caller's. Any other is initialised at each launch.
+    pub fn linked(module: &Module<'_>, kernel: &str, addresses: &Addresses<'_>) -> Result<Self, Error> {
         let functions: FxHashMap<_, _> =
             module.functions.iter().map(|function| (function.name, function)).collect();
         let kernel = functions
@@ -50,7 +56,7 @@ impl Program {
 
         let mut lowerer = Lowerer {
             functions,
-            symbols: Symbols::new(module),
+            symbols: Symbols::new(module, addresses),
             lines: LineTable::new(module),
             instructions: Vec::new(),
             labels: Vec::new(),
@@ -74,6 +80,8 @@ impl Program {
             target: module.target,
             parameters,
             static_shared_bytes: placed.static_shared_bytes,
+            linked_variables: placed.linked_variables,
+            uses_dynamic_shared: placed.uses_dynamic_shared,
             max_threads: kernel.max_threads,
             required_threads: kernel.required_threads,
             min_blocks: kernel.min_blocks,

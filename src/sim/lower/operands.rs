@@ -49,6 +49,8 @@ fn special_register(name: &str, component: Option<&str>) -> Option<Preset> {
         "%lanemask_gt" => Preset::LaneMask([false, false, true]),
         "%dynamic_smem_size" => Preset::DynamicSharedBytes,
         "%reserved_smem_offset_cap" => Preset::Constant(Segments::RESERVED_BYTES),
+        "%envreg1" => Preset::Workspace { shift: 32 },
+        "%envreg2" => Preset::Workspace { shift: 0 },
         "WARP_SZ" => Preset::Constant(WARP_SIZE as u64),
         _ => return super::cluster::special_register(name, axis),
     })

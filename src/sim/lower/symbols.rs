@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use crate::sim::Error;
+use crate::sim::{Addresses, Error};
 use crate::sim::memory::{FIRST_VARIABLE_SLOT, MAX_VARIABLES, PARAMETER_SLOT, start_of};
 use crate::sim::program::{GlobalVariable, Parameter, Preset, Reg, Register, Space};
 use crate::sim::segments::Segments;
@@ -60,12 +60,15 @@ pub struct Placed {
     pub static_shared_bytes: u64,
     pub local: Segments,
     pub variables: Vec<GlobalVariable>,
+    pub linked_variables: Vec<u64>,
+    pub uses_dynamic_shared: bool,
 }
 
 pub struct Symbols<'a> {
     /// Those of the function being lowered, outermost first.
     pub scopes: Vec<Scope<'a>>,
     module_variables: FxHashMap<&'a str, &'a Variable<'a>>,
+    addresses: &'a Addresses<'a>,
     /// Variables that exist once however often their function is inlined, by name and line.
     singletons: FxHashMap<(&'a str, u32), Symbol>,
     globals: Vec<&'a Variable<'a>>,
@@ -78,8 +81,9 @@ pub struct Symbols<'a> {
 }
 
 impl<'a> Symbols<'a> {
-    pub fn new(module: &'a Module<'a>) -> Self {
+    pub fn new(module: &'a Module<'a>, addresses: &'a Addresses<'a>) -> Self {
         let mut symbols = Self {
+            addresses,
             scopes: vec![Scope::default()],
             module_variables: module
                 .variables
@@ -228,6 +232,7 @@ impl<'a> Symbols<'a> {
                 });
             }
             StateSpace::Shared if variable.bytes == 0 => {
+                self.placed.uses_dynamic_shared = true;
                 self.dynamic_shared_alignment = self.dynamic_shared_alignment.max(variable.align);
                 (Space::Shared, self.dynamic_shared)
             }
@@ -240,9 +245,13 @@ impl<'a> Symbols<'a> {
                 (Space::Shared, self.preset(Preset::SharedAddress(address)))
             }
             StateSpace::Global | StateSpace::Const => {
-                let address =
-                    self.constant(start_of(FIRST_VARIABLE_SLOT + self.globals.len() as u64));
-                self.globals.push(variable);
+                let linked = self.addresses.get(variable.name).copied();
+                let own = start_of(FIRST_VARIABLE_SLOT + self.globals.len() as u64);
+                let address = self.constant(linked.unwrap_or(own));
+                match linked {
+                    Some(address) => self.placed.linked_variables.push(address),
+                    None => self.globals.push(variable),
+                }
                 Error::check_limit(self.globals.len() as u64, "global variables", MAX_VARIABLES)?;
                 (
                     if variable.space == StateSpace::Const {
@@ -308,7 +317,7 @@ fn misplaced_register(variable: &Variable<'_>) -> Error {
 }
 
 /// A variable's name as its author wrote it, in backquotes.
-fn source_name(symbol: &str) -> String {
+pub fn source_name(symbol: &str) -> String {
     // Without the prefix, a name such as `d` would be read as the mangled type `double`.
     let mangled = cpp_demangle::Symbol::new(symbol).ok().filter(|_| symbol.starts_with("_Z"));
     let demangled = mangled.and_then(|symbol| symbol.demangle().ok());

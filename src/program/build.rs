@@ -1,0 +1,198 @@
+//! Compiles the user's files, and the runtime that stands in for CUDA's.
+
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+
+use super::Request;
+use super::lines::OwnFiles;
+use super::log::{Event, Log};
+use super::process::system_error;
+use crate::card::Card;
+use crate::files::read_text;
+use crate::kernel::nvcc::{self, Nvcc};
+use crate::kernel::{attribute_errors, find_nvcc, includable, newest_sm, run_in, write_with_headers};
+use crate::sim::{Finding, Memory, Target};
+use crate::{Error, ErrorKind, Result};
+
+/// Compiled as one file, which takes a third of the time.
+const RUNTIME: [&str; 4] = [
+    include_str!("runtime/channel.cpp"),
+    include_str!("runtime/host.cpp"),
+    include_str!("runtime/api.cpp"),
+    include_str!("runtime/device.cpp"),
+];
+const RUNTIME_HEADERS: [(&str, &str); 2] = [
+    ("runtime/channel.hpp", include_str!("runtime/channel.hpp")),
+    ("cuda_profiler_api.h", include_str!("runtime/cuda_profiler_api.h")),
+];
+/// A card's bus is not on record, so this and the memory's clock multiply to its bandwidth.
+const BUS_BITS: f64 = 1024.0;
+/// The starts of the names of headers that are packaged apart from nvcc.
+const LIBRARY_HEADERS: [&str; 12] = [
+    "cublas", "curand", "cufft", "cusparse", "cusolver", "cudnn", "npp", "nvrtc", "nvtx", "nvToolsExt", "nccl", "cuda.h",
+];
+
+pub struct Build {
+    pub executable: PathBuf,
+    /// What the program needs to find its libraries.
+    pub environment: Option<(&'static str, OsString)>,
+    /// What ptxas gives a thread of each kernel, by its symbol.
+    pub registers: FxHashMap<String, u32>,
+    pub own_files: OwnFiles,
+}
+
+/// nvcc, set up for one program.
+pub struct Compiler<'a> {
+    pub request: &'a Request,
+    pub folder: &'a Path,
+    pub nvcc: Nvcc,
+    uses_openmp: bool,
+}
+
+impl Build {
+    /// The inner error is caused by the program itself.
+    pub fn new(request: &Request, folder: &Path, log: &mut Log<'_>) -> Result<Result<Self, Finding>> {
+        let mut uses_openmp = false;
+        let mut units = Vec::new();
+        for (number, file) in request.files.iter().enumerate() {
+            let extension = extension_of(file)?;
+            uses_openmp |= read_text(file)?.contains("omp.h");
+            let text = request.preprocessor.wrapper_for(&includable(file)?);
+            units.push((format!("unit{number}.{extension}"), text));
+        }
+        if !request.on_gpu {
+            units.push(("runtime/runtime.cpp".to_owned(), card_macros(&request.card) + &RUNTIME.concat()));
+        }
+        let compiler = Compiler { request, folder, nvcc: find_nvcc(request.card.sm)?, uses_openmp };
+        write_with_headers(folder, &RUNTIME_HEADERS)?;
+        let compiled: Vec<_> = units.par_iter().map(|(name, text)| compiler.compile(name, text)).collect();
+
+        let mut registers = FxHashMap::default();
+        for (at, messages) in compiled.into_iter().enumerate() {
+            let messages = match (messages?, request.files.get(at)) {
+                (Ok(messages), _) => messages,
+                (Err(messages), Some(file)) => return compiler.explain(&messages, file).map(Err),
+                (Err(messages), None) => return Err(unsupported_toolkit(&messages)),
+            };
+            registers.extend(nvcc::registers_in(&messages).map(|(kernel, count)| (kernel.to_owned(), count)));
+            let warnings = without_resource_usage(&messages);
+            if !warnings.is_empty() && at < request.files.len() {
+                (log.observe)(Event::CompilerWarnings(&warnings));
+            }
+        }
+        if let Err(finding) = compiler.link(units.iter().map(|(name, _)| format!("{name}.o")).collect())? {
+            return Ok(Err(finding));
+        }
+
+        let sources = request.files.iter().filter_map(|file| Some(std::path::absolute(file).ok()?.parent()?.to_owned()));
+        let toolkit = compiler.nvcc.path.ancestors().nth(2).unwrap_or(folder);
+        let libraries = ["lib64", "lib"].map(|name| toolkit.join(name));
+        let inherited = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+        let inherited = std::env::split_paths(&inherited).filter(|path| !path.as_os_str().is_empty());
+        let library_path = std::env::join_paths(inherited.chain(libraries)).ok().filter(|_| request.on_gpu);
+        Ok(Ok(Self {
+            executable: folder.join("program"),
+            environment: library_path.map(|path| ("LD_LIBRARY_PATH", path)),
+            registers,
+            own_files: OwnFiles {
+                folders: sources.chain(request.preprocessor.folders().iter().cloned()).collect(),
+                excluded: [toolkit.to_owned(), folder.to_owned()],
+            },
+        }))
+    }
+
+    pub fn read_executable(&self) -> Result<Vec<u8>> {
+        fs::read(&self.executable).map_err(system_error)
+    }
+}
+
+impl Compiler<'_> {
+    /// Makes `NAME.o`. Either result is what nvcc printed.
+    pub fn compile(&self, name: &str, text: &str) -> Result<Result<String, String>> {
+        fs::write(self.folder.join(name), text).map_err(system_error)?;
+        let mut command = self.command();
+        command.args(["--compile", "-Xcompiler=-g1,-gz=none", name, "-o", &format!("{name}.o")]);
+        if !name.ends_with(".c") {
+            command.arg("--std=c++17");
+        }
+        if name.ends_with(".cu") {
+            let sm = self.request.card.sm.min(newest_sm(&self.nvcc));
+            let real = Target { sm, exclusive: self.request.card.sm == 90 }.to_string();
+            let ptx = real.replace("sm_", "compute_");
+            let uncompressed = if self.nvcc.release.0 >= 13 { "--no-compress" } else { "-Xfatbin=-compress=false" };
+            command
+                .args([&real, &ptx].map(|code| format!("-gencode=arch={ptx},code={code}")))
+                .args([uncompressed, "--generate-line-info", "--resource-usage"])
+                .args(["--extended-lambda", "--expt-relaxed-constexpr"]);
+        }
+        self.request.preprocessor.apply_to(&mut command);
+        run_in(self.folder, &mut command)
+    }
+
+    pub fn command(&self) -> Command {
+        let mut command = self.nvcc.bare_command();
+        command.args(self.uses_openmp.then_some("-Xcompiler=-fopenmp"));
+        command
+    }
+
+    fn explain(&self, messages: &str, file: &Path) -> Result<Finding> {
+        let missing = messages.lines().find_map(|line| line.split_once("fatal error: ")?.1.strip_suffix(": No such file or directory"));
+        if let Some(header) = missing.filter(|header| LIBRARY_HEADERS.iter().any(|start| header.starts_with(start))) {
+            let help = match header.starts_with("cublas") || header == "cuda.h" {
+                true => "`scripts/install-nvcc.sh --full` installs it",
+                false => "of CUDA's libraries, the simulator serves only Thrust, CUB and cuBLAS's GEMM calls",
+            };
+            return Err(Error::new(ErrorKind::Unavailable, format!("the program includes {header}, which this CUDA toolkit does not have")).with_help(help));
+        }
+        let needs_linking = ["Unresolved extern function", "requires separate compilation"];
+        if let Some(line) = messages.lines().find(|line| needs_linking.iter().any(|text| line.contains(text))) {
+            let message = format!("gemmlab does not support separate compilation of device code (-rdc), which the program needs:\n{line}");
+            return Err(Error::new(ErrorKind::Unavailable, message).with_help("define each __device__ function in a header, and launch kernels only from the host"));
+        }
+        attribute_errors(&without_resource_usage(messages), &includable(file)?, &self.request.preprocessor, None)
+    }
+}
+
+pub fn unsupported_toolkit(messages: &str) -> Error {
+    system_error(format!("gemmlab's runtime does not build with this CUDA toolkit:\n{}", messages.trim()))
+        .with_help("it is tested with nvcc 12.2 and 13.0; `scripts/install-nvcc.sh` installs either")
+}
+
+fn extension_of(file: &Path) -> Result<&'static str> {
+    match file.extension().map(|extension| extension.to_ascii_lowercase()).unwrap_or_default().to_str() {
+        Some("cu") => Ok("cu"),
+        Some("cpp" | "cc" | "cxx") => Ok("cpp"),
+        Some("c") => Ok("c"),
+        _ => Err(Error::new(ErrorKind::Usage, format!("{} is not a .cu, .cpp or .c file", file.display()))
+            .with_help("headers need not be named, and the program's own arguments go after `--`")),
+    }
+}
+
+fn without_resource_usage(messages: &str) -> String {
+    let is_usage = |line: &str| line.starts_with("ptxas info") || line.contains("bytes stack frame");
+    messages.lines().filter(|line| !is_usage(line)).collect::<Vec<_>>().join("\n").trim().to_owned()
+}
+
+/// For `runtime/device.cpp`.
+fn card_macros(card: &Card) -> String {
+    let clock_khz = card.f32_tflops * 1e9 / f64::from(2 * card.f32_lanes * card.multiprocessors);
+    let numbers = [
+        ("SM", card.sm.into()),
+        ("MULTIPROCESSORS", card.multiprocessors.into()),
+        ("MAX_WARPS", card.max_warps),
+        ("MAX_BLOCKS", card.max_blocks),
+        ("SHARED_KB", card.shared_kb),
+        ("SHARED_KB_PER_BLOCK", card.shared_kb_per_block),
+        ("MEMORY_BYTES", Memory::DEFAULT_CAPACITY),
+        ("CLOCK_KHZ", clock_khz as u64),
+        ("BUS_BITS", BUS_BITS as u64),
+        ("MEMORY_CLOCK_KHZ", (card.dram_gb_per_s * 1e6 / (2.0 * BUS_BITS / 8.0)) as u64),
+    ];
+    let macros = numbers.map(|(name, value)| format!("#define CARD_{name} {value}\n")).concat();
+    format!("{macros}#define CARD_NAME \"{}\"\n", card.name)
+}

@@ -1,0 +1,171 @@
+//! gemmlab's end of the socket to the program. `runtime/channel.cpp` is the other.
+//!
+//! The program sends a message: four lengths, then an operation, the name of the API function, the
+//! data and a backtrace. gemmlab answers with commands of three words each. The program
+//! acknowledges each with a `done` message, until a `Return` ends the call.
+
+use std::io::{ErrorKind, Read, Write};
+use std::os::unix::net::UnixStream;
+use std::time::{Duration, Instant};
+
+use rustix::process::Signal;
+
+use super::Request;
+use super::build::Build;
+use super::process::{Process, system_error};
+use crate::{Error, Result};
+
+const CHUNK_BYTES: usize = 1 << 20;
+const POLL: Duration = Duration::from_millis(100);
+/// How long the program has to say where it is, once its time is up.
+const GRACE: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy)]
+pub enum Command {
+    Return,
+    Read,
+    Write,
+    Map,
+    Unmap,
+    Guard,
+    Unguard,
+    Print,
+}
+
+#[derive(Default)]
+pub struct Call {
+    pub operation: String,
+    pub function: String,
+    pub arguments: Vec<u64>,
+    /// Innermost first.
+    pub backtrace: Vec<u64>,
+}
+
+/// Why the program cannot go on.
+pub enum Stop {
+    Exited,
+    /// It received a signal while it carried out a command.
+    Signalled(Call),
+    OutOfTime,
+    Refused(Error),
+}
+
+pub struct Channel {
+    socket: UnixStream,
+    pub process: Process,
+    next_check: Instant,
+    /// When the program was asked where it is.
+    asked: Option<Instant>,
+}
+
+impl Channel {
+    pub fn start(request: &Request, build: &Build) -> Result<Self> {
+        let (socket, theirs) = UnixStream::pair().map_err(system_error)?;
+        socket.set_read_timeout(Some(POLL)).map_err(system_error)?;
+        socket.set_write_timeout(Some(request.time_limit)).map_err(system_error)?;
+        let process = Process::start(request, build, Some(theirs))?;
+        Ok(Self { socket, process, next_check: Instant::now(), asked: None })
+    }
+
+    pub fn next_call(&mut self) -> Result<Call, Stop> {
+        self.receive().map(call_of)
+    }
+
+    pub fn finish_call(&mut self, code: u64) -> Result<(), Stop> {
+        self.send(Command::Return, code, 0, &[])
+    }
+
+    pub fn read(&mut self, address: u64, bytes: usize) -> Result<Vec<u8>, Stop> {
+        let mut all = Vec::new();
+        for start in (0..bytes).step_by(CHUNK_BYTES) {
+            let length = CHUNK_BYTES.min(bytes - start);
+            let reply = self.command(Command::Read, address.wrapping_add(start as u64), length as u64, &[])?;
+            all.extend_from_slice(reply.get(..length).ok_or_else(corrupted)?);
+        }
+        Ok(all)
+    }
+
+    /// For `Write` and `Print`.
+    pub fn send_data(&mut self, command: Command, address: u64, data: &[u8]) -> Result<(), Stop> {
+        for (start, chunk) in (0..).step_by(CHUNK_BYTES).zip(data.chunks(CHUNK_BYTES)) {
+            self.command(command, address.wrapping_add(start), chunk.len() as u64, chunk)?;
+        }
+        Ok(())
+    }
+
+    /// Returns the data of the acknowledgement.
+    pub fn command(&mut self, command: Command, address: u64, bytes: u64, data: &[u8]) -> Result<Vec<u8>, Stop> {
+        self.send(command, address, bytes, data)?;
+        match self.receive()? {
+            [operation, _, data, _] if operation == b"done" => Ok(data),
+            message => Err(Stop::Signalled(call_of(message))),
+        }
+    }
+
+    fn send(&mut self, command: Command, address: u64, bytes: u64, data: &[u8]) -> Result<(), Stop> {
+        let header = [command as u64, address, bytes];
+        [bytemuck::bytes_of(&header), data].into_iter().try_for_each(|part| self.socket.write_all(part)).map_err(|_| Stop::Exited)
+    }
+
+    fn receive(&mut self) -> Result<[Vec<u8>; 4], Stop> {
+        let mut lengths = [0_u64; 4];
+        self.fill(bytemuck::bytes_of_mut(&mut lengths))?;
+        if lengths.iter().any(|&length| length > CHUNK_BYTES as u64) {
+            return Err(corrupted());
+        }
+        let mut parts = lengths.map(|length| vec![0; length as usize]);
+        parts.iter_mut().try_for_each(|part| self.fill(part))?;
+        Ok(parts)
+    }
+
+    fn fill(&mut self, mut buffer: &mut [u8]) -> Result<(), Stop> {
+        while !buffer.is_empty() {
+            match self.socket.read(buffer) {
+                Ok(count @ 1..) => {
+                    buffer = &mut buffer[count..];
+                    self.check_limits()?;
+                }
+                Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
+                    // A process that it has forked may keep the socket open.
+                    if self.process.has_exited() {
+                        return Err(Stop::Exited);
+                    }
+                    self.check_limits()?;
+                    if self.asked.is_none() && Instant::now() > self.process.deadline {
+                        self.asked = Some(Instant::now());
+                        self.process.signal(Signal::XCPU);
+                    }
+                }
+                _ => return Err(Stop::Exited),
+            }
+        }
+        Ok(())
+    }
+
+    fn check_limits(&mut self) -> Result<(), Stop> {
+        let now = Instant::now();
+        if now < self.next_check {
+            return Ok(());
+        }
+        self.next_check = now + POLL;
+        if now > self.asked.unwrap_or(self.process.deadline) + GRACE {
+            return Err(Stop::OutOfTime);
+        }
+        self.process.check_memory().map_err(Stop::Refused)
+    }
+}
+
+fn call_of([operation, function, data, backtrace]: [Vec<u8>; 4]) -> Call {
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+    Call {
+        operation: text(&operation),
+        function: text(&function),
+        arguments: bytemuck::pod_collect_to_vec(&data),
+        backtrace: bytemuck::pod_collect_to_vec(&backtrace),
+    }
+}
+
+pub fn corrupted() -> Stop {
+    let error = system_error("the program has corrupted its connection to gemmlab");
+    Stop::Refused(error.with_help("look for host code that writes past the end of an array"))
+}

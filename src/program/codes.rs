@@ -1,0 +1,29 @@
+//! The values of `cudaError_t` that gemmlab returns, from `driver_types.h`.
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Code {
+    InvalidValue = 1,
+    MemoryAllocation = 2,
+    InvalidConfiguration = 9,
+    InvalidPitchValue = 12,
+    InvalidSymbol = 13,
+    InvalidMemcpyDirection = 21,
+    InvalidDeviceFunction = 98,
+    InvalidDevice = 101,
+    InvalidResourceHandle = 400,
+    IllegalAddress = 700,
+    LaunchOutOfResources = 701,
+    LaunchTimeout = 702,
+    Assert = 710,
+    HostMemoryAlreadyRegistered = 712,
+    HostMemoryNotRegistered = 713,
+    MisalignedAddress = 716,
+    LaunchFailure = 719,
+    CooperativeLaunchTooLarge = 720,
+}
+
+impl std::fmt::Display for Code {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "cudaError{self:?}")
+    }
+}

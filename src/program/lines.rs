@@ -1,0 +1,86 @@
+//! From addresses in the program to lines of the user's own files.
+
+use std::path::{Path, PathBuf};
+
+use addr2line::gimli::{Dwarf, EndianSlice, LittleEndian};
+use object::{Object, ObjectSection};
+use rustc_hash::FxHashMap;
+
+use super::process::system_error;
+use crate::Result;
+use crate::sim::Line;
+
+/// Tells the user's files from those of the toolkit and the system.
+#[derive(Clone)]
+pub struct OwnFiles {
+    /// Those of the sources, and the `-I` folders.
+    pub folders: Vec<PathBuf>,
+    /// The toolkit and the build folder, either of which may be inside one of `folders`.
+    pub excluded: [PathBuf; 2],
+}
+
+impl OwnFiles {
+    pub fn contains(&self, file: &str) -> bool {
+        let file = Path::new(file);
+        self.folders.iter().any(|folder| {
+            let excludes = |other: &PathBuf| file.starts_with(other) && !folder.starts_with(other);
+            file.starts_with(folder) && !self.excluded.iter().any(excludes) && !file.to_string_lossy().contains("/include/c++/")
+        })
+    }
+}
+
+pub struct Lines<'a> {
+    pub own_files: OwnFiles,
+    context: addr2line::Context<EndianSlice<'a, LittleEndian>>,
+    known: FxHashMap<u64, Option<Line>>,
+}
+
+impl<'a> Lines<'a> {
+    pub fn new(executable: &'a [u8], own_files: OwnFiles) -> Result<Self> {
+        let file = object::File::parse(executable).map_err(system_error)?;
+        let dwarf = Dwarf::load(|id| {
+            let data = file.section_by_name(id.name()).and_then(|section| section.data().ok());
+            Ok(EndianSlice::new(data.unwrap_or(&[]), LittleEndian))
+        });
+        let context = dwarf.and_then(addr2line::Context::from_dwarf).map_err(system_error)?;
+        Ok(Self { own_files, context, known: FxHashMap::default() })
+    }
+
+    /// The innermost line of a backtrace that is in one of the user's files.
+    pub fn find(&mut self, backtrace: &[u64]) -> Option<Line> {
+        // The outermost frame has no return address.
+        backtrace.iter().filter(|&&address| address != u64::MAX).find_map(|&address| {
+            let look_up = || {
+                let mut frames = self.context.find_frames(address).skip_all_loads().ok()?;
+                std::iter::from_fn(|| frames.next().ok()?).find_map(|frame| {
+                    let location = frame.location?;
+                    let file = location.file.filter(|file| self.own_files.contains(file))?;
+                    let line = location.line?;
+                    Some(Line { file: Some(file.into()), line, kernel_line: line })
+                })
+            };
+            self.known.entry(address).or_insert_with(look_up).clone()
+        })
+    }
+}
+
+/// The pointer that an allocation on this line sets, such as `d_a` in `cudaMalloc((void**)&d_a, n)`.
+pub fn pointer_name(source_line: &str, function: &str) -> Option<String> {
+    let (_, call) = source_line.split_once(function).filter(|(_, rest)| !rest.contains(function))?;
+    let name = call.split(',').next()?.split_once('&')?.1.trim_matches(['(', ')', ' ', '\t']);
+    let is_plain = name.chars().all(|c| c.is_alphanumeric() || "_.->[]".contains(c));
+    (is_plain && !name.is_empty()).then(|| format!("`{name}`"))
+}
+
+#[test]
+fn a_buffer_is_named_after_its_pointer() {
+    for (line, name) in [
+        ("CHECK(cudaMalloc((void **) &d_a, n & 3));", Some("`d_a`")),
+        ("cudaMalloc(reinterpret_cast<void**>(&(m->data)), n);", Some("`m->data`")),
+        ("cudaMalloc(&a, n); cudaMalloc(&b, n);", None),
+        ("cudaMalloc(pointer, n);", None),
+        ("thrust::device_vector<float> v(n);", None),
+    ] {
+        assert_eq!(pointer_name(line, "cudaMalloc").as_deref(), name, "{line}");
+    }
+}

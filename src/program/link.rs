@@ -1,0 +1,87 @@
+//! Links the program. The symbols that a first attempt leaves undefined say which libraries it needs.
+
+use std::collections::BTreeSet;
+
+use super::build::{Compiler, unsupported_toolkit};
+use crate::kernel::run_in;
+use crate::sim::{Finding, FindingKind};
+use crate::{Error, ErrorKind, Result};
+
+const CUBLAS: &str = include_str!("runtime/cublas.cpp");
+/// How the functions of each of CUDA's libraries start, and the library. The first match counts.
+const LIBRARIES: [(&str, &str); 12] = [
+    ("cublasLt", "cublasLt"),
+    ("cublas", "cublas"),
+    ("curand", "curand"),
+    ("cufft", "cufft"),
+    ("cusparse", "cusparse"),
+    ("cusolver", "cusolver"),
+    ("cudnn", "cudnn"),
+    ("nvrtc", "nvrtc"),
+    ("nvtx", "nvToolsExt"),
+    ("__cuda", "cudart_static"),
+    ("cuda", "cudart_static"),
+    ("cu", "cuda"),
+];
+
+impl Compiler<'_> {
+    /// The inner error is caused by the program itself.
+    pub fn link(&self, mut inputs: Vec<String>) -> Result<Result<(), Finding>> {
+        let Err(messages) = self.try_linking(&inputs)? else { return Ok(Ok(())) };
+        let needed: BTreeSet<_> = undefined_in(&messages).filter_map(|name| Some((library_of(name)?, name))).collect();
+        if self.request.on_gpu {
+            inputs.extend(needed.iter().map(|(library, _)| format!("-l{library}")));
+            inputs.dedup();
+        } else {
+            // A call is refused only if it is made, since many programs have paths that they never take.
+            let refusals = needed.iter().map(|(_, name)| {
+                format!("extern \"C\" __attribute__((weak)) void {name}() {{ gemmlab::call(\"refuse\", \"{name}\"); }}\n")
+            });
+            let refusals = "#include \"channel.hpp\"\n".to_owned() + &refusals.collect::<String>();
+            let cublas = needed.iter().any(|&(library, _)| library == "cublas").then_some(("runtime/cublas.cpp", CUBLAS));
+            for (name, text) in cublas.into_iter().chain([("runtime/refusals.cpp", &refusals[..])]) {
+                self.compile(name, text)?.map_err(|messages| unsupported_toolkit(&messages))?;
+                inputs.push(format!("{name}.o"));
+            }
+        }
+        match self.try_linking(&inputs)? {
+            Ok(_) => Ok(Ok(())),
+            Err(messages) => explain(&messages).map(Err),
+        }
+    }
+
+    fn try_linking(&self, inputs: &[String]) -> Result<Result<String, String>> {
+        let mut command = self.command();
+        // With fixed addresses, a backtrace can be looked up as it is.
+        command.args(["--no-device-link", "-Xcompiler=-no-pie", "-o", "program"]).args(inputs);
+        command.args((!self.request.on_gpu).then_some("--cudart=none")).args(["-ldl", "-lpthread"]);
+        run_in(self.folder, command.env("LC_ALL", "C"))
+    }
+}
+
+fn undefined_in(messages: &str) -> impl Iterator<Item = &str> {
+    messages.lines().filter_map(|line| line.split_once("undefined reference to `")?.1.strip_suffix('\''))
+}
+
+fn library_of(function: &str) -> Option<&'static str> {
+    // A C++ function is listed with its parameters, and so is the user's own.
+    let is_c = function.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    let has_prefix = |prefix| function.strip_prefix(prefix).is_some_and(|rest: &str| rest.starts_with(char::is_uppercase));
+    LIBRARIES.into_iter().find(|&(prefix, _)| is_c && has_prefix(prefix)).map(|(_, library)| library)
+}
+
+fn explain(messages: &str) -> Result<Finding> {
+    let undefined: BTreeSet<_> = undefined_in(messages).collect();
+    if undefined.contains("main") {
+        return Err(Error::new(ErrorKind::Usage, "the program has no main()")
+            .with_help("name the file that has it too; for a kernel alone, use `gemmlab check` or `gemmlab sim`"));
+    }
+    let duplicates = messages.lines().filter_map(|line| Some(&line[line.find("multiple definition of")?..]));
+    let problems = undefined.iter().map(|name| format!("undefined reference to `{name}`"));
+    let problems: Vec<_> = problems.chain(duplicates.map(str::to_owned)).take(20).collect();
+    if problems.is_empty() {
+        return Err(Error::new(ErrorKind::System, format!("the linker failed:\n{}", messages.trim())));
+    }
+    let help = "name every source file of the program on the command line, and define each function in exactly one of them";
+    Ok(Finding::new(FindingKind::CompileError, problems.join("\n"), help))
+}

@@ -1,0 +1,143 @@
+//! What a run has to tell: findings, notes and launches.
+
+use std::time::Duration;
+
+use crate::launch::Launch;
+use crate::sim::{Counters, Finding, Line};
+use crate::{Error, Result};
+
+/// More would bury the first, which is the one to fix.
+const MAX_FINDINGS: usize = 32;
+const MAX_NOTES: usize = 32;
+const MAX_LAUNCH_SITES: usize = 1024;
+
+pub enum Event<'a> {
+    CompilerWarnings(&'a str),
+    Finding(&'a Finding),
+    Note(&'a Note),
+    Progress(Progress<'a>),
+    /// The program is about to run again, so the progress line must be cleared.
+    LaunchEnded,
+}
+
+pub struct Progress<'a> {
+    pub kernel: &'a str,
+    /// Counting this one.
+    pub launches: u64,
+    pub fraction_done: f64,
+    /// Of this launch.
+    pub elapsed: Duration,
+    pub left: Duration,
+}
+
+#[derive(Clone)]
+pub struct Note {
+    pub line: Option<Line>,
+    pub message: String,
+}
+
+/// The launches of one kernel from one line with one configuration.
+pub struct LaunchSite {
+    pub kernel: String,
+    pub line: Option<Line>,
+    /// `None` for a cuBLAS call, and for the launches of a kernel past the limit on sites.
+    pub launch: Option<Launch>,
+    pub count: u64,
+    /// How many of them reused an earlier result.
+    pub reused: u64,
+    /// Summed over all of them. cuBLAS has none.
+    pub counters: Option<Counters>,
+}
+
+#[derive(Default)]
+pub struct Report {
+    /// 128 plus the number of the signal, if one killed the program. `None` if it did not compile,
+    /// or gemmlab stopped it.
+    pub exit_status: Option<i32>,
+    pub findings: Vec<Finding>,
+    pub notes: Vec<Note>,
+    pub launches: Vec<LaunchSite>,
+    /// Why gemmlab could not run the program to its end.
+    pub error: Option<Error>,
+}
+
+pub struct Log<'a> {
+    pub observe: &'a mut dyn FnMut(Event<'_>),
+    report: Report,
+    suspicions: Vec<Finding>,
+}
+
+fn is_repeat(first: &Finding, second: &Finding) -> bool {
+    (first.kind, &first.line, first.help) == (second.kind, &second.line, second.help)
+}
+
+impl<'a> Log<'a> {
+    pub fn new(observe: &'a mut dyn FnMut(Event<'_>)) -> Self {
+        Self { observe, report: Report::default(), suspicions: Vec::new() }
+    }
+
+    pub fn has_findings(&self) -> bool {
+        !self.report.findings.is_empty()
+    }
+
+    pub fn finding(&mut self, finding: Finding) {
+        let findings = &mut self.report.findings;
+        if let Some(known) = findings.iter_mut().find(|known| is_repeat(known, &finding)) {
+            known.count += finding.count;
+        } else if findings.len() < MAX_FINDINGS {
+            (self.observe)(Event::Finding(&finding));
+            findings.push(finding);
+        }
+    }
+
+    /// For something that a correct program may do on purpose. It becomes a finding if the program
+    /// fails with no other explanation, and a note if the program succeeds.
+    pub fn suspect(&mut self, finding: Finding) {
+        if !self.suspicions.iter().any(|known| is_repeat(known, &finding)) {
+            self.suspicions.push(finding);
+        }
+    }
+
+    /// A line gets one note that starts with the same words.
+    pub fn note(&mut self, line: Option<Line>, message: String) {
+        let topic = |text: &'_ str| text.split(' ').take(2).collect::<String>();
+        let notes = &mut self.report.notes;
+        let is_new = !notes.iter().any(|known| known.line == line && topic(&known.message) == topic(&message));
+        if is_new && notes.len() < MAX_NOTES {
+            let note = Note { line, message };
+            (self.observe)(Event::Note(&note));
+            notes.push(note);
+        }
+    }
+
+    pub fn launch(&mut self, mut site: LaunchSite) {
+        let sites = &mut self.report.launches;
+        let is_same = |known: &LaunchSite, site: &LaunchSite| {
+            (known.launch, &known.line, &known.kernel) == (site.launch, &site.line, &site.kernel)
+        };
+        if sites.len() >= MAX_LAUNCH_SITES && !sites.iter().any(|known| is_same(known, &site)) {
+            site.launch = None;
+        }
+        let Some(known) = sites.iter_mut().find(|known| is_same(known, &site)) else {
+            return sites.push(site);
+        };
+        known.count += site.count;
+        known.reused += site.reused;
+        if let Some((total, more)) = known.counters.as_mut().zip(site.counters) {
+            *total += more;
+        }
+    }
+
+    pub fn finish(mut self, ending: Result<Option<i32>>) -> Report {
+        let is_explained = self.has_findings() || ending.is_err();
+        let status = ending.as_ref().ok().copied().flatten();
+        for suspicion in std::mem::take(&mut self.suspicions) {
+            if is_explained || status == Some(0) {
+                self.note(suspicion.line, format!("{}: {}", suspicion.message, suspicion.help));
+            } else {
+                self.finding(suspicion);
+            }
+        }
+        Report { exit_status: status, error: ending.err(), ..self.report }
+    }
+}

@@ -1,0 +1,77 @@
+//! `run`: builds a user's whole program, and serves its CUDA calls.
+//!
+//! The program is linked against `runtime/` in place of the CUDA runtime, and runs as a child
+//! process. Each call comes over a socket to a `Session`, which owns the simulator.
+
+mod allocation_calls;
+mod allocations;
+mod build;
+mod channel;
+mod codes;
+mod copies;
+mod crashes;
+mod cublas;
+mod host_memory;
+mod kernel_findings;
+mod launches;
+mod lines;
+mod link;
+mod log;
+mod modules;
+mod process;
+mod reuse;
+mod session;
+mod streams;
+mod timing;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use self::build::Build;
+pub use self::log::{Event, LaunchSite, Note, Progress, Report};
+use self::log::Log;
+use self::process::{Process, Workspace};
+use self::session::Session;
+use crate::Result;
+use crate::card::Card;
+use crate::kernel::Preprocessor;
+
+pub struct Request {
+    pub files: Vec<PathBuf>,
+    pub preprocessor: Preprocessor,
+    pub arguments: Vec<OsString>,
+    pub card: Card,
+    /// Whether to use the real CUDA runtime, on a GPU that is like `card`.
+    pub on_gpu: bool,
+    pub time_limit: Duration,
+}
+
+/// Passes each finding and note to `observe` as it happens. This takes over the handling of Ctrl-C
+/// and kills every child of this process, so it is for the command alone.
+pub fn run(request: &Request, observe: &mut dyn FnMut(Event<'_>)) -> Report {
+    let mut log = Log::new(observe);
+    let ending = build_and_run(request, &mut log);
+    log.finish(ending)
+}
+
+/// Returns the exit status, unless the program does not compile or is stopped.
+fn build_and_run(request: &Request, log: &mut Log<'_>) -> Result<Option<i32>> {
+    let workspace = Workspace::new()?;
+    let build = match Build::new(request, workspace.folder(), log)? {
+        Ok(build) => build,
+        Err(finding) => {
+            log.finding(finding);
+            return Ok(None);
+        }
+    };
+    if request.on_gpu {
+        let process = Process::start(request, &build, None)?;
+        workspace.remove_files();
+        return process.wait().map(Some);
+    }
+    let executable = build.read_executable()?;
+    let session = Session::start(request, &build, &executable, log)?;
+    workspace.remove_files();
+    session.serve()
+}

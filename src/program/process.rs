@@ -1,0 +1,163 @@
+//! The program's process and files, none of which may outlive gemmlab.
+
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
+use std::process::{Child, Command};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use rustix::process::{Pid, Resource, Rlimit, Signal, WaitOptions, kill_process, setrlimit, waitpid};
+use signal_hook::consts::{SIGINT, SIGTERM};
+use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
+use tempfile::TempDir;
+use wait_timeout::ChildExt;
+
+use super::Request;
+use super::build::Build;
+use crate::{Error, ErrorKind, Result};
+
+const MAX_HOST_BYTES: u64 = 8 << 30;
+
+pub fn system_error(error: impl ToString) -> Error {
+    Error::new(ErrorKind::System, error.to_string())
+}
+
+/// The folder to build in. Dropping it, or an interrupt, removes it and kills every descendant.
+pub struct Workspace {
+    folder: TempDir,
+    interrupted: Arc<AtomicBool>,
+}
+
+impl Workspace {
+    pub fn new() -> Result<Self> {
+        Self::create().map_err(|error| system_error(error).during("cannot create a temporary folder"))
+    }
+
+    fn create() -> io::Result<Self> {
+        // Orphans then become our children, where `kill_descendants` finds them.
+        #[cfg(target_os = "linux")]
+        rustix::process::set_child_subreaper(Some(rustix::process::getpid())).ok();
+        setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) }).ok();
+
+        let interrupted = Arc::default();
+        for signal in [SIGINT, SIGTERM] {
+            signal_hook::flag::register(signal, Arc::clone(&interrupted))?;
+        }
+        let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM])?;
+        let folder = tempfile::Builder::new().prefix("gemmlab-run-").tempdir()?;
+        let path = folder.path().to_owned();
+        thread::spawn(move || {
+            let signal = signals.forever().next().unwrap_or(SIGTERM);
+            // The second round catches a compiler that was started during the first.
+            for _ in 0..2 {
+                kill_descendants();
+                fs::remove_dir_all(&path).ok();
+            }
+            signal_hook::low_level::emulate_default_handler(signal).ok();
+        });
+        Ok(Self { folder, interrupted })
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// A program that has started needs no file, so even SIGKILL then leaves none.
+    pub fn remove_files(&self) {
+        fs::remove_dir_all(self.folder()).ok();
+    }
+}
+
+impl Drop for Workspace {
+    fn drop(&mut self) {
+        // What an interrupt does to the compiler or the program is not worth a report.
+        while self.interrupted.load(Ordering::Relaxed) {
+            thread::park();
+        }
+        kill_descendants();
+    }
+}
+
+fn kill_descendants() {
+    let (Ok(mut system), Ok(own)) = (System::new(), sysinfo::get_current_pid()) else { return };
+    loop {
+        let only_processes = ProcessRefreshKind::nothing().without_tasks();
+        system.refresh_processes_specifics(ProcessesToUpdate::All, true, only_processes);
+        let children = system.processes().values().filter(|process| process.parent() == Some(own));
+        let pids = children.filter_map(|process| Pid::from_raw(process.pid().as_u32() as i32));
+        let killed: Vec<_> = pids.filter(|&pid| kill_process(pid, Signal::KILL).is_ok()).collect();
+        if killed.is_empty() {
+            return;
+        }
+        for pid in killed {
+            waitpid(Some(pid), WaitOptions::empty()).ok();
+        }
+    }
+}
+
+pub struct Process {
+    child: Child,
+    pub time_limit: Duration,
+    pub deadline: Instant,
+}
+
+impl Process {
+    /// The program inherits `socket`, and our standard input and output.
+    pub fn start(request: &Request, build: &Build, socket: Option<UnixStream>) -> Result<Self> {
+        let mut command = Command::new(&build.executable);
+        let name = Path::new(".").join(request.files[0].file_stem().unwrap_or_default());
+        command.arg0(name).args(&request.arguments).envs(build.environment.clone());
+        if let Some(socket) = &socket {
+            rustix::io::fcntl_setfd(socket, rustix::io::FdFlags::empty()).map_err(system_error)?;
+            command.env("GEMMLAB_SOCKET", socket.as_raw_fd().to_string());
+        }
+        #[cfg(target_os = "linux")]
+        // SAFETY: the closure makes one system call, and neither allocates nor takes a lock.
+        unsafe {
+            command.pre_exec(|| Ok(rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?));
+        }
+        let child = command.spawn().map_err(|error| {
+            system_error(format!("cannot start the program: {error}"))
+                .with_help("set TMPDIR to a folder from which programs may be run")
+        })?;
+        Ok(Self { child, time_limit: request.time_limit, deadline: Instant::now() + request.time_limit })
+    }
+
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub fn has_exited(&mut self) -> bool {
+        !matches!(self.child.try_wait(), Ok(None))
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).ok();
+    }
+
+    pub fn check_memory(&self) -> Result<()> {
+        let (pid, Ok(mut system)) = (sysinfo::Pid::from_u32(self.child.id()), System::new()) else { return Ok(()) };
+        let memory = ProcessRefreshKind::nothing().without_tasks().with_memory();
+        system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, memory);
+        if system.process(pid).is_some_and(|process| process.memory() > MAX_HOST_BYTES) {
+            let message = format!("the program uses more than {} GB of host memory, which is the limit", MAX_HOST_BYTES >> 30);
+            return Err(Error::new(ErrorKind::OutOfMemory, message).with_help("use a smaller size, or look for a loop that keeps allocating"));
+        }
+        Ok(())
+    }
+
+    /// Returns the exit status, as a shell would give it.
+    pub fn wait(mut self) -> Result<i32> {
+        let left = self.deadline.saturating_duration_since(Instant::now()).max(Duration::from_secs(1));
+        let Some(status) = self.child.wait_timeout(left).map_err(system_error)? else {
+            let message = format!("the program was still running after {} s, and was stopped", self.time_limit.as_secs());
+            return Err(Error::new(ErrorKind::Timeout, message).with_help("if it is only slow, raise --timeout"));
+        };
+        Ok(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1))
+    }
+}

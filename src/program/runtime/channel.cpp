@@ -1,0 +1,125 @@
+// Sends a call to gemmlab, and carries out its commands until the call returns.
+
+#include "channel.hpp"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <unistd.h>
+#include <unwind.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+namespace gemmlab {
+
+void install_signal_handlers();
+
+// A clock that is read twice with no call between is of no interest to gemmlab.
+static bool called_since_clock = true;
+
+namespace {
+
+enum Command : uint64_t { RETURN, READ, WRITE, MAP, UNMAP, GUARD, UNGUARD, PRINT };
+
+constexpr int MAX_FRAMES = 64;
+constexpr int CHUNK_BYTES = 1 << 20;
+constexpr int INITIALIZATION_ERROR = 3;
+
+struct Backtrace {
+    uint64_t frames[MAX_FRAMES];
+    uint64_t count = 0;
+};
+
+int socket_fd;
+pid_t owner;
+// Recursive, because a command can fault, and the signal handler then makes a call of its own.
+pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+// Data passes through here, so that a bad address raises a signal instead of failing a system call.
+char chunk[CHUNK_BYTES];
+
+void transfer(const void* data, size_t bytes, bool sending) {
+    for (char* at = (char*)data; bytes > 0;) {
+        ssize_t done = sending ? send(socket_fd, at, bytes, MSG_NOSIGNAL) : recv(socket_fd, at, bytes, 0);
+        if (done < 0 && errno == EINTR) continue;
+        if (done <= 0) _exit(2);
+        at += done;
+        bytes -= done;
+    }
+}
+
+void send_message(const char* operation, const char* function, const void* data, size_t bytes,
+                  const Backtrace& trace) {
+    uint64_t sizes[] = {strlen(operation), strlen(function), bytes, trace.count * sizeof(uint64_t)};
+    const void* parts[] = {operation, function, data, trace.frames};
+    transfer(sizes, sizeof sizes, true);
+    for (int i = 0; i < 4; ++i) transfer(parts[i], sizes[i], true);
+}
+
+_Unwind_Reason_Code add_frame(_Unwind_Context* context, void* argument) {
+    Backtrace& trace = *(Backtrace*)argument;
+    int is_faulting_instruction = 0;
+    uint64_t address = _Unwind_GetIPInfo(context, &is_faulting_instruction);
+    // A return address can belong to the line after the call.
+    trace.frames[trace.count++] = address - !is_faulting_instruction;
+    return trace.count < MAX_FRAMES ? _URC_NO_REASON : _URC_END_OF_STACK;
+}
+
+// Returns the size of the reply, which is in `chunk`.
+size_t carry_out(uint64_t command, void* address, size_t bytes) {
+    if (command == WRITE || command == PRINT) transfer(chunk, bytes, false);
+    switch (command) {
+    case READ: memcpy(chunk, address, bytes); return bytes;
+    case WRITE: memcpy(address, chunk, bytes); break;
+    case MAP: chunk[0] = mmap(address, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == address; return 1;
+    case UNMAP: munmap(address, bytes); break;
+    case GUARD: mprotect(address, bytes, PROT_NONE); break;
+    case UNGUARD: mprotect(address, bytes, PROT_READ | PROT_WRITE); break;
+    case PRINT:
+        fwrite_unlocked(chunk, 1, bytes, stdout);
+        fflush_unlocked(stdout);
+        break;
+    }
+    return 0;
+}
+
+// Runs before the constructors with which nvcc registers the kernels.
+__attribute__((constructor(101))) void connect_to_gemmlab() {
+    socket_fd = atoi(getenv("GEMMLAB_SOCKET"));
+    unsetenv("GEMMLAB_SOCKET");
+    fcntl(socket_fd, F_SETFD, FD_CLOEXEC);
+    owner = getpid();
+    install_signal_handlers();
+}
+
+}  // namespace
+
+int call(const char* operation, const char* function, std::initializer_list<Word> arguments) {
+    // As in CUDA, the child of a fork cannot use its parent's context.
+    if (getpid() != owner) return INITIALIZATION_ERROR;
+    int saved_errno = errno;
+    Backtrace trace;
+    _Unwind_Backtrace(add_frame, &trace);
+    pthread_mutex_lock(&lock);
+    called_since_clock = true;
+
+    // This keeps the program's output in order with gemmlab's. Another thread may hold stdout while
+    // it waits for `lock`, so this one must not wait for stdout.
+    if (ftrylockfile(stdout) == 0) {
+        fflush_unlocked(stdout);
+        funlockfile(stdout);
+    }
+    send_message(operation, function, arguments.begin(), arguments.size() * sizeof(Word), trace);
+    uint64_t command[3];
+    while (transfer(command, sizeof command, false), command[0] != RETURN) {
+        send_message("done", "", chunk, carry_out(command[0], (void*)command[1], command[2]), {});
+    }
+    pthread_mutex_unlock(&lock);
+    errno = saved_errno;
+    return command[1];
+}
+
+}  // namespace gemmlab

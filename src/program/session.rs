@@ -1,0 +1,285 @@
+//! The state of the simulated device, and the loop that serves the program's calls.
+
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+
+use super::Request;
+use super::allocations::{Allocations, Kind};
+use super::build::Build;
+use super::channel::{Call, Channel, Command, Stop, corrupted};
+use super::codes::Code;
+use super::host_memory::Unsynchronized;
+use super::lines::Lines;
+use super::log::Log;
+use super::modules::Modules;
+use super::reuse::Reuse;
+use super::streams::Streams;
+use super::timing::Timing;
+use crate::card::Card;
+use crate::sim::{Finding, FindingKind, Line, Memory, Related};
+use crate::{Error, ErrorKind, Result};
+
+/// Why a call did not succeed.
+pub enum Failure {
+    Returns(Code),
+    Stops(Stop),
+}
+
+impl From<Stop> for Failure {
+    fn from(stop: Stop) -> Self {
+        Self::Stops(stop)
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Stops(Stop::Refused(error))
+    }
+}
+
+impl From<crate::sim::Error> for Failure {
+    fn from(error: crate::sim::Error) -> Self {
+        Error::from(error).into()
+    }
+}
+
+pub type Served<T = ()> = Result<T, Failure>;
+
+/// A kernel's fault. As in CUDA, it is first returned by a call that waits, and then by every call.
+#[derive(Clone, Copy)]
+pub struct StickyError {
+    pub code: Code,
+    pub has_surfaced: bool,
+}
+
+pub struct Session<'a, 'log> {
+    pub card: Card,
+    pub channel: Channel,
+    pub log: &'a mut Log<'log>,
+    pub lines: Lines<'a>,
+    /// The call that is being served, and its line in the user's file.
+    pub call: Call,
+    pub line: Option<Line>,
+
+    pub memory: Memory,
+    pub allocations: Allocations,
+    /// For each device buffer that has been copied to the host: the end of the furthest such copy,
+    /// and its line.
+    pub downloads: FxHashMap<u64, (u64, Option<Line>)>,
+    pub modules: Modules<'a>,
+    pub streams: Streams,
+    pub unsynchronized: Vec<Unsynchronized>,
+    pub timing: Timing,
+    pub reuse: Reuse,
+    pub launches: u64,
+    pub time_simulating: Duration,
+    pub sticky_error: Option<StickyError>,
+    /// The launches that have failed since the program last asked for an error.
+    pub unchecked_launches: Vec<Finding>,
+    /// What kernels have printed since the host last waited, and the first one's launch.
+    pub unflushed_output: Option<(String, Option<Line>)>,
+}
+
+impl<'a, 'log> Session<'a, 'log> {
+    pub fn start(request: &Request, build: &'a Build, executable: &'a [u8], log: &'a mut Log<'log>) -> Result<Self> {
+        Ok(Self {
+            card: request.card,
+            log,
+            lines: Lines::new(executable, build.own_files.clone())?,
+            channel: Channel::start(request, build)?,
+            call: Call::default(),
+            line: None,
+            memory: Memory::default(),
+            allocations: Allocations::default(),
+            downloads: FxHashMap::default(),
+            modules: Modules::new(&build.registers),
+            streams: Streams::default(),
+            unsynchronized: Vec::new(),
+            timing: Timing::default(),
+            reuse: Reuse::default(),
+            launches: 0,
+            time_simulating: Duration::ZERO,
+            sticky_error: None,
+            unchecked_launches: Vec::new(),
+            unflushed_output: None,
+        })
+    }
+
+    /// Returns the exit status, unless the program has to be stopped.
+    pub fn serve(mut self) -> Result<Option<i32>> {
+        let stop = loop {
+            if let Err(stop) = self.serve_one() {
+                break stop;
+            }
+        };
+        self.report_unchecked_launches();
+        self.report_short_downloads();
+        match stop {
+            Stop::Exited => self.channel.process.wait().map(Some),
+            Stop::Signalled(signal) => self.report_signal(&signal),
+            Stop::OutOfTime => self.report_time_limit(self.line.clone()),
+            Stop::Refused(error) => Err(match &self.line {
+                Some(line) => error.during(line),
+                None => error,
+            }),
+        }
+    }
+
+    fn serve_one(&mut self) -> Result<(), Stop> {
+        let call = self.channel.next_call()?;
+        if call.operation == "signal" {
+            // Between calls, no API function is to blame.
+            self.call = Call::default();
+            if !self.resume_after_fault(&call)? {
+                return Err(Stop::Signalled(call));
+            }
+            return self.channel.finish_call(0);
+        }
+        (self.line, self.call) = (self.lines.find(&call.backtrace), call);
+        let code = match self.dispatch() {
+            Ok(code) => code,
+            Err(Failure::Returns(code)) => code as u64,
+            Err(Failure::Stops(stop)) => return Err(stop),
+        };
+        self.channel.finish_call(code)
+    }
+
+    fn dispatch(&mut self) -> Served<u64> {
+        let (operation, arguments) = (self.call.operation.clone(), self.call.arguments.clone());
+        let sticky = self.sticky_error.filter(|error| error.has_surfaced).map(|error| error.code);
+        match (&operation[..], &arguments[..]) {
+            ("last error", &[last]) => {
+                if last != 0 {
+                    self.mark_launches_checked();
+                }
+                return Ok(sticky.map_or(last, |code| code as u64));
+            }
+            ("clock", []) => self.read_clock(),
+            ("exit", []) => self.flush_at_exit()?,
+            ("reset", []) => self.reset()?,
+            ("refuse", []) => {
+                let message = format!("the simulator does not serve {}", self.call.function.trim_end_matches("_v2"));
+                return Err(Error::new(ErrorKind::Unavailable, message).with_help("docs/run.md lists what is served. The program is not at fault, and may run on a GPU").into());
+            }
+            _ if let Some(code) = sticky => return Err(Failure::Returns(code)),
+
+            ("register module", &[wrapper]) => self.register_module(wrapper)?,
+            ("register kernel", &[module, handle, name, length]) => self.register_kernel(module, handle, name, length)?,
+            ("register variable", &[module, shadow, name, length, managed]) => self.register_variable(module, shadow, [name, length], managed != 0)?,
+            ("symbol", &[address, size, symbol]) => self.find_symbol(address, size, symbol)?,
+            ("kernel attributes", &[values, kernel]) => self.kernel_attributes(values, kernel)?,
+            ("allow shared memory", &[kernel, bytes]) => self.allow_shared_memory(kernel, bytes)?,
+            ("occupancy", &[blocks, kernel, threads, shared]) => self.occupancy(blocks, kernel, threads, shared)?,
+            ("launch", _) => self.launch(arguments.try_into().map_err(|_| corrupted())?)?,
+            ("gemm", _) => self.gemm(arguments.try_into().map_err(|_| corrupted())?)?,
+            ("no cuBLAS handle", []) => return Err(self.invalid_handle("cuBLAS handle", "call cublasCreate first, and cublasDestroy last")),
+            ("no such device", &[device]) => {
+                let message = format!("{} fails for device {}", self.call.function, device as i32);
+                self.log.suspect(self.finding(FindingKind::InvalidCall, message, "there is one simulated device, whose number is 0"));
+                return Err(Failure::Returns(Code::InvalidDevice));
+            }
+
+            ("allocate", &[pointer, bytes]) => self.allocate(Kind::Device, pointer, bytes)?,
+            ("allocate managed", &[pointer, bytes]) => self.allocate(Kind::Managed, pointer, bytes)?,
+            ("allocate pinned", &[pointer, bytes]) => self.allocate(Kind::Pinned, pointer, bytes)?,
+            ("free", &[pointer, pinned, stream]) => self.free(pointer, pinned != 0, stream)?,
+            ("pin", &[pointer, bytes]) => self.pin(pointer, bytes)?,
+            ("unpin", &[pointer]) => self.unpin(pointer)?,
+            ("device pointer", &[result, host]) => self.device_pointer(result, host)?,
+            ("pointer attributes", &[values, pointer]) => self.pointer_attributes(values, pointer)?,
+            ("free memory", &[free, total]) => {
+                self.put(free, Memory::DEFAULT_CAPACITY - self.memory.used_bytes())?;
+                self.put(total, Memory::DEFAULT_CAPACITY)?
+            }
+            ("copy", _) => self.copy(arguments.try_into().map_err(|_| corrupted())?)?,
+            ("fill", _) => self.fill(arguments.try_into().map_err(|_| corrupted())?)?,
+
+            ("synchronize device", []) => self.synchronize_device()?,
+            ("create stream", &[result, blocking]) => {
+                let handle = self.streams.create_stream(blocking != 0);
+                self.put(result, handle)?
+            }
+            ("destroy stream", &[stream]) => self.destroy_stream(stream)?,
+            ("synchronize stream", &[stream]) => self.synchronize_stream(stream)?,
+            ("create event", &[result, is_timed]) => {
+                let handle = self.streams.create_event(is_timed != 0);
+                self.put(result, handle)?
+            }
+            ("destroy event", &[event]) => self.destroy_event(event)?,
+            ("record event", &[event, stream]) => self.record_event(event, stream)?,
+            ("wait for event", &[stream, event]) => self.wait_for_event(stream, event)?,
+            ("synchronize event", &[event]) => self.synchronize_event(event)?,
+            ("elapsed time", &[ms, start, end]) => self.elapsed_time(ms, start, end)?,
+            _ => return Err(corrupted().into()),
+        }
+        Ok(0)
+    }
+
+    /// A finding about the current call.
+    pub fn finding(&self, kind: FindingKind, message: String, help: &'static str) -> Finding {
+        Finding { line: self.line.clone(), ..Finding::new(kind, message, help) }
+    }
+
+    /// Reports a mistake in the current call, which then returns `code`.
+    pub fn reject(&mut self, code: Code, kind: FindingKind, message: String, help: &'static str) -> Failure {
+        self.log.finding(self.finding(kind, message, help));
+        Failure::Returns(code)
+    }
+
+    /// Like `reject`, for a mistake with the buffer near `address`, whose history is shown too.
+    pub fn reject_use_of(&mut self, address: u64, kind: FindingKind, message: String, help: &'static str) -> Failure {
+        let related = self.history_of(address);
+        self.log.finding(Finding { related, ..self.finding(kind, message, help) });
+        Failure::Returns(Code::InvalidValue)
+    }
+
+    /// Where the buffer near `address` was freed, or else where it was allocated.
+    pub fn history_of(&self, address: u64) -> Option<Related> {
+        let allocation = self.allocations.near(address)?;
+        let (line, message) = match &allocation.freed {
+            Some(line) => (line, "it is freed here".to_owned()),
+            None => (&allocation.line, format!("{} bytes are allocated here", allocation.bytes)),
+        };
+        Some(Related { line: line.clone()?, message })
+    }
+
+    pub fn invalid_handle(&mut self, what: &str, help: &'static str) -> Failure {
+        let message = format!("the {what} given to {} was never created, or has been destroyed", self.call.function.trim_end_matches("_v2"));
+        self.reject(Code::InvalidResourceHandle, FindingKind::InvalidCall, message, help)
+    }
+
+    /// Everything that happens once the host has waited for some work.
+    pub fn after_waiting(&mut self) -> Served {
+        self.return_finished_results()?;
+        self.flush_output()?;
+        let Some(error) = &mut self.sticky_error else { return Ok(()) };
+        error.has_surfaced = true;
+        Err(Failure::Returns(error.code))
+    }
+
+    fn flush_output(&mut self) -> Served {
+        let (output, _) = self.unflushed_output.take().unwrap_or_default();
+        Ok(self.channel.send_data(Command::Print, 0, output.as_bytes())?)
+    }
+
+    fn flush_at_exit(&mut self) -> Served {
+        let Some((_, line)) = self.unflushed_output.clone() else { return Ok(()) };
+        self.flush_output()?;
+        let message = "this kernel prints, but the program exits with no synchronisation after it, so on a GPU its output would be lost. Call cudaDeviceSynchronize() first";
+        self.log.note(line, message.to_owned());
+        Ok(())
+    }
+
+    fn reset(&mut self) -> Served {
+        self.sticky_error = None;
+        self.synchronize_device()?;
+        let buffers = self.allocations.live().filter(|allocation| !allocation.is_variable);
+        for address in buffers.map(|allocation| allocation.address).collect::<Vec<_>>() {
+            self.release(address)?;
+        }
+        self.streams = Streams::default();
+        self.timing.forget_work();
+        self.initialize_variables()
+    }
+}

@@ -1,0 +1,121 @@
+//! What `run` says around the program's own output.
+
+use std::path::Path;
+
+use indicatif::HumanDuration;
+use serde_json::{Value, json};
+
+use super::findings::{diagnostics, findings_json};
+use super::layout::{count, paragraph, printable, table};
+use crate::files::read_text;
+use crate::program::{LaunchSite, Note, Progress, Report, Request};
+use crate::sim::{Counters, Finding, FindingKind};
+use crate::user_kernel::{Source, shortened};
+
+const MAX_WARNING_LINES: usize = 40;
+
+pub fn compiler_warnings(text: &str) -> String {
+    text.lines().take(MAX_WARNING_LINES).map(|line| printable(line) + "\n").collect::<String>() + "\n"
+}
+
+pub fn run_finding(finding: &Finding) -> String {
+    let file = finding.line.as_ref().and_then(|line| line.file.as_deref()).map(Path::new);
+    let here = std::env::current_dir().unwrap_or_default();
+    let source = Source {
+        path: file.map_or("the program".to_owned(), |file| file.strip_prefix(here).unwrap_or(file).display().to_string()),
+        text: file.and_then(|file| read_text(file).ok()).unwrap_or_default(),
+    };
+    printable(&diagnostics(std::slice::from_ref(finding), &source))
+}
+
+fn note_text(Note { line, message }: &Note) -> String {
+    line.as_ref().map_or(message.clone(), |line| format!("{line}: {message}"))
+}
+
+pub fn run_note(note: &Note) -> String {
+    printable(&paragraph(&format!("note: {}", note_text(note))))
+}
+
+pub fn slow_simulation() -> String {
+    paragraph(
+        "note: simulating is far slower than a GPU. A smaller size finds the same mistakes: a matrix product at 256 takes 1/64 of the time at 1024. Set it in the source, with -D, or in the program's arguments after `--`. Ctrl-C stops the run.",
+    )
+}
+
+pub fn run_progress(Progress { kernel, launches, fraction_done, left, .. }: &Progress<'_>) -> String {
+    format!("Simulating launch {launches}, {kernel}: {:.0}% done, about {} left", 100.0 * fraction_done, HumanDuration(*left))
+}
+
+/// `gpu` is the name of the real GPU, if the program ran on one.
+pub fn run_summary(report: &Report, request: &Request, gpu: Option<&str>) -> String {
+    let findings = match report.findings.len() {
+        0 => "no findings".to_owned(),
+        1 => "1 finding".to_owned(),
+        many => format!("{many} findings"),
+    };
+    let verdict = match (report.exit_status, gpu) {
+        _ if report.error.is_some() => String::new(),
+        _ if report.findings.iter().any(|finding| finding.kind == FindingKind::CompileError) => return String::new(),
+        (Some(status), Some(gpu)) => format!("The program exited with status {status} on the {gpu}. Nothing was checked: pass --device sim for that.\n"),
+        (Some(status @ 1..), None) if report.findings.is_empty() => paragraph(&format!(
+            "The program exited with status {status}, with no findings. If its own check failed, look at the kernel's indexing and the size of the grid. `gemmlab check` names the likely mistake in a matrix product."
+        )),
+        (Some(status), None) => format!("The program exited with status {status}, with {findings}.\n"),
+        (None, _) => format!("The program was stopped, with {findings}.\n"),
+    };
+    traffic(&report.launches, request.card.name) + &verdict
+}
+
+fn traffic(sites: &[LaunchSite], card: &str) -> String {
+    let mut kernels: Vec<&str> = Vec::new();
+    for site in sites {
+        kernels.extend((!kernels.contains(&&site.kernel[..])).then_some(&site.kernel[..]));
+    }
+    if kernels.is_empty() {
+        return String::new();
+    }
+    let row = |kernel: &&str| {
+        let own = || sites.iter().filter(|site| site.kernel == *kernel);
+        let launches: u64 = own().map(|site| site.count).sum();
+        let mut cells = vec![printable(&shortened(kernel)), count(launches), count(own().map(|site| site.reused).sum())];
+        let mean = |of: fn(&Counters) -> u64| {
+            let total = own().map(|site| site.counters.as_ref().map(of)).sum::<Option<u64>>();
+            total.map_or("-".to_owned(), |total| count(total / launches))
+        };
+        cells.extend([
+            mean(|c| c.global_load_sectors),
+            mean(|c| c.global_store_sectors),
+            mean(|c| c.shared_load_requests + c.shared_store_requests),
+            mean(|c| c.shared_load_conflicts + c.shared_store_conflicts),
+            mean(|c| c.atomic_requests),
+        ]);
+        cells
+    };
+    let headings = ["kernel", ">launches", ">reused", ">load sectors", ">store sectors", ">shared requests", ">conflicts", ">atomics"];
+    format!("\nSimulated on the {card}. Traffic is the mean of a launch, and a sector is 32 bytes of global memory.\n\n{}\n", table(&headings, kernels.iter().map(row)))
+}
+
+pub fn run_json(report: &Report, request: &Request, gpu: Option<&str>) -> Value {
+    let launch = |site: &LaunchSite| {
+        json!({
+            "kernel": site.kernel,
+            "file": site.line.as_ref().and_then(|line| line.file.as_deref()),
+            "line": site.line.as_ref().map(|line| line.line),
+            "grid": site.launch.map(|launch| launch.grid),
+            "block": site.launch.map(|launch| launch.block),
+            "dynamic_shared_bytes": site.launch.map(|launch| launch.dynamic_shared_bytes),
+            "count": site.count,
+            "reused": site.reused,
+            "counters": site.counters,
+        })
+    };
+    json!({
+        "device": if gpu.is_some() { "gpu" } else { "sim" },
+        "gpu": gpu.unwrap_or(request.card.name),
+        "exit_status": report.exit_status,
+        "findings": findings_json(&report.findings),
+        "notes": report.notes.iter().map(note_text).collect::<Vec<_>>(),
+        "launches": report.launches.iter().map(launch).collect::<Vec<_>>(),
+        "error": report.error,
+    })
+}

@@ -1,0 +1,46 @@
+//! What a launch did to a buffer, in a form that can be replayed without running the launch again.
+
+use super::Memory;
+use super::memory::slot_of;
+
+/// The bytes that one block wrote to one sector.
+#[derive(Debug)]
+pub struct SectorWrite {
+    pub number: u32,
+    /// A bit for each of `bytes` that was written.
+    pub mask: u32,
+    pub bytes: [u8; 32],
+}
+
+/// A buffer that has no effect was not written, but may have been read.
+#[derive(Debug, Default)]
+pub struct Effect {
+    /// Of the buffer.
+    pub address: u64,
+    /// Whether the launch may depend on what the buffer held.
+    pub was_read: bool,
+    /// In the order in which they happened.
+    pub(super) writes: Vec<SectorWrite>,
+}
+
+impl Effect {
+    pub fn writes(&self) -> bool {
+        !self.writes.is_empty()
+    }
+
+    /// The memory that this record takes.
+    pub fn size(&self) -> usize {
+        size_of_val(&self.writes[..])
+    }
+}
+
+impl Memory {
+    /// The buffer must still exist, with the size that it had.
+    pub fn replay(&mut self, effect: &Effect) {
+        let slot = slot_of(self.translate(effect.address));
+        let buffer = self.buffers.get_mut(&slot).expect("the caller has checked the buffer");
+        for write in &effect.writes {
+            buffer.write_sector(write.number as usize, write.mask, &write.bytes);
+        }
+    }
+}

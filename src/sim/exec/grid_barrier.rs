@@ -1,0 +1,108 @@
+//! `grid.sync()`, in a cooperative launch.
+//!
+//! One thread of each block adds to a counter in the driver's workspace, and polls it until its top
+//! bit flips. Here the addition suspends the block instead. Once every block is suspended, the bit
+//! is flipped and they all resume.
+
+use rustc_hash::FxHashMap;
+
+use super::barrier::Barriers;
+use super::block::Block;
+use super::copies::CopyQueue;
+use super::grid::Grid;
+use super::mbarrier::Mbarrier;
+use super::tally::Tally;
+use super::warp::Warp;
+use crate::sim::Error;
+use crate::sim::finding::{Finding, FindingKind};
+use crate::sim::memory::WORKSPACE_SLOT;
+use crate::sim::sanitizer::{AcrossBlocks, Order, Region, Shadow};
+
+/// `grid_workspace`, in the toolkit's `cooperative_groups/details/driver_abi.h`, ends with the counter.
+pub const WORKSPACE_BYTES: usize = 8;
+
+/// What a block keeps while it waits. Its accesses to global memory have been merged by then.
+pub struct Suspended {
+    index: u64,
+    /// The atomic addition.
+    pc: u32,
+    warps: Vec<Warp>,
+    barriers: Vec<Barriers>,
+    copies: FxHashMap<usize, CopyQueue>,
+    mbarriers: FxHashMap<u64, Mbarrier>,
+    shared: Region,
+    shared_shadow: Shadow,
+    local: Region,
+    order: Order,
+}
+
+impl<'a> Block<'a> {
+    pub fn suspend(&mut self, pc: u32) -> Suspended {
+        use std::mem::{replace, take};
+        Suspended {
+            index: self.index,
+            pc,
+            warps: take(&mut self.warps),
+            barriers: take(&mut self.barriers),
+            copies: take(&mut self.copies),
+            mbarriers: take(&mut self.mbarriers),
+            shared: take(&mut self.shared),
+            shared_shadow: take(&mut self.shared_shadow),
+            local: take(&mut self.local),
+            order: replace(&mut self.order, Order::new(0)),
+        }
+    }
+
+    fn resume(grid: &'a Grid<'a>, state: Suspended) -> Self {
+        let Suspended {
+            index, pc: _, warps, barriers, copies, mbarriers, shared, shared_shadow, local, order,
+        } = state;
+        let fresh = Self::new(grid, index);
+        Self { warps, barriers, copies, mbarriers, shared, shared_shadow, local, order, ..fresh }
+    }
+}
+
+impl Grid<'_> {
+    /// Runs every block from one grid barrier to the next, for as long as `goes_on` allows.
+    pub fn run_cooperatively(&mut self, tally: &mut Tally, mut goes_on: impl FnMut(&Tally, u64) -> bool) -> Result<(), Error> {
+        let (clusters, cluster_blocks) = (self.layout.clusters.volume(), self.layout.blocks as u64);
+        tally.outcome.blocks_run = clusters * cluster_blocks;
+        let mut waiting = Vec::new();
+        loop {
+            let mut states = std::mem::take(&mut waiting).into_iter();
+            for index in 0..clusters {
+                let block = states.next().map_or_else(|| Block::new(self, index), |state| Block::resume(self, state));
+                let (finished, suspended) = block.run();
+                waiting.extend(suspended);
+                tally.add(self, finished, 1)?;
+                tally.outcome.finished &= goes_on(tally, (index + 1) * cluster_blocks);
+                if !tally.outcome.finished {
+                    return Ok(());
+                }
+            }
+            if (waiting.len() as u64) < clusters {
+                tally.outcome.findings.extend(waiting.first().map(|block| self.deadlock_at_grid_barrier(block)));
+                tally.outcome.finished = waiting.is_empty();
+                return Ok(());
+            }
+            self.release_grid_barrier();
+            tally.across_blocks = AcrossBlocks::new(self.program.analysis.global_unit);
+        }
+    }
+
+    fn release_grid_barrier(&mut self) {
+        let workspace = self.memory.buffers.get_mut(&WORKSPACE_SLOT).expect("a block waits on it");
+        workspace.bytes[WORKSPACE_BYTES - 1] ^= 0x80;
+    }
+
+    fn deadlock_at_grid_barrier(&self, waiting: &Suspended) -> Finding {
+        let message = "deadlock: this grid barrier waits for blocks that have exited".to_owned();
+        let help = "every block of the grid must reach grid.sync(), so do not return before it";
+        let line = self.program.instructions[waiting.pc as usize].line;
+        Finding {
+            line: Some(self.program.lines[line as usize].clone()),
+            thread: Some(self.layout.identify(waiting.index, 0)),
+            ..Finding::new(FindingKind::Barrier, message, help)
+        }
+    }
+}

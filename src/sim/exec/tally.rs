@@ -1,0 +1,61 @@
+//! Adds up what the blocks of a launch have done, in block order.
+
+use super::block::Finished;
+use super::grid::Grid;
+use super::{MAX_OUTPUT_BYTES, Outcome};
+use crate::sim::finding::{FindingKind, Findings};
+use crate::sim::sanitizer::AcrossBlocks;
+use crate::sim::{Counters, Error, Program};
+
+pub struct Tally {
+    pub outcome: Outcome,
+    pub steps: u64,
+    pub across_blocks: AcrossBlocks,
+    findings: Findings,
+    by_line: Vec<Counters>,
+}
+
+impl Tally {
+    pub fn new(program: &Program) -> Self {
+        Self {
+            outcome: Outcome { finished: true, ..Outcome::default() },
+            steps: 0,
+            across_blocks: AcrossBlocks::new(program.analysis.global_unit),
+            findings: Findings::default(),
+            by_line: vec![Counters::default(); program.lines.len()],
+        }
+    }
+
+    /// `weight` is the number of blocks that this one stands for.
+    pub fn add(&mut self, grid: &mut Grid<'_>, mut block: Finished, weight: u64) -> Result<(), Error> {
+        if let Some(what) = block.unsupported {
+            return Err(Error::UnsupportedFeature(what));
+        }
+        self.findings.merge(std::mem::take(&mut block.findings));
+        grid.commit(&block, &mut self.across_blocks, &mut self.findings);
+        self.by_line.iter_mut().zip(block.counters).for_each(|(total, more)| *total += more * weight);
+        if self.outcome.output.len() < MAX_OUTPUT_BYTES {
+            self.outcome.output += &block.output;
+        }
+        self.outcome.examples.extend(block.examples);
+        self.outcome.finished &= !block.stopped;
+        self.steps += block.steps;
+        Ok(())
+    }
+
+    pub fn has_invalid_address(&self) -> bool {
+        let invalid = [FindingKind::OutOfBounds, FindingKind::Misaligned];
+        self.findings.all.iter().any(|(_, finding)| invalid.contains(&finding.kind))
+    }
+
+    pub fn finish(self, grid: &mut Grid<'_>) -> Outcome {
+        let Self { mut outcome, findings, by_line, .. } = self;
+        by_line.iter().for_each(|&line| outcome.counters += line);
+        outcome.counters_by_line = grid.program.lines.iter().cloned().zip(by_line).collect();
+        outcome.findings.splice(..0, findings.all.into_iter().map(|(_, finding)| finding));
+        // A value is often uninitialised only because of a race, so the cause goes first.
+        outcome.findings.sort_by_key(|finding| finding.kind == FindingKind::Uninitialized);
+        outcome.effects = std::mem::take(&mut grid.effects).into_values().collect();
+        outcome
+    }
+}
