@@ -59,7 +59,8 @@ pub fn run(args: &Args, json: bool) -> Result<Verdict> {
     let mut explanations = Vec::new();
     for (index, subject) in subjects.into_iter().enumerate() {
         let name = args.kernel.get(index).or(args.kernel.first());
-        let convention = convention_for(subject, args)?;
+        let mut opened = open(subject, name.map(String::as_str), args)?;
+        let convention = convention_for(subject, &mut opened, args)?;
         let call = match args.grid {
             Some(grid) => {
                 let block = convention.block.unwrap_or(Convention::DEFAULT_BLOCK);
@@ -68,7 +69,6 @@ pub fn run(args: &Args, json: bool) -> Result<Verdict> {
             }
             None => Call::Product(args.size, &convention),
         };
-        let opened = open(subject, name.map(String::as_str), args)?;
         explanations.push(explain(opened, &call, &args.simulator.options())?);
     }
     output::print(&if json {
@@ -84,13 +84,18 @@ pub fn run(args: &Args, json: bool) -> Result<Verdict> {
 }
 
 /// With no flags, an exercise's file is launched as its exercise specifies. A rung needs no flags.
-fn convention_for(subject: &Path, args: &Args) -> Result<Convention> {
+fn convention_for(subject: &Path, opened: &mut Opened, args: &Args) -> Result<Convention> {
     if !subject.is_file() {
         return Ok(Convention::default());
     }
     match Folder::holding(subject)?.filter(|_| args.convention == ConventionFlags::default()) {
         Some((_, exercise)) => Ok(CheckFlags::from_text(exercise.flags_text())?.convention()),
-        None => Ok(args.convention.clone().into()),
+        None => {
+            let given = Convention::from(args.convention.clone());
+            let (Opened::Ready(subject), None) = (opened, args.grid) else { return Ok(given) };
+            subject.learn_parameter_types(&args.simulator.gpu)?;
+            Ok(given.readings(subject).swap_remove(0))
+        }
     }
 }
 

@@ -48,20 +48,20 @@ impl PreprocessorFlags {
 /// Flags for a file that does not declare its launch as the rungs do.
 #[derive(Debug, Clone, Default, PartialEq, clap::Args)]
 pub struct ConventionFlags {
-    /// Threads in a block [default: 16x16]
+    /// Threads in a block [default: from the file's launch, or 16x16]
     #[arg(long, value_name = "X[xY]")]
     block: Option<Dim3>,
-    /// The tile of C that a block computes [default: one element per thread]
+    /// The tile of C that a block computes [default: from the file's launch, or one element per thread]
     #[arg(long, value_name = "ROWSxCOLS")]
     tile: Option<Dim3>,
-    /// The dimension of C that blockIdx.x indexes; flat makes the grid 1-D [default: cols]
+    /// The dimension of C that blockIdx.x indexes; flat makes the grid 1-D [default: from the file's launch, or cols]
     #[arg(long, value_parser = one_of::<GridX>(&["cols", "rows", "flat"]))]
     grid_x: Option<GridX>,
-    /// Dynamic shared memory per block [default: 0]
+    /// Dynamic shared memory per block [default: from the file's launch, or 0]
     #[arg(long, value_name = "BYTES")]
     shared: Option<u32>,
     /// What each parameter is. at and bt are A and B stored transposed, and bias is a row to add to
-    /// each row of C [default: pointers are a,b,c; floats alpha,beta; integers n, or m,n,k then lda,ldb,ldc]
+    /// each row of C, and a size may be named twice [default: from the parameters' names, or their order]
     #[arg(
         long,
         value_parser = one_of::<Role>(&ROLES),

@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use wait_timeout::ChildExt;
 
 use super::nvcc::{self, Nvcc};
-use super::{HEADERS, Preprocessor, includable, recipe};
+use super::{HEADERS, OwnFiles, Preprocessor, includable, recipe};
 use crate::card::Card;
 use crate::sim::{Finding, FindingKind, Line, Target};
 use crate::{Error, ErrorKind, Precision, Result};
@@ -82,10 +82,20 @@ impl Compilation {
         Ok(run_in(folder.path(), &mut command)?.map(|_| Self { nvcc, arch, folder }))
     }
 
-    /// The user's file and its headers, with macros expanded.
-    pub fn preprocessed(&self) -> String {
+    /// The text of `source` and of the user's own headers, with macros expanded.
+    pub fn preprocessed(&self, source: &Path, preprocessor: &Preprocessor) -> String {
+        let own_files = OwnFiles::new(&[source], preprocessor, &self.nvcc, self.folder.path());
         let bytes = fs::read(self.folder.path().join("wrapper.cpp1.ii")).unwrap_or_default();
-        String::from_utf8_lossy(&bytes).into_owned()
+        let mut is_own = false;
+        // A marker such as `# 12 "file.h" 1` names the file of the lines that follow it.
+        let keep = |line: &&str| match line.strip_prefix("# ").and_then(|marker| marker.split('"').nth(1)) {
+            Some(file) => {
+                is_own = own_files.contains(file);
+                false
+            }
+            None => is_own,
+        };
+        String::from_utf8_lossy(&bytes).split_inclusive('\n').filter(keep).collect()
     }
 
     fn ptx_path(&self) -> std::path::PathBuf {

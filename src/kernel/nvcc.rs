@@ -63,6 +63,12 @@ impl Nvcc {
         if self.release.0 >= 13 { 75 } else { 70 }
     }
 
+    /// The folder above `bin`.
+    #[allow(dead_code, reason = "build.rs does not use it")]
+    pub fn toolkit(&self) -> &Path {
+        self.path.ancestors().nth(2).unwrap_or(&self.path)
+    }
+
     /// nvcc with its host compiler, and no input yet.
     pub fn bare_command(&self) -> Command {
         let mut command = Command::new(&self.path);

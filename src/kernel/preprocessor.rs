@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::str::FromStr;
 
+use super::nvcc::Nvcc;
 use crate::{Error, ErrorKind, Result};
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -73,4 +74,32 @@ pub fn includable(source: &Path) -> Result<String> {
     path.to_str().filter(|path| !path.contains(['"', '\n', '\\'])).map(str::to_owned).ok_or_else(|| {
         Error::new(ErrorKind::Usage, "C++ cannot include a path with a double quote, a backslash or a line break in it").with_help("rename the file or its folder")
     })
+}
+
+/// Tells the user's files from those of the toolkit and the system.
+#[derive(Clone)]
+pub struct OwnFiles {
+    /// Those of the sources, and the `-I` folders.
+    folders: Vec<PathBuf>,
+    /// The toolkit and the build folder, either of which may be inside one of `folders`.
+    excluded: [PathBuf; 2],
+}
+
+impl OwnFiles {
+    pub fn new(sources: &[impl AsRef<Path>], preprocessor: &Preprocessor, nvcc: &Nvcc, build_folder: &Path) -> Self {
+        let beside_sources = sources.iter().filter_map(|file| Some(std::path::absolute(file).ok()?.parent()?.to_owned()));
+        Self {
+            folders: beside_sources.chain(preprocessor.folders.iter().cloned()).collect(),
+            excluded: [nvcc.toolkit().to_owned(), build_folder.to_owned()],
+        }
+    }
+
+    pub fn contains(&self, file: &str) -> bool {
+        let path = Path::new(file);
+        let is_inside = |folder: &PathBuf| {
+            let excludes = |other: &PathBuf| path.starts_with(other) && !folder.starts_with(other);
+            path.starts_with(folder) && !self.excluded.iter().any(excludes)
+        };
+        self.folders.iter().any(is_inside) && !file.contains("/include/c++/")
+    }
 }

@@ -31,6 +31,8 @@ pub struct Allocation {
     pub is_variable: bool,
     /// Where it was freed, if it has been.
     pub freed: Option<Option<Line>>,
+    /// Whether a call has misused it, so that what kernels then do with it is only a consequence.
+    pub has_finding: bool,
     /// Whether a host access faults, so that it can be examined.
     pub is_guarded: bool,
     /// Whether the host's copy is out of date. It is then guarded.
@@ -97,7 +99,7 @@ impl Allocations {
         }
         let allocation = Allocation {
             address, bytes, kind, name, line, origin,
-            is_variable: false, freed: None, is_guarded: false, is_newer_on_device: false,
+            is_variable: false, has_finding: false, freed: None, is_guarded: false, is_newer_on_device: false,
         };
         Some(self.all.entry(start).insert_entry(allocation).into_mut())
     }

@@ -9,13 +9,12 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::Request;
-use super::lines::OwnFiles;
 use super::log::{Event, Log};
 use super::process::system_error;
 use crate::card::Card;
 use crate::files::read_text;
 use crate::kernel::nvcc::{self, Nvcc};
-use crate::kernel::{attribute_errors, find_nvcc, includable, newest_sm, run_in, write_with_headers};
+use crate::kernel::{OwnFiles, attribute_errors, find_nvcc, includable, newest_sm, run_in, write_with_headers};
 use crate::sim::{Finding, Memory, Target};
 use crate::{Error, ErrorKind, Result};
 
@@ -89,9 +88,7 @@ impl Build {
             return Ok(Err(finding));
         }
 
-        let sources = request.files.iter().filter_map(|file| Some(std::path::absolute(file).ok()?.parent()?.to_owned()));
-        let toolkit = compiler.nvcc.path.ancestors().nth(2).unwrap_or(folder);
-        let libraries = ["lib64", "lib"].map(|name| toolkit.join(name));
+        let libraries = ["lib64", "lib"].map(|name| compiler.nvcc.toolkit().join(name));
         let inherited = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
         let inherited = std::env::split_paths(&inherited).filter(|path| !path.as_os_str().is_empty());
         let library_path = std::env::join_paths(inherited.chain(libraries)).ok().filter(|_| request.on_gpu);
@@ -99,10 +96,7 @@ impl Build {
             executable: folder.join("program"),
             environment: library_path.map(|path| ("LD_LIBRARY_PATH", path)),
             registers,
-            own_files: OwnFiles {
-                folders: sources.chain(request.preprocessor.folders().iter().cloned()).collect(),
-                excluded: [toolkit.to_owned(), folder.to_owned()],
-            },
+            own_files: OwnFiles::new(&request.files, &request.preprocessor, &compiler.nvcc, folder),
         }))
     }
 

@@ -76,8 +76,11 @@ impl Session<'_, '_> {
             return Ok(());
         }
         let [from, to] = [(from, from_pitch), (to, to_pitch)].map(|(address, pitch)| Rows { address, pitch, width, height });
-        let kinds = [self.check_access(from, from_heap, "reads")?, self.check_access(to, to_heap, "writes")?];
-        self.check_direction(direction, kinds, [from.address, to.address])?;
+        let mut check = || {
+            let kinds = [self.check_access(from, from_heap, "reads")?, self.check_access(to, to_heap, "writes")?];
+            self.check_direction(direction, kinds, [from.address, to.address]).map(|()| kinds)
+        };
+        let kinds = check().inspect_err(|_| [from, to].into_iter().for_each(|rows| self.blame(rows.address)))?;
 
         // Even an asynchronous copy waits if its destination is pageable.
         let on_device = kinds.map(|kind| matches!(kind, Some(Kind::Device | Kind::Registered(_))));

@@ -5,6 +5,8 @@ use super::codes::Code;
 use super::modules::Kernel;
 use super::reuse::{Key, Snapshot};
 use super::session::{Session, StickyError};
+use crate::files::read_text;
+use crate::user_kernel::explain_trap;
 use crate::sim::{Finding, FindingKind, Memory, Outcome, Related};
 
 /// The addresses that a host process can have, apart from those just above null.
@@ -18,23 +20,29 @@ impl Session<'_, '_> {
                 FindingKind::OutOfBounds => Some(Code::IllegalAddress),
                 FindingKind::Misaligned => Some(Code::MisalignedAddress),
                 FindingKind::Timeout => Some(Code::LaunchTimeout),
-                FindingKind::Assert if finding.message.starts_with("assertion") => Some(Code::Assert),
+                FindingKind::Assert if finding.message != Finding::TRAP => Some(Code::Assert),
                 _ => None,
             };
             self.sticky_error = self.sticky_error.or(code.map(|code| StickyError { code, has_surfaced: false }));
-            let finding = self.in_own_file(self.with_cause(finding.clone(), kernel, key, buffers));
-            self.log.finding(finding);
+            let buffer = finding.address.and_then(|address| self.allocations.near(address));
+            if !buffer.is_some_and(|buffer| buffer.has_finding) {
+                let finding = self.in_own_file(self.with_cause(finding.clone(), kernel, key, buffers));
+                self.log.finding(finding);
+            }
         }
         if !outcome.finished {
             self.sticky_error.get_or_insert(StickyError { code: Code::LaunchFailure, has_surfaced: false });
         }
     }
 
-    fn with_cause(&self, finding: Finding, kernel: &Kernel, key: &Key, buffers: &[Snapshot]) -> Finding {
+    fn with_cause(&self, mut finding: Finding, kernel: &Kernel, key: &Key, buffers: &[Snapshot]) -> Finding {
         let name = kernel.name.short();
-        if finding.kind == FindingKind::Assert && kernel.program.uses_grid_group() && !key.is_cooperative && !finding.message.starts_with("assertion") {
+        if finding.message == Finding::TRAP && kernel.program.uses_grid_group() && !key.is_cooperative {
             let message = format!("{name} synchronises its grid, but the launch is not cooperative");
             return self.at_launch(finding, FindingKind::Launch, message, "launch it with cudaLaunchCooperativeKernel");
+        }
+        if let Some(file) = finding.line.as_ref().and_then(|line| line.file.clone()).filter(|_| finding.message == Finding::TRAP) {
+            explain_trap(&mut finding, &read_text(file.as_ref().as_ref()).unwrap_or_default());
         }
         let Some(address) = finding.address else { return finding };
         let Some(buffer) = self.allocations.near(address) else { return self.with_bad_argument(finding, address, &name, key) };

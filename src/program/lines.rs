@@ -1,33 +1,13 @@
 //! From addresses in the program to lines of the user's own files.
 
-use std::path::{Path, PathBuf};
-
 use addr2line::gimli::{Dwarf, EndianSlice, LittleEndian};
 use object::{Object, ObjectSection};
 use rustc_hash::FxHashMap;
 
 use super::process::system_error;
 use crate::Result;
+use crate::kernel::OwnFiles;
 use crate::sim::Line;
-
-/// Tells the user's files from those of the toolkit and the system.
-#[derive(Clone)]
-pub struct OwnFiles {
-    /// Those of the sources, and the `-I` folders.
-    pub folders: Vec<PathBuf>,
-    /// The toolkit and the build folder, either of which may be inside one of `folders`.
-    pub excluded: [PathBuf; 2],
-}
-
-impl OwnFiles {
-    pub fn contains(&self, file: &str) -> bool {
-        let file = Path::new(file);
-        self.folders.iter().any(|folder| {
-            let excludes = |other: &PathBuf| file.starts_with(other) && !folder.starts_with(other);
-            file.starts_with(folder) && !self.excluded.iter().any(excludes) && !file.to_string_lossy().contains("/include/c++/")
-        })
-    }
-}
 
 pub struct Lines<'a> {
     pub own_files: OwnFiles,

@@ -67,8 +67,14 @@ pub struct Log<'a> {
     suspicions: Vec<Finding>,
 }
 
+/// Two messages about one line are about the same thing if they start with the same words.
+fn topic_of(message: &str) -> Vec<&str> {
+    message.split(' ').take(2).collect()
+}
+
 fn is_repeat(first: &Finding, second: &Finding) -> bool {
     (first.kind, &first.line, first.help) == (second.kind, &second.line, second.help)
+        && topic_of(&first.message) == topic_of(&second.message)
 }
 
 impl<'a> Log<'a> {
@@ -98,11 +104,9 @@ impl<'a> Log<'a> {
         }
     }
 
-    /// A line gets one note that starts with the same words.
     pub fn note(&mut self, line: Option<Line>, message: String) {
-        let topic = |text: &'_ str| text.split(' ').take(2).collect::<String>();
         let notes = &mut self.report.notes;
-        let is_new = !notes.iter().any(|known| known.line == line && topic(&known.message) == topic(&message));
+        let is_new = !notes.iter().any(|known| known.line == line && topic_of(&known.message) == topic_of(&message));
         if is_new && notes.len() < MAX_NOTES {
             let note = Note { line, message };
             (self.observe)(Event::Note(&note));

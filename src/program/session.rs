@@ -230,8 +230,15 @@ impl<'a, 'log> Session<'a, 'log> {
     /// Like `reject`, for a mistake with the buffer near `address`, whose history is shown too.
     pub fn reject_use_of(&mut self, address: u64, kind: FindingKind, message: String, help: &'static str) -> Failure {
         let related = self.history_of(address);
+        self.blame(address);
         self.log.finding(Finding { related, ..self.finding(kind, message, help) });
         Failure::Returns(Code::InvalidValue)
+    }
+
+    pub fn blame(&mut self, address: u64) {
+        if self.allocations.live_near(address).is_some() {
+            self.allocations[address].has_finding = true;
+        }
     }
 
     /// Where the buffer near `address` was freed, or else where it was allocated.

@@ -64,6 +64,9 @@ pub struct Finding {
 }
 
 impl Finding {
+    /// The message of an `Assert` that comes from a bare trap.
+    pub const TRAP: &str = "the kernel executes a trap instruction";
+
     /// Creates a finding that concerns no particular line or thread.
     pub fn new(kind: FindingKind, message: String, help: &'static str) -> Self {
         Self { kind, line: None, thread: None, message, related: None, help, count: 1, address: None }

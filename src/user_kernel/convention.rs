@@ -1,5 +1,6 @@
 //! Works out how to call a matrix-multiply kernel that is written as textbooks write them.
 
+use super::parameter_names::Class;
 use super::{GridX, Role, Signature, Subject};
 use crate::launch::Dim3;
 use crate::sim::Parameter;
@@ -26,13 +27,6 @@ const CONTRACT: [Role; 11] = {
     [M, N, K, Alpha, A, Lda, B, Ldb, Beta, C, Ldc]
 };
 
-#[derive(Clone, Copy, PartialEq)]
-enum Class {
-    Pointer,
-    Float,
-    Integer,
-}
-
 fn usage(message: impl Into<String>, help: &str) -> Error {
     Error::new(ErrorKind::Usage, message).with_help(help)
 }
@@ -44,11 +38,7 @@ impl Convention {
         let parameters = &subject.program.parameters;
         let types =
             subject.name.parameter_types.as_deref().filter(|types| types.len() == parameters.len());
-        let classes: Vec<_> = parameters
-            .iter()
-            .enumerate()
-            .map(|(at, parameter)| class_of(parameter, types.map(|types| &types[at][..])))
-            .collect();
+        let classes = classes_of(subject);
         let under_contract = subject.declared.is_some() && self.args.is_empty();
         let mut roles = match &self.args[..] {
             [] if under_contract => CONTRACT.to_vec(),
@@ -131,6 +121,12 @@ impl Convention {
     }
 }
 
+pub fn classes_of(subject: &Subject) -> Vec<Class> {
+    let parameters = &subject.program.parameters;
+    let types = subject.name.parameter_types.as_deref().filter(|types| types.len() == parameters.len());
+    (0..parameters.len()).map(|at| class_of(&parameters[at], types.map(|types| &types[at][..]))).collect()
+}
+
 fn class_of(parameter: &Parameter, ty: Option<&str>) -> Class {
     match ty {
         Some(ty) if ty.contains('*') => Class::Pointer,
@@ -189,7 +185,7 @@ fn check_roles(
     takes_maps: bool,
 ) -> Result<()> {
     use Role::*;
-    let names = roles.iter().map(Role::to_string).collect::<Vec<_>>().join(",");
+    let names = Role::list(roles);
     let refuse = |why: String| {
         Err(usage(why, "name each of the kernel's parameters, in order, with --args"))
     };
@@ -203,8 +199,8 @@ fn check_roles(
     if [&[A, At][..], &[B, Bt], &[C]].map(count) != [1; 3] || count(&[M, N, K]) == 0 {
         return refuse(format!("{names} must include a size, and each of A, B and C exactly once"));
     }
-    if roles.iter().any(|&role| count(&[role]) > 1) || count(&[Beta, Bias]) > 1 {
-        return refuse(format!("{names} names a parameter twice, or both beta and bias"));
+    if roles.iter().any(|&role| count(&[role]) > 1 && ![M, N, K].contains(&role)) || count(&[Beta, Bias]) > 1 {
+        return refuse(format!("{names} names something other than a size twice, or both beta and bias"));
     }
     for (number, ((role, parameter), &class)) in
         (1..).zip(roles.iter().zip(parameters).zip(classes))

@@ -4,7 +4,10 @@
 mod argument;
 mod bound;
 mod convention;
+mod inference;
 mod names;
+mod parameter_names;
+mod reading;
 mod signature;
 mod simulate;
 mod subject;
@@ -13,6 +16,7 @@ pub use argument::{Argument, MapArgument};
 pub use bound::Bound;
 pub use convention::Convention;
 pub use names::{Name, shortened};
+pub use reading::explain_trap;
 pub use signature::{Array, GridX, Role, Signature};
 pub use simulate::{Simulation, simulate};
 pub use subject::{Opened, Source, Subject};

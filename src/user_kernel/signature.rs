@@ -41,6 +41,25 @@ pub enum Role {
     CMap,
 }
 
+impl Role {
+    /// As `--args` takes them.
+    pub fn list(roles: &[Self]) -> String {
+        roles.iter().map(Self::to_string).collect::<Vec<_>>().join(",")
+    }
+
+    pub fn renamed(roles: &[Self], from: [Self; 3], to: [Self; 3]) -> Vec<Self> {
+        roles.iter().map(|&role| from.iter().position(|&old| old == role).map_or(role, |at| to[at])).collect()
+    }
+
+    /// `roles`, and then each other way of sharing out m, n and k, if it has all three.
+    pub fn size_orders(roles: &[Self]) -> Vec<Vec<Self>> {
+        use Role::{K, M, N};
+        let orders = [[M, N, K], [M, K, N], [N, M, K], [N, K, M], [K, M, N], [K, N, M]];
+        let count = if orders[0].iter().all(|size| roles.contains(size)) { orders.len() } else { 1 };
+        orders[..count].iter().map(|&order| Self::renamed(roles, orders[0], order)).collect()
+    }
+}
+
 impl fmt::Display for Role {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
@@ -79,6 +98,11 @@ impl Array {
 }
 
 impl Signature {
+    /// As `--args` names them.
+    pub fn roles(&self) -> Vec<Role> {
+        self.parameters.iter().map(|&(role, _)| role).filter(|&role| role != Role::CMap).collect()
+    }
+
     pub fn has(&self, role: Role) -> bool {
         self.parameters.iter().any(|&(other, _)| other == role)
     }
@@ -236,12 +260,6 @@ impl fmt::Display for Signature {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Tiling { threads_x, threads_y, tile_rows, tile_cols, dynamic_shared_bytes, .. } =
             self.tiling;
-        let roles: Vec<_> = self
-            .parameters
-            .iter()
-            .filter(|(role, _)| *role != Role::CMap)
-            .map(|(role, _)| role.to_string())
-            .collect();
         write!(f, "--block {threads_x}x{threads_y}")?;
         if self.grid_x != GridX::Flat || !self.flat_over_elements {
             write!(f, " --tile {tile_rows}x{tile_cols}")?;
@@ -256,7 +274,7 @@ impl fmt::Display for Signature {
         write!(
             f,
             " --args {}{}",
-            roles.join(","),
+            Role::list(&self.roles()),
             if self.accumulates { " --accumulate" } else { "" }
         )
     }

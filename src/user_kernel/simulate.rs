@@ -1,6 +1,6 @@
 //! Runs any kernel once in the simulator.
 
-use super::{Argument, Bound, Opened, Source, Subject};
+use super::{Argument, Bound, Opened, Source, Subject, explain_trap};
 use crate::Result;
 use crate::launch::Launch;
 use crate::npy::Layout;
@@ -38,7 +38,9 @@ impl Subject {
             let finding = Finding::new(FindingKind::CompileError, rejection, help);
             return Ok(Outcome { findings: vec![finding], ..Outcome::default() });
         }
-        Ok(sim::run(&self.program, launch, &bound.values, &mut bound.memory, &options)?)
+        let mut outcome = sim::run(&self.program, launch, &bound.values, &mut bound.memory, &options)?;
+        outcome.findings.iter_mut().for_each(|finding| explain_trap(finding, &self.source.text));
+        Ok(outcome)
     }
 }
 

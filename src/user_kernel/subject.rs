@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::path::Path;
 
 use super::names::{self, Name};
+use super::reading::Reading;
 use crate::card::Card;
 use crate::files::read_text;
 use crate::kernel::{Compilation, PROBE, Preprocessor, recipe};
@@ -24,6 +25,7 @@ pub struct Subject {
     /// The release that compiled it, unless it came as PTX.
     pub nvcc: Option<String>,
     pub preprocessor: Preprocessor,
+    pub reading: Reading,
 }
 
 /// The text that findings point into.
@@ -51,6 +53,7 @@ impl Subject {
                     ptx: variant.ptx.into(),
                     nvcc: Some(variant.nvcc.into()),
                     preprocessor: Preprocessor::default(),
+                    reading: Reading::default(),
                     declared: Some((
                         Tiling::declared_in(&module, kernel.entry())?,
                         kernel.precision(),
@@ -108,6 +111,8 @@ impl Subject {
         };
         let (program, tiling, name) = lower().map_err(|error| error.during(&source.path))?;
         let nvcc = compilation.as_ref().map(Compilation::release);
+        let own_text = compilation.as_ref().map(|compilation| compilation.preprocessed(path, preprocessor));
+        let reading = Reading::of(&own_text.unwrap_or_default(), &name.written, program.parameters.len());
         let assembled =
             compilation.map(|compilation| compilation.registers(&name.symbol)).transpose();
         Ok(Opened::Ready(Box::new(Self {
@@ -119,6 +124,7 @@ impl Subject {
             ptx: compiled.unwrap_or_else(|| source.text.clone()).into(),
             nvcc,
             preprocessor: preprocessor.clone(),
+            reading,
             source,
         })))
     }

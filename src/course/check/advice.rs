@@ -2,11 +2,10 @@
 
 use super::runner::Runner;
 use super::{CheckFlags, Failure};
-use crate::launch::Dim3;
 use crate::matrix::Matrix;
 use crate::precision::MARKER;
 use crate::sim::FindingKind;
-use crate::user_kernel::{Convention, GridX, Role, Signature};
+use crate::user_kernel::{Role, Signature};
 use crate::verify::{Case, Trial};
 use crate::{Result, Shape};
 
@@ -23,12 +22,8 @@ impl Runner<'_> {
             return Ok(Vec::new());
         }
         let failed: Vec<_> = failures.iter().filter_map(|failure| failure.case).collect();
-        for (advice, signature) in
-            flags.map(|flags| self.other_ways_to_call(flags)).unwrap_or_default()
-        {
-            if (Runner { signature, ..self.clone() }).passes_quick_check(&failed) {
-                return Ok(vec![format!("the kernel appears to be correct with {advice}")]);
-            }
+        if let Some(advice) = flags.and_then(|flags| self.advice_on_call(flags, &failed)) {
+            return Ok(vec![advice]);
         }
         Ok(self.smallest_multiple_that_passes(&failed).map(|multiple| {
             let note = format!("the kernel fails only on partial edge tiles: it appears to be correct when every \
@@ -54,7 +49,7 @@ impl Runner<'_> {
     }
 
     /// Runs only the cases that failed and a few non-square ones.
-    fn passes_quick_check(&self, failed: &[Case]) -> bool {
+    pub fn passes_quick_check(&self, failed: &[Case]) -> bool {
         let shapes = [[35, 79, 19], [70, 33, 131]].map(|[m, n, k]| Shape { m, n, k });
         let non_square = shapes.map(|shape| Case { shape, alpha: 2.0, beta: -1.0, padded: true });
         failed.iter().chain(&non_square).all(|&case| {
@@ -65,73 +60,19 @@ impl Runner<'_> {
         })
     }
 
-    fn other_ways_to_call(&self, flags: &CheckFlags) -> Vec<(String, Signature)> {
-        let (mut ways, given) = (Vec::new(), flags.convention());
-        if self.signature.under_contract {
-            return ways;
+    /// Advice with which a failing kernel would pass, although it is not called so.
+    fn advice_on_call(&self, flags: &CheckFlags, failed: &[Case]) -> Option<String> {
+        let accumulating = Runner { signature: Signature { accumulates: true, ..self.signature.clone() }, ..self.clone() };
+        if self.signature.only_writes_c() && accumulating.passes_quick_check(failed) {
+            let advice = "the kernel appears to be correct with --accumulate, which checks C += A·B. To compute C = A·B, it must not read C";
+            return Some(advice.to_owned());
         }
-        if self.signature.only_writes_c() {
-            let advice =
-                "--accumulate, which checks C += A·B. To compute C = A·B, it must not read C";
-            ways.push((
-                advice.to_owned(),
-                Signature { accumulates: true, ..self.signature.clone() },
-            ));
-        }
-        let mut conventions = Vec::new();
-        if given.grid_x.is_none() {
-            for (name, grid_x) in [("rows", GridX::Rows), ("flat", GridX::Flat)] {
-                conventions.push((
-                    format!("--grid-x {name}"),
-                    Convention { grid_x: Some(grid_x), ..given.clone() },
-                ));
-            }
-        }
-        if given.block.is_none() {
-            for side in [32, 8, 4] {
-                conventions.push((
-                    format!("--block {side}x{side}"),
-                    Convention { block: Some(Dim3([side, side, 1])), ..given.clone() },
-                ));
-            }
-            let flat = Convention {
-                block: Some(Dim3([256, 1, 1])),
-                grid_x: Some(GridX::Flat),
-                ..given.clone()
-            };
-            conventions.push(("--block 256 --grid-x flat".to_owned(), flat));
-        }
-        if given.args.is_empty() {
-            use Role::*;
-            let pointers = [[A, B, C], [C, A, B]];
-            let sizes = [[M, N, K], [M, K, N], [N, M, K], [N, K, M], [K, M, N], [K, N, M]];
-            let sizes = &sizes[..if self.signature.is_square_only() { 1 } else { sizes.len() }];
-            for order in pointers
-                .iter()
-                .flat_map(|pointers| sizes.iter().map(|sizes| [*pointers, *sizes].concat()))
-                .skip(1)
-            {
-                let rename = |&(role, _): &(Role, usize)| {
-                    [A, B, C, M, N, K]
-                        .iter()
-                        .position(|&usual| usual == role)
-                        .map_or(role, |at| order[at])
-                };
-                let args: Vec<_> = self.signature.parameters.iter().map(rename).collect();
-                let names: Vec<_> = args.iter().map(Role::to_string).collect();
-                conventions.push((
-                    format!("--args {}", names.join(",")),
-                    Convention { args, ..given.clone() },
-                ));
-            }
-        }
-        for (advice, convention) in conventions {
-            let signature = convention
-                .signature(self.subject)
-                .map(|signature| Signature { accumulates: flags.accumulate, ..signature });
-            ways.extend(signature.ok().map(|signature| (advice, signature)));
-        }
-        ways
+        self.subject.reading.launch.as_ref().filter(|_| !self.signature.under_contract)?;
+        let given = flags.convention().with_named_parameters(self.subject);
+        let plain = Runner::new(self.subject, &given, flags, self.card).ok()?;
+        let others = plain.other_ways_to_call(&given, flags).into_iter().map(|(_, other)| other);
+        let correct = [plain.clone()].into_iter().chain(others).find(|other| other.passes_quick_check(failed))?;
+        Some(format!("the kernel appears to be correct with {}, so look at the grid and block with which the file launches it", correct.signature))
     }
 
     fn smallest_multiple_that_passes(&self, failed: &[Case]) -> Option<usize> {

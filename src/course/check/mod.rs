@@ -3,6 +3,7 @@
 mod advice;
 mod cause;
 mod compare;
+mod guesses;
 mod runner;
 mod shapes;
 
@@ -90,15 +91,17 @@ pub fn check(
         }
     };
     subject.learn_parameter_types(&card)?;
-    let signature =
-        Signature { accumulates: flags.accumulate, ..flags.convention().signature(&subject)? };
-    let multiple_of = flags.multiple_of.unwrap_or(1) as usize;
-    let runner = Runner { subject: &subject, signature: signature.clone(), multiple_of, card };
+    let (runner, known) = match demands {
+        Some(_) => (Runner::new(&subject, &flags.convention(), flags, card)?, None),
+        None => Runner::likeliest(&subject, flags, card).map(|(runner, known)| (runner, Some(known)))?,
+    };
+    let (signature, multiple_of) = (runner.signature.clone(), runner.multiple_of);
 
     let cases = runner.cases(demands.map_or(&[], |demands| &demands.shapes));
     let mut failures =
         find_failures(&runner, &cases, demands.map_or(&[], |demands| &demands.seeds))?;
-    let notes = runner.advise(&failures, demands.is_none().then_some(flags))?;
+    known.iter().try_for_each(|known| runner.check_guesses(&failures, known, flags))?;
+    let mut notes = runner.advise(&failures, demands.is_none().then_some(flags))?;
     let mut spending = None;
     if let Some(demands) =
         demands.filter(|demands| failures.is_empty() && !demands.budget.is_empty())
@@ -131,6 +134,9 @@ pub fn check(
         failures.extend(
             (!run.findings.is_empty()).then(|| Finding::depends_on_fragment_layout(line).into()),
         );
+    }
+    if failures.is_empty() && subject.reading.has_main && demands.is_none() {
+        notes.push(format!("only the kernel was checked, and main() was not run. To check the whole program, use `gemmlab run {}`", shlex::try_quote(&subject.source.path).unwrap_or_default()));
     }
     let source = subject.source.clone();
     let tried = Some(Tried { subject, signature, multiple_of, cases: cases.len() });

@@ -345,7 +345,7 @@ impl Block<'_> {
                 let text = self.call_argument(step, lane, 0);
                 format!("assertion `{}` failed", self.string_at(step, lane, text))
             }
-            _ => "the kernel executes a trap instruction".to_owned(),
+            _ => Finding::TRAP.to_owned(),
         };
         let help = "the kernel aborted itself, so find out why the condition fails for this thread";
         self.stop(step, FindingKind::Assert, message, help)
