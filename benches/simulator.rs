@@ -1,5 +1,7 @@
 //! The simulator's own speed and memory, with all checks on, as ratios within one run.
 
+mod rounds;
+
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::hint::black_box;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -10,7 +12,6 @@ use gemmlab::{Shape, Workload, ladder};
 const SIZE: usize = 384;
 /// 827³ is ten times 384³.
 const TENFOLD_SIZE: usize = 827;
-const ROUNDS: usize = 5;
 
 static LIVE_BYTES: AtomicUsize = AtomicUsize::new(0);
 static PEAK_BYTES: AtomicUsize = AtomicUsize::new(0);
@@ -93,19 +94,7 @@ fn round() -> [f64; MEANINGS.len()] {
 }
 
 fn main() {
-    // Cargo passes --bench, and any filter, to every benchmark.
-    let mut filters = std::env::args().skip(1).filter(|word| !word.starts_with('-')).peekable();
-    if !std::env::args().any(|word| word == "--bench")
-        || filters.peek().is_some() && !filters.any(|filter| "simulator".contains(&filter))
-    {
-        return;
-    }
-    println!("The simulator on `naive` at {SIZE}: median (least to most) of {ROUNDS} rounds");
-    let rounds = [(); ROUNDS].map(|()| round());
-    for (index, meaning) in MEANINGS.into_iter().enumerate() {
-        let mut ratios = rounds.map(|round| round[index]);
-        ratios.sort_by(f64::total_cmp);
-        let [least, .., most] = ratios;
-        println!("{:8.2}× ({least:.2} to {most:.2}) {meaning}", ratios[ROUNDS / 2]);
+    if rounds::is_wanted("simulator") {
+        rounds::print(&format!("The simulator on `naive` at {SIZE}"), MEANINGS, round);
     }
 }

@@ -105,7 +105,9 @@ fn open(subject: &Path, kernel: Option<&str>, args: &Args) -> Result<Opened> {
         Ok(Contender::Kernel(rung)) if !subject.is_file() => {
             Ok(Opened::Ready(Box::new(Subject::from_rung(rung, card)?)))
         }
-        _ if subject.extension().is_some() => Subject::open(subject, &args.preprocessor.preprocessor(), kernel, card),
+        _ if subject.extension().is_some() => {
+            Subject::open(subject, &args.preprocessor.preprocessor(), kernel, card)
+        }
         _ => {
             let names: Vec<_> = ladder().map(|rung| rung.name()).collect();
             let message =

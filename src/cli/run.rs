@@ -30,8 +30,10 @@ enum Device {
 }
 
 #[derive(clap::Args)]
-#[command(after_help = "The program has standard input and output. Findings and the summary go to standard error.\n\
-    Exit status: 0 if the program exits with 0 and has no finding, 1 if not, and 2 if gemmlab cannot run it.")]
+#[command(
+    after_help = "The program has standard input and output. Findings and the summary go to standard error.\n\
+    Exit status: 0 if the program exits with 0 and has no finding, 1 if not, and 2 if gemmlab cannot run it."
+)]
 pub struct Args {
     /// The program's .cu, .cpp and .c files
     #[arg(required = true, value_name = "FILE")]
@@ -57,9 +59,14 @@ pub struct Args {
 
 pub fn run(args: &Args, json: bool) -> Result<Verdict> {
     if json {
-        return Err(Error::new(ErrorKind::Usage, "`run` leaves standard output to the program").with_help("pass -o result.json instead of --json"));
+        return Err(Error::new(ErrorKind::Usage, "`run` leaves standard output to the program")
+            .with_help("pass -o result.json instead of --json"));
     }
-    let destination = args.output.as_deref().map(|path| Destination::with_extension(path, &["json"])).transpose()?;
+    let destination = args
+        .output
+        .as_deref()
+        .map(|path| Destination::with_extension(path, &["json"]))
+        .transpose()?;
     let place = match args.device {
         Device::Auto => None,
         Device::Gpu => Some(Place::Gpu),
@@ -80,7 +87,8 @@ pub fn run(args: &Args, json: bool) -> Result<Verdict> {
     let outcome = program::run(&request, &mut |event| display.show(event));
     output::note(&report::run_summary(&outcome, &request, gpu));
     if let Some(destination) = destination {
-        destination.write(report::to_json(&report::run_json(&outcome, &request, gpu)).as_bytes())?;
+        destination
+            .write(report::to_json(&report::run_json(&outcome, &request, gpu)).as_bytes())?;
     }
     let passed = outcome.exit_status == Some(0) && outcome.findings.is_empty();
     outcome.error.map_or(Ok((!passed).then_some(ErrorKind::Fault)), Err)

@@ -49,7 +49,12 @@ pub struct Args {
 pub fn run(args: &Args, json: bool) -> Result<Verdict> {
     let paths: Vec<_> = args.arguments.iter().filter_map(Argument::output).collect();
     let destinations = destinations(&paths, &args.arguments)?;
-    let opened = Subject::open(&args.file, &args.preprocessor.preprocessor(), args.kernel.as_deref(), &args.simulator.gpu)?;
+    let opened = Subject::open(
+        &args.file,
+        &args.preprocessor.preprocessor(),
+        args.kernel.as_deref(),
+        &args.simulator.gpu,
+    )?;
     let launch = Launch { grid: args.grid, block: args.block, dynamic_shared_bytes: args.shared };
 
     let simulation = simulate(opened, launch, &args.arguments, &args.simulator.options())?;

@@ -49,7 +49,8 @@ impl Compilation {
         let instantiation =
             instance.map_or(String::new(), |name| format!("auto gemmlab_instance = &{name};\n"));
         let wrapper = format!(
-            "{}template <class> __global__ void {PROBE}() {{}}\n{instantiation}", preprocessor.wrapper_for(path)
+            "{}template <class> __global__ void {PROBE}() {{}}\n{instantiation}",
+            preprocessor.wrapper_for(path)
         );
         // Hopper's own instructions need a target that no other card runs.
         let target = Target { sm: card.sm, exclusive: card.sm == 90 };
@@ -88,13 +89,15 @@ impl Compilation {
         let bytes = fs::read(self.folder.path().join("wrapper.cpp1.ii")).unwrap_or_default();
         let mut is_own = false;
         // A marker such as `# 12 "file.h" 1` names the file of the lines that follow it.
-        let keep = |line: &&str| match line.strip_prefix("# ").and_then(|marker| marker.split('"').nth(1)) {
-            Some(file) => {
-                is_own = own_files.contains(file);
-                false
-            }
-            None => is_own,
-        };
+        let keep =
+            |line: &&str| match line.strip_prefix("# ").and_then(|marker| marker.split('"').nth(1))
+            {
+                Some(file) => {
+                    is_own = own_files.contains(file);
+                    false
+                }
+                None => is_own,
+            };
         String::from_utf8_lossy(&bytes).split_inclusive('\n').filter(keep).collect()
     }
 
@@ -158,7 +161,10 @@ pub fn run_in(folder: &Path, command: &mut Command) -> Result<Result<String, Str
         let mut child = command.stdout(log.try_clone()?).stderr(log.try_clone()?).spawn()?;
         let Some(status) = child.wait_timeout(TIME_LIMIT)? else {
             child.kill().and_then(|()| child.wait())?;
-            return Err(io::Error::other(format!("nvcc was still compiling after {} s", TIME_LIMIT.as_secs())));
+            return Err(io::Error::other(format!(
+                "nvcc was still compiling after {} s",
+                TIME_LIMIT.as_secs()
+            )));
         };
         let mut messages = Vec::new();
         log.rewind()?;
@@ -171,7 +177,12 @@ pub fn run_in(folder: &Path, command: &mut Command) -> Result<Result<String, Str
 
 /// Returns a finding if the errors are in the user's file. Otherwise the arguments or the toolkit
 /// caused them.
-pub fn attribute_errors(messages: &str, path: &str, preprocessor: &Preprocessor, instance: Option<&str>) -> Result<Finding> {
+pub fn attribute_errors(
+    messages: &str,
+    path: &str,
+    preprocessor: &Preprocessor,
+    instance: Option<&str>,
+) -> Result<Finding> {
     let messages = &messages[..messages.floor_char_boundary(MAX_MESSAGE_BYTES)];
     // nvcc writes `file(12): error`, and its preprocessor `file:12:3: error` or `from file:12`.
     let line_in = |text: &str| {
@@ -188,8 +199,14 @@ pub fn attribute_errors(messages: &str, path: &str, preprocessor: &Preprocessor,
         .filter(|folder| folder.len() > 1)
         .unwrap_or(path);
     // nvcc 13 has ptxas check inline PTX at once, as for `wgmma` on a card that lacks it.
-    let bad_ptx = messages.lines().any(|line| line.starts_with("ptxas error") || line.starts_with("ptxas ") && line.contains(".ptx, line "));
-    let is_own = |error: &str| error.starts_with(folder) || preprocessor.folders().iter().any(|folder| Path::new(error).starts_with(folder));
+    let bad_ptx = messages.lines().any(|line| {
+        line.starts_with("ptxas error")
+            || line.starts_with("ptxas ") && line.contains(".ptx, line ")
+    });
+    let is_own = |error: &str| {
+        error.starts_with(folder)
+            || preprocessor.folders().iter().any(|folder| Path::new(error).starts_with(folder))
+    };
     if line.is_some() || bad_ptx || errors().any(is_own) {
         let line = line.map(|line| Line { file: Some(path.into()), line, kernel_line: line });
         return Ok(Finding {

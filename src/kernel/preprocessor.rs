@@ -23,7 +23,8 @@ impl FromStr for Macro {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let (head, value) = text.split_once('=').unwrap_or((text, "1"));
         let name = head.split('(').next().unwrap_or(head);
-        let is_identifier = name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_alphanumeric() || c == '_');
+        let is_identifier = name.starts_with(|c: char| !c.is_ascii_digit())
+            && name.chars().all(|c| c.is_alphanumeric() || c == '_');
         if !is_identifier || text.contains(['\n', '\r']) || text.ends_with('\\') {
             return Err("expected NAME or NAME=VALUE on one line, as in N=256");
         }
@@ -39,15 +40,22 @@ impl FromStr for IncludeFolder {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let path = std::path::absolute(text).ok().filter(|path| path.is_dir()).ok_or("there is no such folder")?;
-        std::env::join_paths([&path]).map_err(|_| "the compiler cannot search a folder with a colon in its path")?;
+        let path = std::path::absolute(text)
+            .ok()
+            .filter(|path| path.is_dir())
+            .ok_or("there is no such folder")?;
+        std::env::join_paths([&path])
+            .map_err(|_| "the compiler cannot search a folder with a colon in its path")?;
         Ok(Self(path))
     }
 }
 
 impl Preprocessor {
     pub fn new(folders: &[IncludeFolder], macros: &[Macro]) -> Self {
-        Self { folders: folders.iter().map(|folder| folder.0.clone()).collect(), macros: macros.to_vec() }
+        Self {
+            folders: folders.iter().map(|folder| folder.0.clone()).collect(),
+            macros: macros.to_vec(),
+        }
     }
 
     pub fn folders(&self) -> &[PathBuf] {
@@ -63,17 +71,29 @@ impl Preprocessor {
     /// The command's own folder, which has gemmlab's headers, is searched after the user's.
     pub fn apply_to(&self, command: &mut Command) {
         let inherited = std::env::var_os("CPATH").unwrap_or_default();
-        let all = self.folders.iter().cloned().chain([".".into()]).chain(std::env::split_paths(&inherited));
+        let all = self
+            .folders
+            .iter()
+            .cloned()
+            .chain([".".into()])
+            .chain(std::env::split_paths(&inherited));
         command.env("CPATH", std::env::join_paths(all).expect("no folder has a colon"));
     }
 }
 
 /// The absolute path, if an `#include` can name it.
 pub fn includable(source: &Path) -> Result<String> {
-    let path = std::path::absolute(source).map_err(|error| Error::new(ErrorKind::System, error.to_string()))?;
-    path.to_str().filter(|path| !path.contains(['"', '\n', '\\'])).map(str::to_owned).ok_or_else(|| {
-        Error::new(ErrorKind::Usage, "C++ cannot include a path with a double quote, a backslash or a line break in it").with_help("rename the file or its folder")
-    })
+    let path = std::path::absolute(source)
+        .map_err(|error| Error::new(ErrorKind::System, error.to_string()))?;
+    path.to_str().filter(|path| !path.contains(['"', '\n', '\\'])).map(str::to_owned).ok_or_else(
+        || {
+            Error::new(
+                ErrorKind::Usage,
+                "C++ cannot include a path with a double quote, a backslash or a line break in it",
+            )
+            .with_help("rename the file or its folder")
+        },
+    )
 }
 
 /// Tells the user's files from those of the toolkit and the system.
@@ -86,8 +106,15 @@ pub struct OwnFiles {
 }
 
 impl OwnFiles {
-    pub fn new(sources: &[impl AsRef<Path>], preprocessor: &Preprocessor, nvcc: &Nvcc, build_folder: &Path) -> Self {
-        let beside_sources = sources.iter().filter_map(|file| Some(std::path::absolute(file).ok()?.parent()?.to_owned()));
+    pub fn new(
+        sources: &[impl AsRef<Path>],
+        preprocessor: &Preprocessor,
+        nvcc: &Nvcc,
+        build_folder: &Path,
+    ) -> Self {
+        let beside_sources = sources
+            .iter()
+            .filter_map(|file| Some(std::path::absolute(file).ok()?.parent()?.to_owned()));
         Self {
             folders: beside_sources.chain(preprocessor.folders.iter().cloned()).collect(),
             excluded: [nvcc.toolkit().to_owned(), build_folder.to_owned()],

@@ -22,7 +22,8 @@ impl Session<'_, '_> {
             self.put(result, 0_u64)?;
             return Err(Failure::Returns(Code::MemoryAllocation));
         }
-        let address = if bytes == 0 { 0 } else { self.create(kind, bytes, self.buffer_name(), false)? };
+        let address =
+            if bytes == 0 { 0 } else { self.create(kind, bytes, self.buffer_name(), false)? };
         self.put(result, address)
     }
 
@@ -30,22 +31,34 @@ impl Session<'_, '_> {
         let Some(line) = &self.line else { return "a buffer".to_owned() };
         let named = || {
             let text = read_text(line.file.as_deref()?.as_ref()).ok()?;
-            pointer_name(text.lines().nth(line.line.checked_sub(1)? as usize)?, &self.call.function)
+            let text = text.lines().nth(line.line.checked_sub(1)? as usize)?;
+            // The C++ overload of `cudaMallocHost` calls `cudaHostAlloc`.
+            pointer_name(text, &self.call.function).or_else(|| pointer_name(text, "cudaMallocHost"))
         };
         named().unwrap_or_else(|| format!("the buffer from {line}"))
     }
 
     /// Returns the address of a new buffer.
     pub fn create(&mut self, kind: Kind, bytes: u64, name: String, read_only: bool) -> Served<u64> {
-        let too_much = |message: String| Error::new(ErrorKind::OutOfMemory, message).with_help("use a smaller size, free buffers that are no longer needed, or run the program on a GPU");
-        let in_use = if matches!(kind, Kind::Device | Kind::Managed) { self.memory.used_bytes() } else { 0 };
+        let too_much = |message: String| {
+            Error::new(ErrorKind::OutOfMemory, message).with_help("use a smaller size, free buffers that are no longer needed, or run the program on a GPU")
+        };
+        let in_use =
+            if matches!(kind, Kind::Device | Kind::Managed) { self.memory.used_bytes() } else { 0 };
         if in_use.saturating_add(bytes) > Memory::DEFAULT_CAPACITY {
-            let [wanted, limit] = [in_use.saturating_add(bytes), Memory::DEFAULT_CAPACITY].map(|bytes| bytes as f64 / (1 << 30) as f64);
+            let [wanted, limit] = [in_use.saturating_add(bytes), Memory::DEFAULT_CAPACITY]
+                .map(|bytes| bytes as f64 / (1 << 30) as f64);
             return Err(too_much(format!("the program needs {wanted:.1} GB of CUDA memory, and the simulator's limit is {limit} GB")).into());
         }
-        let allocation = self.allocations.add(kind, bytes, name, self.line.clone(), &self.call.backtrace).ok_or_else(|| {
-            too_much(format!("the program has more buffers than the simulator's limit of {}", Allocations::MAX))
-        })?;
+        let allocation = self
+            .allocations
+            .add(kind, bytes, name, self.line.clone(), &self.call.backtrace)
+            .ok_or_else(|| {
+                too_much(format!(
+                    "the program has more buffers than the simulator's limit of {}",
+                    Allocations::MAX
+                ))
+            })?;
         let address = allocation.address;
         if matches!(kind, Kind::Device | Kind::Managed) {
             self.memory.map(&allocation.name, address, bytes as usize, read_only)?;
@@ -58,8 +71,11 @@ impl Session<'_, '_> {
 
     pub fn map_on_host(&mut self, address: u64, bytes: u64) -> Served {
         if self.channel.command(Command::Map, address, bytes, &[])? != [1] {
-            let message = format!("the operating system refused to map {bytes} more bytes into the program");
-            return Err(Error::new(ErrorKind::OutOfMemory, message).with_help("use fewer or smaller managed and pinned buffers").into());
+            let message =
+                format!("the operating system refused to map {bytes} more bytes into the program");
+            return Err(Error::new(ErrorKind::OutOfMemory, message)
+                .with_help("use fewer or smaller managed and pinned buffers")
+                .into());
         }
         Ok(())
     }
@@ -73,17 +89,42 @@ impl Session<'_, '_> {
             _ => drop(self.enqueue(stream)?),
         }
         let (kind, problem, help) = match self.allocations.near(pointer) {
-            None => (FindingKind::InvalidPointer, "a pointer that CUDA did not allocate".to_owned(), "pair cudaMalloc with cudaFree, cudaMallocHost with cudaFreeHost, malloc with free, and new with delete"),
-            Some(buffer) if buffer.freed.is_some() => (FindingKind::UseAfterFree, format!("{}, which has already been freed", buffer.name), "free each buffer once"),
-            Some(buffer) if buffer.is_variable => (FindingKind::InvalidPointer, format!("the variable {}", buffer.name), "only what was allocated can be freed"),
-            Some(buffer) if buffer.address != pointer => (FindingKind::InvalidPointer, format!("a pointer to byte {} of {}", buffer.offset_of(pointer), buffer.name), "pass the pointer that the allocation returned"),
+            None => (
+                FindingKind::InvalidPointer,
+                "a pointer that CUDA did not allocate".to_owned(),
+                "pair cudaMalloc with cudaFree, cudaMallocHost with cudaFreeHost, malloc with free, and new with delete",
+            ),
+            Some(buffer) if buffer.freed.is_some() => (
+                FindingKind::UseAfterFree,
+                format!("{}, which has already been freed", buffer.name),
+                "free each buffer once",
+            ),
+            Some(buffer) if buffer.is_variable => (
+                FindingKind::InvalidPointer,
+                format!("the variable {}", buffer.name),
+                "only what was allocated can be freed",
+            ),
+            Some(buffer) if buffer.address != pointer => (
+                FindingKind::InvalidPointer,
+                format!("a pointer to byte {} of {}", buffer.offset_of(pointer), buffer.name),
+                "pass the pointer that the allocation returned",
+            ),
             Some(buffer) if (buffer.kind == Kind::Pinned) != as_pinned => {
                 let what = if as_pinned { "not pinned host memory" } else { "pinned host memory" };
-                (FindingKind::InvalidPointer, format!("{}, which is {what}", buffer.name), "free device and managed memory with cudaFree, and pinned memory with cudaFreeHost")
+                (
+                    FindingKind::InvalidPointer,
+                    format!("{}, which is {what}", buffer.name),
+                    "free device and managed memory with cudaFree, and pinned memory with cudaFreeHost",
+                )
             }
             Some(_) => return self.release(pointer),
         };
-        Err(self.reject_use_of(pointer, kind, format!("{} is given {problem}", self.call.function), help))
+        Err(self.reject_use_of(
+            pointer,
+            kind,
+            format!("{} is given {problem}", self.call.function),
+            help,
+        ))
     }
 
     pub fn release(&mut self, address: u64) -> Served {
@@ -92,6 +133,7 @@ impl Session<'_, '_> {
         if allocation.host_address() == Some(address) {
             self.channel.command(Command::Unmap, address, allocation.bytes, &[])?;
         }
+        self.held_back.remove(&address);
         self.memory.unmap(address);
         self.reuse.mark_changed(address);
         self.allocations.free(address, self.line.clone());
@@ -99,20 +141,37 @@ impl Session<'_, '_> {
     }
 
     pub fn pin(&mut self, host: u64, bytes: u64) -> Served {
-        if self.allocations.registered_as(host).is_some() || self.allocations.live_near(host).is_some() {
+        if self.allocations.registered_as(host).is_some()
+            || self.allocations.live_near(host).is_some()
+        {
             let message = "cudaHostRegister is given memory that CUDA already knows".to_owned();
-            return Err(self.reject(Code::HostMemoryAlreadyRegistered, FindingKind::InvalidCall, message, "register ordinary host memory, and only once"));
+            return Err(self.reject(
+                Code::HostMemoryAlreadyRegistered,
+                FindingKind::InvalidCall,
+                message,
+                "register ordinary host memory, and only once",
+            ));
         }
         self.create(Kind::Registered(host), bytes, self.buffer_name(), false).map(drop)
     }
 
     pub fn unpin(&mut self, host: u64) -> Served {
         self.synchronize_device()?;
-        match self.allocations.registered_as(host).filter(|&device| self.allocations[device].address == device) {
+        match self
+            .allocations
+            .registered_as(host)
+            .filter(|&device| self.allocations[device].address == device)
+        {
             Some(device) => self.release(device),
             None => {
-                let message = "cudaHostUnregister is given memory that is not registered".to_owned();
-                Err(self.reject(Code::HostMemoryNotRegistered, FindingKind::InvalidCall, message, "pass the pointer that cudaHostRegister was given"))
+                let message =
+                    "cudaHostUnregister is given memory that is not registered".to_owned();
+                Err(self.reject(
+                    Code::HostMemoryNotRegistered,
+                    FindingKind::InvalidCall,
+                    message,
+                    "pass the pointer that cudaHostRegister was given",
+                ))
             }
         }
     }
@@ -121,7 +180,12 @@ impl Session<'_, '_> {
         let device = self.allocations.registered_as(host).unwrap_or(host);
         if self.allocations.live_near(device).is_none_or(|buffer| buffer.kind == Kind::Device) {
             let message = "cudaHostGetDevicePointer is given memory that is not pinned".to_owned();
-            return Err(self.reject(Code::InvalidValue, FindingKind::InvalidPointer, message, "allocate it with cudaHostAlloc, or pin it with cudaHostRegister"));
+            return Err(self.reject(
+                Code::InvalidValue,
+                FindingKind::InvalidPointer,
+                message,
+                "allocate it with cudaHostAlloc, or pin it with cudaHostRegister",
+            ));
         }
         self.put(result, device)
     }

@@ -56,7 +56,8 @@ impl Allocation {
     }
 
     pub fn holds(&self, address: u64, bytes: u64) -> bool {
-        address >= self.address && address.checked_add(bytes).is_some_and(|end| end <= self.address + self.bytes)
+        address >= self.address
+            && address.checked_add(bytes).is_some_and(|end| end <= self.address + self.bytes)
     }
 
     fn span(&self) -> Range<u64> {
@@ -82,10 +83,18 @@ impl Allocations {
     ///
     /// An address is reused only by the call that had it before. A stale pointer is then seldom
     /// mistaken for a new one, yet a loop that allocates and launches repeats its arguments exactly.
-    pub fn add(&mut self, kind: Kind, bytes: u64, name: String, line: Option<Line>, backtrace: &[u64]) -> Option<&mut Allocation> {
+    pub fn add(
+        &mut self,
+        kind: Kind,
+        bytes: u64,
+        name: String,
+        line: Option<Line>,
+        backtrace: &[u64],
+    ) -> Option<&mut Allocation> {
         let origin = xxhash_rust::xxh3::xxh3_128(bytemuck::cast_slice(backtrace));
         let length = Memory::span_of(Memory::WINDOW_BYTES / 2, bytes).end;
-        let reusable = self.freed.range((origin, length, 0)..(origin, length, u64::MAX)).next().copied();
+        let reusable =
+            self.freed.range((origin, length, 0)..(origin, length, u64::MAX)).next().copied();
         let start = match reusable {
             Some(entry) => self.freed.take(&entry)?.2,
             None => self.all.last_key_value().map_or(ARENA.start, |(_, last)| last.span().end),
@@ -98,15 +107,25 @@ impl Allocations {
             self.registered.insert(host, address);
         }
         let allocation = Allocation {
-            address, bytes, kind, name, line, origin,
-            is_variable: false, has_finding: false, freed: None, is_guarded: false, is_newer_on_device: false,
+            address,
+            bytes,
+            kind,
+            name,
+            line,
+            origin,
+            is_variable: false,
+            has_finding: false,
+            freed: None,
+            is_guarded: false,
+            is_newer_on_device: false,
         };
         Some(self.all.entry(start).insert_entry(allocation).into_mut())
     }
 
     pub fn free(&mut self, address: u64, line: Option<Line>) {
         let allocation = &mut self[address];
-        (allocation.freed, allocation.is_guarded, allocation.is_newer_on_device) = (Some(line), false, false);
+        (allocation.freed, allocation.is_guarded, allocation.is_newer_on_device) =
+            (Some(line), false, false);
         let (origin, span, kind) = (allocation.origin, allocation.span(), allocation.kind);
         self.freed.insert((origin, span.end - span.start, span.start));
         if let Kind::Registered(host) = kind {

@@ -14,7 +14,9 @@ use super::process::system_error;
 use crate::card::Card;
 use crate::files::read_text;
 use crate::kernel::nvcc::{self, Nvcc};
-use crate::kernel::{OwnFiles, attribute_errors, find_nvcc, includable, newest_sm, run_in, write_with_headers};
+use crate::kernel::{
+    OwnFiles, attribute_errors, find_nvcc, includable, newest_sm, run_in, write_with_headers,
+};
 use crate::sim::{Finding, Memory, Target};
 use crate::{Error, ErrorKind, Result};
 
@@ -33,7 +35,18 @@ const RUNTIME_HEADERS: [(&str, &str); 2] = [
 const BUS_BITS: f64 = 1024.0;
 /// The starts of the names of headers that are packaged apart from nvcc.
 const LIBRARY_HEADERS: [&str; 12] = [
-    "cublas", "curand", "cufft", "cusparse", "cusolver", "cudnn", "npp", "nvrtc", "nvtx", "nvToolsExt", "nccl", "cuda.h",
+    "cublas",
+    "curand",
+    "cufft",
+    "cusparse",
+    "cusolver",
+    "cudnn",
+    "npp",
+    "nvrtc",
+    "nvtx",
+    "nvToolsExt",
+    "nccl",
+    "cuda.h",
 ];
 
 pub struct Build {
@@ -55,7 +68,11 @@ pub struct Compiler<'a> {
 
 impl Build {
     /// The inner error is caused by the program itself.
-    pub fn new(request: &Request, folder: &Path, log: &mut Log<'_>) -> Result<Result<Self, Finding>> {
+    pub fn new(
+        request: &Request,
+        folder: &Path,
+        log: &mut Log<'_>,
+    ) -> Result<Result<Self, Finding>> {
         let mut uses_openmp = false;
         let mut units = Vec::new();
         for (number, file) in request.files.iter().enumerate() {
@@ -65,11 +82,15 @@ impl Build {
             units.push((format!("unit{number}.{extension}"), text));
         }
         if !request.on_gpu {
-            units.push(("runtime/runtime.cpp".to_owned(), card_macros(&request.card) + &RUNTIME.concat()));
+            units.push((
+                "runtime/runtime.cpp".to_owned(),
+                card_macros(&request.card) + &RUNTIME.concat(),
+            ));
         }
         let compiler = Compiler { request, folder, nvcc: find_nvcc(request.card.sm)?, uses_openmp };
         write_with_headers(folder, &RUNTIME_HEADERS)?;
-        let compiled: Vec<_> = units.par_iter().map(|(name, text)| compiler.compile(name, text)).collect();
+        let compiled: Vec<_> =
+            units.par_iter().map(|(name, text)| compiler.compile(name, text)).collect();
 
         let mut registers = FxHashMap::default();
         for (at, messages) in compiled.into_iter().enumerate() {
@@ -78,20 +99,26 @@ impl Build {
                 (Err(messages), Some(file)) => return compiler.explain(&messages, file).map(Err),
                 (Err(messages), None) => return Err(unsupported_toolkit(&messages)),
             };
-            registers.extend(nvcc::registers_in(&messages).map(|(kernel, count)| (kernel.to_owned(), count)));
+            registers.extend(
+                nvcc::registers_in(&messages).map(|(kernel, count)| (kernel.to_owned(), count)),
+            );
             let warnings = without_resource_usage(&messages);
             if !warnings.is_empty() && at < request.files.len() {
                 (log.observe)(Event::CompilerWarnings(&warnings));
             }
         }
-        if let Err(finding) = compiler.link(units.iter().map(|(name, _)| format!("{name}.o")).collect())? {
+        if let Err(finding) =
+            compiler.link(units.iter().map(|(name, _)| format!("{name}.o")).collect())?
+        {
             return Ok(Err(finding));
         }
 
         let libraries = ["lib64", "lib"].map(|name| compiler.nvcc.toolkit().join(name));
         let inherited = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
-        let inherited = std::env::split_paths(&inherited).filter(|path| !path.as_os_str().is_empty());
-        let library_path = std::env::join_paths(inherited.chain(libraries)).ok().filter(|_| request.on_gpu);
+        let inherited =
+            std::env::split_paths(&inherited).filter(|path| !path.as_os_str().is_empty());
+        let library_path =
+            std::env::join_paths(inherited.chain(libraries)).ok().filter(|_| request.on_gpu);
         Ok(Ok(Self {
             executable: folder.join("program"),
             environment: library_path.map(|path| ("LD_LIBRARY_PATH", path)),
@@ -118,7 +145,11 @@ impl Compiler<'_> {
             let sm = self.request.card.sm.min(newest_sm(&self.nvcc));
             let real = Target { sm, exclusive: self.request.card.sm == 90 }.to_string();
             let ptx = real.replace("sm_", "compute_");
-            let uncompressed = if self.nvcc.release.0 >= 13 { "--no-compress" } else { "-Xfatbin=-compress=false" };
+            let uncompressed = if self.nvcc.release.0 >= 13 {
+                "--no-compress"
+            } else {
+                "-Xfatbin=-compress=false"
+            };
             command
                 .args([&real, &ptx].map(|code| format!("-gencode=arch={ptx},code={code}")))
                 .args([uncompressed, "--generate-line-info", "--resource-usage"])
@@ -135,40 +166,74 @@ impl Compiler<'_> {
     }
 
     fn explain(&self, messages: &str, file: &Path) -> Result<Finding> {
-        let missing = messages.lines().find_map(|line| line.split_once("fatal error: ")?.1.strip_suffix(": No such file or directory"));
-        if let Some(header) = missing.filter(|header| LIBRARY_HEADERS.iter().any(|start| header.starts_with(start))) {
+        let missing = messages.lines().find_map(|line| {
+            line.split_once("fatal error: ")?.1.strip_suffix(": No such file or directory")
+        });
+        if let Some(header) =
+            missing.filter(|header| LIBRARY_HEADERS.iter().any(|start| header.starts_with(start)))
+        {
             let help = match header.starts_with("cublas") || header == "cuda.h" {
                 true => "`scripts/install-nvcc.sh --full` installs it",
-                false => "of CUDA's libraries, the simulator serves only Thrust, CUB and cuBLAS's GEMM calls",
+                false if header.to_lowercase().starts_with("nvt") => {
+                    "NVTX only labels a profile, so remove its calls or install conda-forge's cuda-nvtx-dev"
+                }
+                false => {
+                    "of CUDA's libraries, the simulator serves only Thrust, CUB and cuBLAS's GEMM calls"
+                }
             };
-            return Err(Error::new(ErrorKind::Unavailable, format!("the program includes {header}, which this CUDA toolkit does not have")).with_help(help));
+            return Err(Error::new(
+                ErrorKind::Unavailable,
+                format!("the program includes {header}, which this CUDA toolkit does not have"),
+            )
+            .with_help(help));
         }
         let needs_linking = ["Unresolved extern function", "requires separate compilation"];
-        if let Some(line) = messages.lines().find(|line| needs_linking.iter().any(|text| line.contains(text))) {
-            let message = format!("gemmlab does not support separate compilation of device code (-rdc), which the program needs:\n{line}");
+        if let Some(line) =
+            messages.lines().find(|line| needs_linking.iter().any(|text| line.contains(text)))
+        {
+            let message = format!(
+                "gemmlab does not support separate compilation of device code (-rdc), which the program needs:\n{line}"
+            );
             return Err(Error::new(ErrorKind::Unavailable, message).with_help("define each __device__ function in a header, and launch kernels only from the host"));
         }
-        attribute_errors(&without_resource_usage(messages), &includable(file)?, &self.request.preprocessor, None)
+        attribute_errors(
+            &without_resource_usage(messages),
+            &includable(file)?,
+            &self.request.preprocessor,
+            None,
+        )
     }
 }
 
 pub fn unsupported_toolkit(messages: &str) -> Error {
-    system_error(format!("gemmlab's runtime does not build with this CUDA toolkit:\n{}", messages.trim()))
-        .with_help("it is tested with nvcc 12.2 and 13.0; `scripts/install-nvcc.sh` installs either")
+    system_error(format!(
+        "gemmlab's runtime does not build with this CUDA toolkit:\n{}",
+        messages.trim()
+    ))
+    .with_help("it is tested with nvcc 12.2 and 13.0; `scripts/install-nvcc.sh` installs either")
 }
 
 fn extension_of(file: &Path) -> Result<&'static str> {
-    match file.extension().map(|extension| extension.to_ascii_lowercase()).unwrap_or_default().to_str() {
+    match file
+        .extension()
+        .map(|extension| extension.to_ascii_lowercase())
+        .unwrap_or_default()
+        .to_str()
+    {
         Some("cu") => Ok("cu"),
         Some("cpp" | "cc" | "cxx") => Ok("cpp"),
         Some("c") => Ok("c"),
-        _ => Err(Error::new(ErrorKind::Usage, format!("{} is not a .cu, .cpp or .c file", file.display()))
-            .with_help("headers need not be named, and the program's own arguments go after `--`")),
+        _ => Err(Error::new(
+            ErrorKind::Usage,
+            format!("{} is not a .cu, .cpp or .c file", file.display()),
+        )
+        .with_help("headers need not be named, and the program's own arguments go after `--`")),
     }
 }
 
 fn without_resource_usage(messages: &str) -> String {
-    let is_usage = |line: &str| line.starts_with("ptxas info") || line.contains("bytes stack frame");
+    let is_usage =
+        |line: &str| line.starts_with("ptxas info") || line.contains("bytes stack frame");
     messages.lines().filter(|line| !is_usage(line)).collect::<Vec<_>>().join("\n").trim().to_owned()
 }
 

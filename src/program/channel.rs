@@ -79,7 +79,12 @@ impl Channel {
         let mut all = Vec::new();
         for start in (0..bytes).step_by(CHUNK_BYTES) {
             let length = CHUNK_BYTES.min(bytes - start);
-            let reply = self.command(Command::Read, address.wrapping_add(start as u64), length as u64, &[])?;
+            let reply = self.command(
+                Command::Read,
+                address.wrapping_add(start as u64),
+                length as u64,
+                &[],
+            )?;
             all.extend_from_slice(reply.get(..length).ok_or_else(corrupted)?);
         }
         Ok(all)
@@ -94,7 +99,13 @@ impl Channel {
     }
 
     /// Returns the data of the acknowledgement.
-    pub fn command(&mut self, command: Command, address: u64, bytes: u64, data: &[u8]) -> Result<Vec<u8>, Stop> {
+    pub fn command(
+        &mut self,
+        command: Command,
+        address: u64,
+        bytes: u64,
+        data: &[u8],
+    ) -> Result<Vec<u8>, Stop> {
         self.send(command, address, bytes, data)?;
         match self.receive()? {
             [operation, _, data, _] if operation == b"done" => Ok(data),
@@ -102,9 +113,18 @@ impl Channel {
         }
     }
 
-    fn send(&mut self, command: Command, address: u64, bytes: u64, data: &[u8]) -> Result<(), Stop> {
+    fn send(
+        &mut self,
+        command: Command,
+        address: u64,
+        bytes: u64,
+        data: &[u8],
+    ) -> Result<(), Stop> {
         let header = [command as u64, address, bytes];
-        [bytemuck::bytes_of(&header), data].into_iter().try_for_each(|part| self.socket.write_all(part)).map_err(|_| Stop::Exited)
+        [bytemuck::bytes_of(&header), data]
+            .into_iter()
+            .try_for_each(|part| self.socket.write_all(part))
+            .map_err(|_| Stop::Exited)
     }
 
     fn receive(&mut self) -> Result<[Vec<u8>; 4], Stop> {
@@ -125,7 +145,9 @@ impl Channel {
                     buffer = &mut buffer[count..];
                     self.check_limits()?;
                 }
-                Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
+                Err(error)
+                    if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) =>
+                {
                     // A process that it has forked may keep the socket open.
                     if self.process.has_exited() {
                         return Err(Stop::Exited);

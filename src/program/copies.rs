@@ -14,6 +14,8 @@ const DIRECTIONS: [(&str, [bool; 2]); 4] = [
     ("cudaMemcpyDeviceToHost", [true, false]),
     ("cudaMemcpyDeviceToDevice", [true, true]),
 ];
+/// A copy of no more than this may be of one struct, whose padding is never written.
+const SMALL_STRUCT_BYTES: u64 = 32;
 const SIZE_HELP: &str = "sizes are in bytes, so the allocation and the copy both need the number of elements times sizeof(element)";
 
 /// `height` runs of `width` bytes, which start `pitch` bytes apart.
@@ -38,53 +40,104 @@ impl Rows {
     /// The same bytes as a single row, if there are no gaps.
     fn joined(self) -> Self {
         let width = self.extent();
-        if self.pitch == self.width { Self { width, pitch: width, height: 1, ..self } } else { self }
+        if self.pitch == self.width {
+            Self { width, pitch: width, height: 1, ..self }
+        } else {
+            self
+        }
     }
 }
 
 impl Session<'_, '_> {
     /// Checks that the current call may access `rows`, which it `verb`. Returns the kind of buffer,
     /// or `None` for ordinary host memory, of which `heap_bytes` is the size or 0.
-    pub fn check_access(&mut self, rows: Rows, heap_bytes: u64, verb: &str) -> Served<Option<Kind>> {
+    pub fn check_access(
+        &mut self,
+        rows: Rows,
+        heap_bytes: u64,
+        verb: &str,
+    ) -> Served<Option<Kind>> {
         let (function, bytes) = (&self.call.function, rows.extent());
         if rows.pitch < rows.width {
-            let message = format!("{function} {verb} rows of {} bytes with a pitch of only {}", rows.width, rows.pitch);
+            let message = format!(
+                "{function} {verb} rows of {} bytes with a pitch of only {}",
+                rows.width, rows.pitch
+            );
             let help = "the width and both pitches are in bytes. A dense array's pitch is its width, and cudaMallocPitch returns the other";
-            return Err(self.reject(Code::InvalidPitchValue, FindingKind::InvalidCall, message, help));
+            return Err(self.reject(
+                Code::InvalidPitchValue,
+                FindingKind::InvalidCall,
+                message,
+                help,
+            ));
         }
         let (kind, problem, help) = match self.allocations.near(rows.address) {
-            None if rows.address == 0 => (FindingKind::InvalidPointer, "through a null pointer".to_owned(), "allocate the buffer first, and check that the allocation succeeded. A function that allocates must take the pointer by reference, or return it"),
-            None if (1..bytes).contains(&heap_bytes) => (FindingKind::OutOfBounds, format!("{bytes} bytes of a host buffer that has only {heap_bytes}"), SIZE_HELP),
-            None if bytes > Memory::DEFAULT_CAPACITY => (FindingKind::OutOfBounds, format!("{bytes} bytes, which is more than any buffer has"), SIZE_HELP),
+            None if rows.address == 0 => (
+                FindingKind::InvalidPointer,
+                "through a null pointer".to_owned(),
+                "allocate the buffer first, and check that the allocation succeeded. A function that allocates must take the pointer by reference, or return it",
+            ),
+            None if (1..bytes).contains(&heap_bytes) => (
+                FindingKind::OutOfBounds,
+                format!("{bytes} bytes of a host buffer that has only {heap_bytes}"),
+                SIZE_HELP,
+            ),
+            None if bytes > Memory::DEFAULT_CAPACITY => (
+                FindingKind::OutOfBounds,
+                format!("{bytes} bytes, which is more than any buffer has"),
+                SIZE_HELP,
+            ),
             None => return Ok(None),
-            Some(buffer) if buffer.freed.is_some() => (FindingKind::UseAfterFree, format!("{}, which has been freed", buffer.name), "free a buffer only after its last use"),
+            Some(buffer) if buffer.freed.is_some() => (
+                FindingKind::UseAfterFree,
+                format!("{}, which has been freed", buffer.name),
+                "free a buffer only after its last use",
+            ),
             Some(buffer) if buffer.holds(rows.address, bytes) => return Ok(Some(buffer.kind)),
             Some(buffer) => {
                 let from = match buffer.offset_of(rows.address) {
                     0 => String::new(),
                     offset => format!(", starting at byte {offset},"),
                 };
-                (FindingKind::OutOfBounds, format!("{bytes} bytes{from} of {}, which has only {}", buffer.name, buffer.bytes), SIZE_HELP)
+                (
+                    FindingKind::OutOfBounds,
+                    format!(
+                        "{bytes} bytes{from} of {}, which has only {}",
+                        buffer.name, buffer.bytes
+                    ),
+                    SIZE_HELP,
+                )
             }
         };
         Err(self.reject_use_of(rows.address, kind, format!("{function} {verb} {problem}"), help))
     }
 
     pub fn copy(&mut self, arguments: [u64; 10]) -> Served {
-        let [to, to_pitch, to_heap, from, from_pitch, from_heap, width, height, direction, stream] = arguments;
+        let [to, to_pitch, to_heap, from, from_pitch, from_heap, width, height, direction, stream] =
+            arguments;
         if width == 0 || height == 0 {
             return Ok(());
         }
-        let [from, to] = [(from, from_pitch), (to, to_pitch)].map(|(address, pitch)| Rows { address, pitch, width, height });
+        let [from, to] = [(from, from_pitch), (to, to_pitch)].map(|(address, pitch)| Rows {
+            address,
+            pitch,
+            width,
+            height,
+        });
         let mut check = || {
-            let kinds = [self.check_access(from, from_heap, "reads")?, self.check_access(to, to_heap, "writes")?];
+            let kinds = [
+                self.check_access(from, from_heap, "reads")?,
+                self.check_access(to, to_heap, "writes")?,
+            ];
             self.check_direction(direction, kinds, [from.address, to.address]).map(|()| kinds)
         };
-        let kinds = check().inspect_err(|_| [from, to].into_iter().for_each(|rows| self.blame(rows.address)))?;
+        let kinds = check()
+            .inspect_err(|_| [from, to].into_iter().for_each(|rows| self.blame(rows.address)))?;
 
         // Even an asynchronous copy waits if its destination is pageable.
         let on_device = kinds.map(|kind| matches!(kind, Some(Kind::Device | Kind::Registered(_))));
-        let to_pageable = kinds[1].is_none() && self.allocations.registered_as(to.address).is_none();
+        let to_pageable =
+            kinds[1].is_none() && self.allocations.registered_as(to.address).is_none();
         let waits = to_pageable || stream == BLOCKING && on_device != [true, true];
         let work = self.enqueue(stream)?;
         if waits {
@@ -96,6 +149,8 @@ impl Session<'_, '_> {
         }
         if on_device == [true, true] {
             self.give_to_device(to.address)?;
+            let [source, target] = [from, to].map(|rows| self.allocations[rows.address].address);
+            self.held_back.extend(self.held_back.get(&source).map(|cause| (target, cause.clone())));
             for (to, from) in to.starts().zip(from.starts()) {
                 self.memory.copy(to, from, width as usize)?;
             }
@@ -110,7 +165,8 @@ impl Session<'_, '_> {
 
     pub fn fill(&mut self, [address, pitch, value, width, height, stream]: [u64; 6]) -> Served {
         if width == 0 || height == 0 {
-            let message = format!("{} is given a size of 0, so it does nothing", self.call.function);
+            let message =
+                format!("{} is given a size of 0, so it does nothing", self.call.function);
             let help = "the value comes before the size, as in cudaMemset(pointer, 0, bytes)";
             if value > u8::MAX.into() {
                 self.log.suspect(self.finding(FindingKind::InvalidCall, message, help));
@@ -121,17 +177,42 @@ impl Session<'_, '_> {
         let kind = self.check_access(rows, 0, "writes")?;
         if kind.is_none() && self.allocations.registered_as(address).is_none() {
             let message = format!("{} is given a host pointer", self.call.function);
-            return Err(self.reject(Code::InvalidValue, FindingKind::InvalidPointer, message, "pass the pointer that cudaMalloc returned, or use memset for host memory"));
+            return Err(self.reject(
+                Code::InvalidValue,
+                FindingKind::InvalidPointer,
+                message,
+                "pass the pointer that cudaMalloc returned, or use memset for host memory",
+            ));
         }
         let work = self.enqueue(stream)?;
-        self.scatter(rows, kind, &vec![value as u8; (width * height) as usize], work, stream == BLOCKING)
+        self.scatter(
+            rows,
+            kind,
+            &vec![value as u8; (width * height) as usize],
+            work,
+            stream == BLOCKING,
+        )
     }
 
-    fn check_direction(&mut self, direction: u64, kinds: [Option<Kind>; 2], addresses: [u64; 2]) -> Served {
+    fn check_direction(
+        &mut self,
+        direction: u64,
+        kinds: [Option<Kind>; 2],
+        addresses: [u64; 2],
+    ) -> Served {
         let Some(&(name, stated)) = DIRECTIONS.get(direction as usize) else {
             let message = format!("{direction} is not a cudaMemcpyKind");
             let is_default = direction == DIRECTIONS.len() as u64;
-            return if is_default { Ok(()) } else { Err(self.reject(Code::InvalidMemcpyDirection, FindingKind::InvalidCall, message, "pass a direction such as cudaMemcpyHostToDevice")) };
+            return if is_default {
+                Ok(())
+            } else {
+                Err(self.reject(
+                    Code::InvalidMemcpyDirection,
+                    FindingKind::InvalidCall,
+                    message,
+                    "pass a direction such as cudaMemcpyHostToDevice",
+                ))
+            };
         };
         // Either side can reach pinned and managed memory.
         let actual = [0, 1].map(|side| match kinds[side] {
@@ -142,15 +223,26 @@ impl Session<'_, '_> {
         if actual == stated {
             return Ok(());
         }
-        let [from, to] = [0, 1].map(|side| match self.allocations.near(addresses[side]).filter(|_| actual[side]) {
-            Some(buffer) => format!("{}, on the device", buffer.name),
-            None => "not a device pointer".to_owned(),
+        let [from, to] = [0, 1].map(|side| {
+            match self.allocations.near(addresses[side]).filter(|_| actual[side]) {
+                Some(buffer) => format!("{}, on the device", buffer.name),
+                None => "not a device pointer".to_owned(),
+            }
         });
-        let message = format!("{} is told {name}, but the destination is {to}, and the source is {from}", self.call.function);
+        let message = format!(
+            "{} is told {name}, but the destination is {to}, and the source is {from}",
+            self.call.function
+        );
         let help = match actual {
-            [false, false] if addresses.iter().any(|&address| self.modules.is_shadow(address)) => "copy a __device__ or __constant__ variable with cudaMemcpyToSymbol or cudaMemcpyFromSymbol",
-            [false, false] => "pass the pointer that cudaMalloc set, and not its address or a host pointer",
-            _ => "the destination comes first and the source second, so swap them or change the direction",
+            [false, false] if addresses.iter().any(|&address| self.modules.is_shadow(address)) => {
+                "copy a __device__ or __constant__ variable with cudaMemcpyToSymbol or cudaMemcpyFromSymbol"
+            }
+            [false, false] => {
+                "pass the pointer that cudaMalloc set, and not its address or a host pointer"
+            }
+            _ => {
+                "the destination comes first and the source second, so swap them or change the direction"
+            }
         };
         Err(self.reject(Code::InvalidValue, FindingKind::InvalidCall, message, help))
     }
@@ -164,11 +256,22 @@ impl Session<'_, '_> {
         if rows.pitch == rows.width {
             return Ok(all);
         }
-        Ok(all.chunks(rows.pitch as usize).map(|row| &row[..rows.width as usize]).collect::<Vec<_>>().concat())
+        Ok(all
+            .chunks(rows.pitch as usize)
+            .map(|row| &row[..rows.width as usize])
+            .collect::<Vec<_>>()
+            .concat())
     }
 
     /// Writes `data` to `rows`, as part of `work`, for which the host may have `waited`.
-    pub fn scatter(&mut self, rows: Rows, kind: Option<Kind>, data: &[u8], work: Work, waited: bool) -> Served {
+    pub fn scatter(
+        &mut self,
+        rows: Rows,
+        kind: Option<Kind>,
+        data: &[u8],
+        work: Work,
+        waited: bool,
+    ) -> Served {
         let rows = rows.joined();
         let pieces = rows.starts().zip(data.chunks(rows.width as usize));
         if let Some(Kind::Device | Kind::Registered(_)) = kind {
@@ -187,20 +290,33 @@ impl Session<'_, '_> {
     fn examine_download(&mut self, rows: Rows) -> Served {
         let (buffer, rows) = (&self.allocations[rows.address], rows.joined());
         let furthest = self.downloads.entry(buffer.address).or_default();
-        *furthest = (furthest.0.max(rows.address + rows.extent() - buffer.address), self.line.clone());
+        *furthest =
+            (furthest.0.max(rows.address + rows.extent() - buffer.address), self.line.clone());
 
-        let counts = rows.starts().map(|start| self.memory.unwritten_in(start, rows.width as usize));
-        let (unwritten, bytes) = (counts.sum::<Result<usize, _>>()? as u64, rows.width * rows.height);
+        let counts =
+            rows.starts().map(|start| self.memory.unwritten_in(start, rows.width as usize));
+        let (unwritten, bytes) =
+            (counts.sum::<Result<usize, _>>()? as u64, rows.width * rows.height);
         // After a finding, this would be only its consequence.
-        if unwritten == 0 || self.log.has_findings() || !self.unchecked_launches.is_empty() {
+        if unwritten == 0
+            || self.report_held_back(buffer.address)
+            || self.log.has_findings()
+            || !self.unchecked_launches.is_empty()
+        {
             return Ok(());
         }
-        let (function, name) = (&self.call.function, &buffer.name);
+        let (function, name) = (&self.call.function, &self.allocations[rows.address].name);
         if unwritten == bytes {
             let help = "check that a kernel or a copy writes this buffer, and that it is the one that holds the result";
-            self.log.suspect(self.finding(FindingKind::Uninitialized, format!("{function} reads {name}, which was never filled"), help));
-        } else {
-            let message = format!("{function} reads {bytes} bytes of {name}, of which {unwritten} were never written. If they are results, check that the grid covers every element");
+            self.log.suspect(self.finding(
+                FindingKind::Uninitialized,
+                format!("{function} reads {name}, which was never filled"),
+                help,
+            ));
+        } else if bytes > SMALL_STRUCT_BYTES {
+            let message = format!(
+                "{function} reads {bytes} bytes of {name}, of which {unwritten} were never written. If they are results, check that the grid covers every element"
+            );
             self.log.note(self.line.clone(), message);
         }
         Ok(())
@@ -218,8 +334,14 @@ impl Session<'_, '_> {
         let buffer = &self.allocations[address];
         let is_full = self.memory.unwritten_in(address, buffer.bytes as usize) == Ok(0);
         if end > 8 && [4 * end, 8 * end].contains(&buffer.bytes) && is_full {
-            let message = format!("only the first {end} of the {} bytes of {} are ever copied back", buffer.bytes, buffer.name);
-            self.log.suspect(Finding { line, ..Finding::new(FindingKind::InvalidCall, message, SIZE_HELP) });
+            let message = format!(
+                "only the first {end} of the {} bytes of {} are ever copied back",
+                buffer.bytes, buffer.name
+            );
+            self.log.suspect(Finding {
+                line,
+                ..Finding::new(FindingKind::InvalidCall, message, SIZE_HELP)
+            });
         }
     }
 }

@@ -33,7 +33,8 @@ impl Session<'_, '_> {
     /// Stores a call's result through the pointer that the program passed for it.
     pub fn put(&mut self, pointer: u64, value: impl bytemuck::NoUninit) -> Served {
         if pointer == 0 {
-            let message = format!("{} is given a null pointer to store its result in", self.call.function);
+            let message =
+                format!("{} is given a null pointer to store its result in", self.call.function);
             let help = "pass the address of your variable, as in cudaMalloc(&pointer, bytes)";
             return Err(self.reject(Code::InvalidValue, FindingKind::InvalidCall, message, help));
         }
@@ -43,7 +44,10 @@ impl Session<'_, '_> {
     /// Brings the simulator's copy of the buffer at `address` up to date.
     pub fn give_to_device(&mut self, address: u64) -> Served {
         let allocation = &self.allocations[address];
-        let Some(host) = allocation.host_address().filter(|_| !allocation.is_newer_on_device) else { return Ok(()) };
+        let Some(host) = allocation.host_address().filter(|_| !allocation.is_newer_on_device)
+        else {
+            return Ok(());
+        };
         let (address, bytes) = (allocation.address, allocation.bytes);
         if self.memory.contents(address).is_none() {
             self.memory.map(&allocation.name, address, bytes as usize, false)?;
@@ -84,7 +88,11 @@ impl Session<'_, '_> {
         match allocation.kind {
             Kind::Device => Ok(()),
             // It shares its pages with other data, so it cannot be guarded.
-            Kind::Registered(host) => Ok(self.channel.send_data(Command::Write, host, self.memory.read(address, bytes as usize)?)?),
+            Kind::Registered(host) => Ok(self.channel.send_data(
+                Command::Write,
+                host,
+                self.memory.read(address, bytes as usize)?,
+            )?),
             Kind::Pinned | Kind::Managed => {
                 allocation.is_newer_on_device = true;
                 self.guard(address..address + bytes, work)
@@ -105,7 +113,8 @@ impl Session<'_, '_> {
 
     /// A system call fails on guarded memory instead of faulting, so this cannot wait for an access.
     pub fn return_finished_results(&mut self) -> Result<(), Failure> {
-        let is_finished = |pending: &mut Unsynchronized| self.streams.host_has_waited_for(pending.work);
+        let is_finished =
+            |pending: &mut Unsynchronized| self.streams.host_has_waited_for(pending.work);
         for finished in self.unsynchronized.extract_if(.., is_finished).collect::<Vec<_>>() {
             self.give_to_host(finished.addresses.start)?;
         }
@@ -119,8 +128,13 @@ impl Session<'_, '_> {
         let shared = self.allocations.live_near(address).filter(|allocation| {
             allocation.host_address() == Some(allocation.address) && allocation.holds(address, 1)
         });
-        let Some(allocation) = shared.filter(|_| number == signal_hook::consts::SIGSEGV as u64) else { return Ok(false) };
-        if let Some(pending) = self.unsynchronized.iter().find(|pending| pending.addresses.contains(&address)) {
+        let Some(allocation) = shared.filter(|_| number == signal_hook::consts::SIGSEGV as u64)
+        else {
+            return Ok(false);
+        };
+        if let Some(pending) =
+            self.unsynchronized.iter().find(|pending| pending.addresses.contains(&address))
+        {
             let writer = pending.line.as_ref().map_or(String::new(), |line| format!(" at {line}"));
             let message = format!(
                 "the host accesses {} with no synchronisation after the device was told to write it{writer}. A GPU may still be working then, so call cudaDeviceSynchronize() or cudaStreamSynchronize() first",

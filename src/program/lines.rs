@@ -46,7 +46,8 @@ impl<'a> Lines<'a> {
 
 /// The pointer that an allocation on this line sets, such as `d_a` in `cudaMalloc((void**)&d_a, n)`.
 pub fn pointer_name(source_line: &str, function: &str) -> Option<String> {
-    let (_, call) = source_line.split_once(function).filter(|(_, rest)| !rest.contains(function))?;
+    let (_, call) =
+        source_line.split_once(function).filter(|(_, rest)| !rest.contains(function))?;
     let name = call.split(',').next()?.split_once('&')?.1.trim_matches(['(', ')', ' ', '\t']);
     let is_plain = name.chars().all(|c| c.is_alphanumeric() || "_.->[]".contains(c));
     (is_plain && !name.is_empty()).then(|| format!("`{name}`"))

@@ -28,7 +28,8 @@ impl Compiler<'_> {
     /// The inner error is caused by the program itself.
     pub fn link(&self, mut inputs: Vec<String>) -> Result<Result<(), Finding>> {
         let Err(messages) = self.try_linking(&inputs)? else { return Ok(Ok(())) };
-        let needed: BTreeSet<_> = undefined_in(&messages).filter_map(|name| Some((library_of(name)?, name))).collect();
+        let needed: BTreeSet<_> =
+            undefined_in(&messages).filter_map(|name| Some((library_of(name)?, name))).collect();
         if self.request.on_gpu {
             inputs.extend(needed.iter().map(|(library, _)| format!("-l{library}")));
             inputs.dedup();
@@ -38,8 +39,12 @@ impl Compiler<'_> {
                 format!("extern \"C\" __attribute__((weak)) void {name}() {{ gemmlab::call(\"refuse\", \"{name}\"); }}\n")
             });
             let refusals = "#include \"channel.hpp\"\n".to_owned() + &refusals.collect::<String>();
-            let cublas = needed.iter().any(|&(library, _)| library == "cublas").then_some(("runtime/cublas.cpp", CUBLAS));
-            for (name, text) in cublas.into_iter().chain([("runtime/refusals.cpp", &refusals[..])]) {
+            let cublas = needed
+                .iter()
+                .any(|&(library, _)| library == "cublas")
+                .then_some(("runtime/cublas.cpp", CUBLAS));
+            for (name, text) in cublas.into_iter().chain([("runtime/refusals.cpp", &refusals[..])])
+            {
                 self.compile(name, text)?.map_err(|messages| unsupported_toolkit(&messages))?;
                 inputs.push(format!("{name}.o"));
             }
@@ -60,14 +65,21 @@ impl Compiler<'_> {
 }
 
 fn undefined_in(messages: &str) -> impl Iterator<Item = &str> {
-    messages.lines().filter_map(|line| line.split_once("undefined reference to `")?.1.strip_suffix('\''))
+    messages
+        .lines()
+        .filter_map(|line| line.split_once("undefined reference to `")?.1.strip_suffix('\''))
 }
 
 fn library_of(function: &str) -> Option<&'static str> {
     // A C++ function is listed with its parameters, and so is the user's own.
     let is_c = function.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    let has_prefix = |prefix| function.strip_prefix(prefix).is_some_and(|rest: &str| rest.starts_with(char::is_uppercase));
-    LIBRARIES.into_iter().find(|&(prefix, _)| is_c && has_prefix(prefix)).map(|(_, library)| library)
+    let has_prefix = |prefix| {
+        function.strip_prefix(prefix).is_some_and(|rest: &str| rest.starts_with(char::is_uppercase))
+    };
+    LIBRARIES
+        .into_iter()
+        .find(|&(prefix, _)| is_c && has_prefix(prefix))
+        .map(|(_, library)| library)
 }
 
 fn explain(messages: &str) -> Result<Finding> {
@@ -76,11 +88,15 @@ fn explain(messages: &str) -> Result<Finding> {
         return Err(Error::new(ErrorKind::Usage, "the program has no main()")
             .with_help("name the file that has it too; for a kernel alone, use `gemmlab check` or `gemmlab sim`"));
     }
-    let duplicates = messages.lines().filter_map(|line| Some(&line[line.find("multiple definition of")?..]));
+    let duplicates =
+        messages.lines().filter_map(|line| Some(&line[line.find("multiple definition of")?..]));
     let problems = undefined.iter().map(|name| format!("undefined reference to `{name}`"));
     let problems: Vec<_> = problems.chain(duplicates.map(str::to_owned)).take(20).collect();
     if problems.is_empty() {
-        return Err(Error::new(ErrorKind::System, format!("the linker failed:\n{}", messages.trim())));
+        return Err(Error::new(
+            ErrorKind::System,
+            format!("the linker failed:\n{}", messages.trim()),
+        ));
     }
     let help = "name every source file of the program on the command line, and define each function in exactly one of them";
     Ok(Finding::new(FindingKind::CompileError, problems.join("\n"), help))

@@ -106,7 +106,9 @@ impl<'a> Log<'a> {
 
     pub fn note(&mut self, line: Option<Line>, message: String) {
         let notes = &mut self.report.notes;
-        let is_new = !notes.iter().any(|known| known.line == line && topic_of(&known.message) == topic_of(&message));
+        let is_new = !notes
+            .iter()
+            .any(|known| known.line == line && topic_of(&known.message) == topic_of(&message));
         if is_new && notes.len() < MAX_NOTES {
             let note = Note { line, message };
             (self.observe)(Event::Note(&note));
@@ -136,8 +138,13 @@ impl<'a> Log<'a> {
         let is_explained = self.has_findings() || ending.is_err();
         let status = ending.as_ref().ok().copied().flatten();
         for suspicion in std::mem::take(&mut self.suspicions) {
-            if is_explained || status == Some(0) {
-                self.note(suspicion.line, format!("{}: {}", suspicion.message, suspicion.help));
+            if self.report.findings.iter().any(|known| is_repeat(known, &suspicion)) {
+                continue;
+            } else if is_explained || status == Some(0) {
+                self.note(
+                    suspicion.line,
+                    format!("{}. If that is not intended: {}", suspicion.message, suspicion.help),
+                );
             } else {
                 self.finding(suspicion);
             }

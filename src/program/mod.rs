@@ -23,14 +23,15 @@ mod reuse;
 mod session;
 mod streams;
 mod timing;
+mod unfilled;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use self::build::Build;
-pub use self::log::{Event, LaunchSite, Note, Progress, Report};
 use self::log::Log;
+pub use self::log::{Event, LaunchSite, Note, Progress, Report};
 use self::process::{Process, Workspace};
 use self::session::Session;
 use crate::Result;
@@ -55,7 +56,7 @@ pub fn run(request: &Request, observe: &mut dyn FnMut(Event<'_>)) -> Report {
     log.finish(ending)
 }
 
-/// Returns the exit status, unless the program does not compile or is stopped.
+/// Returns the exit status, unless the program does not compile.
 fn build_and_run(request: &Request, log: &mut Log<'_>) -> Result<Option<i32>> {
     let workspace = Workspace::new()?;
     let build = match Build::new(request, workspace.folder(), log)? {
@@ -73,5 +74,5 @@ fn build_and_run(request: &Request, log: &mut Log<'_>) -> Result<Option<i32>> {
     let executable = build.read_executable()?;
     let session = Session::start(request, &build, &executable, log)?;
     workspace.remove_files();
-    session.serve()
+    session.serve().map(Some)
 }

@@ -64,7 +64,8 @@ impl<'a> Modules<'a> {
     }
 
     pub fn dynamic_shared_limit(&self, kernel: &Kernel) -> u64 {
-        let default = Launch::DEFAULT_SHARED_BYTES.saturating_sub(kernel.program.static_shared_bytes);
+        let default =
+            Launch::DEFAULT_SHARED_BYTES.saturating_sub(kernel.program.static_shared_bytes);
         self.shared_limits.get(&kernel.handle).copied().unwrap_or(default)
     }
 }
@@ -84,7 +85,8 @@ impl Session<'_, '_> {
     }
 
     fn read_name(&mut self, [address, length]: [u64; 2]) -> Served<String> {
-        Ok(String::from_utf8_lossy(&self.read_host(address, length.min(MAX_IMAGE_BYTES))?).into_owned())
+        Ok(String::from_utf8_lossy(&self.read_host(address, length.min(MAX_IMAGE_BYTES))?)
+            .into_owned())
     }
 
     /// `wrapper` is a `__fatBinC_Wrapper_t`. Its second word points at the image, whose own second
@@ -93,14 +95,20 @@ impl Session<'_, '_> {
         let image = self.read_word(wrapper.wrapping_add(8))?;
         let bytes = self.read_word(image.wrapping_add(8))?.min(MAX_IMAGE_BYTES);
         let ptx = ptx_in(&self.read_host(image.wrapping_add(16), bytes)?).ok_or_else(|| {
-            Error::new(ErrorKind::System, "nvcc did not put readable PTX in the program").with_help("unset NVCC_APPEND_FLAGS and NVCC_PREPEND_FLAGS, or use nvcc 12.2 or 13")
+            Error::new(ErrorKind::System, "nvcc did not put readable PTX in the program")
+                .with_help("unset NVCC_APPEND_FLAGS and NVCC_PREPEND_FLAGS, or use nvcc 12.2 or 13")
         })?;
         // It is needed until gemmlab exits.
         let module = Module::parse(ptx.leak())?;
         let mut addresses = Addresses::default();
         self.line = None;
         for variable in module.device_variables() {
-            let address = self.create(Kind::Device, variable.bytes(), variable.name(), variable.is_constant())?;
+            let address = self.create(
+                Kind::Device,
+                variable.bytes(),
+                variable.name(),
+                variable.is_constant(),
+            )?;
             self.allocations[address].is_variable = true;
             addresses.insert(variable.symbol(), address);
         }
@@ -115,7 +123,9 @@ impl Session<'_, '_> {
 
     fn initialize_variables_of(&mut self, module: u64) -> Served {
         let (module, addresses) = &self.modules.modules[&module];
-        let values = module.device_variables().map(|variable| (addresses[variable.symbol()], variable.initial_value(addresses)));
+        let values = module
+            .device_variables()
+            .map(|variable| (addresses[variable.symbol()], variable.initial_value(addresses)));
         for (address, value) in values.collect::<Vec<_>>() {
             match self.allocations[address].kind {
                 Kind::Managed => self.write_host(address, &value)?,
@@ -132,7 +142,13 @@ impl Session<'_, '_> {
     }
 
     /// Host code reaches a managed variable through the pointer at `shadow`.
-    pub fn register_variable(&mut self, module: u64, shadow: u64, name: [u64; 2], is_managed: bool) -> Served {
+    pub fn register_variable(
+        &mut self,
+        module: u64,
+        shadow: u64,
+        name: [u64; 2],
+        is_managed: bool,
+    ) -> Served {
         let symbol = self.read_name(name)?;
         let (_, addresses) = self.modules.modules.get(&module).ok_or_else(corrupted)?;
         let Some(&address) = addresses.get(&symbol[..]) else { return Ok(()) };
@@ -142,7 +158,8 @@ impl Session<'_, '_> {
         }
         self.modules.variables.insert(address, address);
         let allocation = &mut self.allocations[address];
-        (allocation.kind, allocation.is_guarded, allocation.is_newer_on_device) = (Kind::Managed, true, true);
+        (allocation.kind, allocation.is_guarded, allocation.is_newer_on_device) =
+            (Kind::Managed, true, true);
         let bytes = allocation.bytes;
         self.map_on_host(address, bytes)?;
         self.give_to_host(address)?;
@@ -151,7 +168,10 @@ impl Session<'_, '_> {
 
     pub fn find_symbol(&mut self, address_result: u64, size_result: u64, symbol: u64) -> Served {
         let Some(&address) = self.modules.variables.get(&symbol) else {
-            let message = format!("the symbol given to {} is not a __device__ or __constant__ variable", self.call.function);
+            let message = format!(
+                "the symbol given to {} is not a __device__ or __constant__ variable",
+                self.call.function
+            );
             let help = "pass the variable itself, with no & and no quotes. For a buffer from cudaMalloc, use cudaMemcpy";
             return Err(self.reject(Code::InvalidSymbol, FindingKind::InvalidCall, message, help));
         };
@@ -165,11 +185,18 @@ impl Session<'_, '_> {
         }
         let Some((module, symbol)) = self.modules.symbols.get(&handle) else {
             let message = format!("the function given to {} is not a kernel", self.call.function);
-            return Err(self.reject(Code::InvalidDeviceFunction, FindingKind::InvalidCall, message, "pass a __global__ function"));
+            return Err(self.reject(
+                Code::InvalidDeviceFunction,
+                FindingKind::InvalidCall,
+                message,
+                "pass a __global__ function",
+            ));
         };
         let (module, addresses) = self.modules.modules.get(module).ok_or_else(corrupted)?;
         let name = Name::of(symbol);
-        let program = Program::linked(module, symbol, addresses).map_err(|error: sim::Error| Error::from(error).during(format!("in the kernel {}", name.short())))?;
+        let program = Program::linked(module, symbol, addresses).map_err(|error: sim::Error| {
+            Error::from(error).during(format!("in the kernel {}", name.short()))
+        })?;
         let registers = self.modules.registers.get(symbol).copied().unwrap_or(0);
         let kernel = Rc::new(Kernel { handle, name, program, registers });
         self.modules.kernels.insert(handle, kernel.clone());
@@ -181,15 +208,31 @@ impl Session<'_, '_> {
         let kernel = self.kernel(handle)?;
         let Kernel { registers, program, .. } = &*kernel;
         let shared_limit = self.modules.dynamic_shared_limit(&kernel);
-        self.put(result, [(*registers).into(), program.static_shared_bytes, shared_limit, kernel.max_threads(), program.target.sm.into()])
+        self.put(
+            result,
+            [
+                (*registers).into(),
+                program.static_shared_bytes,
+                shared_limit,
+                kernel.max_threads(),
+                program.target.sm.into(),
+            ],
+        )
     }
 
     pub fn allow_shared_memory(&mut self, handle: u64, bytes: u64) -> Served {
         let total = bytes.saturating_add(self.kernel(handle)?.program.static_shared_bytes);
         let limit = self.card.shared_kb_per_block * 1024;
         if total > limit {
-            let message = format!("cudaFuncSetAttribute fails, because {total} bytes of shared memory are over the {}'s {limit}", self.card.name);
-            self.log.suspect(self.finding(FindingKind::InvalidCall, message, "use a smaller tile, or choose another card with --gpu"));
+            let message = format!(
+                "cudaFuncSetAttribute fails, because {total} bytes of shared memory are over the {}'s {limit}",
+                self.card.name
+            );
+            self.log.suspect(self.finding(
+                FindingKind::InvalidCall,
+                message,
+                "use a smaller tile, or choose another card with --gpu",
+            ));
             return Err(super::session::Failure::Returns(Code::InvalidValue));
         }
         self.modules.shared_limits.insert(handle, bytes);
@@ -198,8 +241,13 @@ impl Session<'_, '_> {
 
     pub fn occupancy(&mut self, result: u64, handle: u64, threads: u64, shared: u64) -> Served {
         let kernel = self.kernel(handle)?;
-        let fits = (1..=kernel.max_threads()).contains(&threads) && shared <= self.modules.dynamic_shared_limit(&kernel);
-        let launch = Launch { grid: Dim3([1; 3]), block: Dim3([threads as u32, 1, 1]), dynamic_shared_bytes: shared as u32 };
+        let fits = (1..=kernel.max_threads()).contains(&threads)
+            && shared <= self.modules.dynamic_shared_limit(&kernel);
+        let launch = Launch {
+            grid: Dim3([1; 3]),
+            block: Dim3([threads as u32, 1, 1]),
+            dynamic_shared_bytes: shared as u32,
+        };
         self.put(result, if fits { kernel.blocks_per_sm(&self.card, launch) as i32 } else { 0 })
     }
 }

@@ -11,7 +11,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use rustix::process::{Pid, Resource, Rlimit, Signal, WaitOptions, kill_process, setrlimit, waitpid};
+use rustix::process::{
+    Pid, Resource, Rlimit, Signal, WaitOptions, kill_process, setrlimit, waitpid,
+};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 use tempfile::TempDir;
@@ -35,7 +37,8 @@ pub struct Workspace {
 
 impl Workspace {
     pub fn new() -> Result<Self> {
-        Self::create().map_err(|error| system_error(error).during("cannot create a temporary folder"))
+        Self::create()
+            .map_err(|error| system_error(error).during("cannot create a temporary folder"))
     }
 
     fn create() -> io::Result<Self> {
@@ -119,13 +122,19 @@ impl Process {
         #[cfg(target_os = "linux")]
         // SAFETY: the closure makes one system call, and neither allocates nor takes a lock.
         unsafe {
-            command.pre_exec(|| Ok(rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?));
+            command.pre_exec(|| {
+                Ok(rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?)
+            });
         }
         let child = command.spawn().map_err(|error| {
             system_error(format!("cannot start the program: {error}"))
                 .with_help("set TMPDIR to a folder from which programs may be run")
         })?;
-        Ok(Self { child, time_limit: request.time_limit, deadline: Instant::now() + request.time_limit })
+        Ok(Self {
+            child,
+            time_limit: request.time_limit,
+            deadline: Instant::now() + request.time_limit,
+        })
     }
 
     pub fn id(&self) -> u32 {
@@ -141,22 +150,33 @@ impl Process {
     }
 
     pub fn check_memory(&self) -> Result<()> {
-        let (pid, Ok(mut system)) = (sysinfo::Pid::from_u32(self.child.id()), System::new()) else { return Ok(()) };
+        let (pid, Ok(mut system)) = (sysinfo::Pid::from_u32(self.child.id()), System::new()) else {
+            return Ok(());
+        };
         let memory = ProcessRefreshKind::nothing().without_tasks().with_memory();
         system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, memory);
         if system.process(pid).is_some_and(|process| process.memory() > MAX_HOST_BYTES) {
-            let message = format!("the program uses more than {} GB of host memory, which is the limit", MAX_HOST_BYTES >> 30);
-            return Err(Error::new(ErrorKind::OutOfMemory, message).with_help("use a smaller size, or look for a loop that keeps allocating"));
+            let message = format!(
+                "the program uses more than {} GB of host memory, which is the limit",
+                MAX_HOST_BYTES >> 30
+            );
+            return Err(Error::new(ErrorKind::OutOfMemory, message)
+                .with_help("use a smaller size, or look for a loop that keeps allocating"));
         }
         Ok(())
     }
 
     /// Returns the exit status, as a shell would give it.
     pub fn wait(mut self) -> Result<i32> {
-        let left = self.deadline.saturating_duration_since(Instant::now()).max(Duration::from_secs(1));
+        let left =
+            self.deadline.saturating_duration_since(Instant::now()).max(Duration::from_secs(1));
         let Some(status) = self.child.wait_timeout(left).map_err(system_error)? else {
-            let message = format!("the program was still running after {} s, and was stopped", self.time_limit.as_secs());
-            return Err(Error::new(ErrorKind::Timeout, message).with_help("if it is only slow, raise --timeout"));
+            let message = format!(
+                "the program was still running after {} s, and was stopped",
+                self.time_limit.as_secs()
+            );
+            return Err(Error::new(ErrorKind::Unavailable, message)
+                .with_help("if it is only slow, raise --timeout"));
         };
         Ok(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1))
     }

@@ -62,18 +62,36 @@ impl Reuse {
                 buffers[at].bytes == bytes && hash.is_none_or(|hash| hash == buffers[at].hash)
             })
         };
-        let matches = |stored: &&Stored| stored.key == *key && stored.buffers.iter().all(is_unchanged);
+        let matches =
+            |stored: &&Stored| stored.key == *key && stored.buffers.iter().all(is_unchanged);
         self.results.iter().rfind(matches).map(|stored| stored.outcome.clone())
     }
 
     pub fn store(&mut self, key: Key, buffers: &[Snapshot], outcome: Rc<Outcome>) {
-        let outputs: rustc_hash::FxHashSet<_> = outcome.effects.iter().filter(|effect| !effect.was_read).map(|effect| effect.address).collect();
-        let buffers: Vec<_> = buffers.iter().map(|buffer| (buffer.address, buffer.bytes, (!outputs.contains(&buffer.address)).then_some(buffer.hash))).collect();
-        let size = outcome.effects.iter().map(Effect::size).sum::<usize>() + outcome.output.len() + size_of_val(&buffers[..]);
+        let outputs: rustc_hash::FxHashSet<_> = outcome
+            .effects
+            .iter()
+            .filter(|effect| !effect.was_read)
+            .map(|effect| effect.address)
+            .collect();
+        let buffers: Vec<_> = buffers
+            .iter()
+            .map(|buffer| {
+                (
+                    buffer.address,
+                    buffer.bytes,
+                    (!outputs.contains(&buffer.address)).then_some(buffer.hash),
+                )
+            })
+            .collect();
+        let size = outcome.effects.iter().map(Effect::size).sum::<usize>()
+            + outcome.output.len()
+            + size_of_val(&buffers[..]);
         self.results.push_back(Stored { key, buffers, outcome, size });
         // The latest is always kept, however large.
         while self.results.len() > MAX_RESULTS
-            || self.results.len() > 1 && self.results.iter().map(|stored| stored.size).sum::<usize>() > MAX_RESULT_BYTES
+            || self.results.len() > 1
+                && self.results.iter().map(|stored| stored.size).sum::<usize>() > MAX_RESULT_BYTES
         {
             self.results.pop_front();
         }
@@ -82,7 +100,12 @@ impl Reuse {
 
 /// The aligned words of `bytes` that lie where buffers do.
 pub fn pointers_in(bytes: &[u8]) -> impl Iterator<Item = u64> {
-    bytes.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)).filter(|word| ARENA.contains(word))
+    bytes
+        .as_chunks()
+        .0
+        .iter()
+        .map(|&word| u64::from_le_bytes(word))
+        .filter(|word| ARENA.contains(word))
 }
 
 impl Session<'_, '_> {
@@ -104,13 +127,22 @@ impl Session<'_, '_> {
         self.give_to_device(address)?;
         let take = || {
             let (bytes, written) = self.memory.contents(address).expect("it is on the device");
-            let unwritten_bytes = self.memory.unwritten_in(address, bytes.len()).unwrap_or(0) as u64;
+            let unwritten_bytes =
+                self.memory.unwritten_in(address, bytes.len()).unwrap_or(0) as u64;
             let mut hash = Xxh3::new();
             hash.update(bytes);
             hash.update(if unwritten_bytes == 0 { &[] } else { bytemuck::cast_slice(written) });
-            let mut pointers: Vec<_> = pointers_in(bytes).map(|pointer| pointer / Memory::WINDOW_BYTES * Memory::WINDOW_BYTES).collect();
+            let mut pointers: Vec<_> = pointers_in(bytes)
+                .map(|pointer| pointer / Memory::WINDOW_BYTES * Memory::WINDOW_BYTES)
+                .collect();
             pointers.dedup();
-            Snapshot { address, bytes: bytes.len() as u64, unwritten_bytes, hash: hash.digest128(), pointers: pointers.into() }
+            Snapshot {
+                address,
+                bytes: bytes.len() as u64,
+                unwritten_bytes,
+                hash: hash.digest128(),
+                pointers: pointers.into(),
+            }
         };
         Ok(self.reuse.snapshots.entry(address).or_insert_with(take).clone())
     }

@@ -67,6 +67,8 @@ pub struct Session<'a, 'log> {
     /// For each device buffer that has been copied to the host: the end of the furthest such copy,
     /// and its line.
     pub downloads: FxHashMap<u64, (u64, Option<Line>)>,
+    /// By the buffer whose contents each finding has spoiled.
+    pub held_back: FxHashMap<u64, Finding>,
     pub modules: Modules<'a>,
     pub streams: Streams,
     pub unsynchronized: Vec<Unsynchronized>,
@@ -82,7 +84,12 @@ pub struct Session<'a, 'log> {
 }
 
 impl<'a, 'log> Session<'a, 'log> {
-    pub fn start(request: &Request, build: &'a Build, executable: &'a [u8], log: &'a mut Log<'log>) -> Result<Self> {
+    pub fn start(
+        request: &Request,
+        build: &'a Build,
+        executable: &'a [u8],
+        log: &'a mut Log<'log>,
+    ) -> Result<Self> {
         Ok(Self {
             card: request.card,
             log,
@@ -93,6 +100,7 @@ impl<'a, 'log> Session<'a, 'log> {
             memory: Memory::default(),
             allocations: Allocations::default(),
             downloads: FxHashMap::default(),
+            held_back: FxHashMap::default(),
             modules: Modules::new(&build.registers),
             streams: Streams::default(),
             unsynchronized: Vec::new(),
@@ -106,8 +114,8 @@ impl<'a, 'log> Session<'a, 'log> {
         })
     }
 
-    /// Returns the exit status, unless the program has to be stopped.
-    pub fn serve(mut self) -> Result<Option<i32>> {
+    /// Returns the exit status.
+    pub fn serve(mut self) -> Result<i32> {
         let stop = loop {
             if let Err(stop) = self.serve_one() {
                 break stop;
@@ -116,9 +124,9 @@ impl<'a, 'log> Session<'a, 'log> {
         self.report_unchecked_launches();
         self.report_short_downloads();
         match stop {
-            Stop::Exited => self.channel.process.wait().map(Some),
+            Stop::Exited => self.channel.process.wait(),
             Stop::Signalled(signal) => self.report_signal(&signal),
-            Stop::OutOfTime => self.report_time_limit(self.line.clone()),
+            Stop::OutOfTime => Err(self.time_limit_error(self.line.clone())),
             Stop::Refused(error) => Err(match &self.line {
                 Some(line) => error.during(line),
                 None => error,
@@ -159,35 +167,58 @@ impl<'a, 'log> Session<'a, 'log> {
             ("exit", []) => self.flush_at_exit()?,
             ("reset", []) => self.reset()?,
             ("refuse", []) => {
-                let message = format!("the simulator does not serve {}", self.call.function.trim_end_matches("_v2"));
+                let message = format!(
+                    "the simulator does not serve {}",
+                    self.call.function.trim_end_matches("_v2")
+                );
                 return Err(Error::new(ErrorKind::Unavailable, message).with_help("docs/run.md lists what is served. The program is not at fault, and may run on a GPU").into());
             }
             _ if let Some(code) = sticky => return Err(Failure::Returns(code)),
 
             ("register module", &[wrapper]) => self.register_module(wrapper)?,
-            ("register kernel", &[module, handle, name, length]) => self.register_kernel(module, handle, name, length)?,
-            ("register variable", &[module, shadow, name, length, managed]) => self.register_variable(module, shadow, [name, length], managed != 0)?,
+            ("register kernel", &[module, handle, name, length]) => {
+                self.register_kernel(module, handle, name, length)?
+            }
+            ("register variable", &[module, shadow, name, length, managed]) => {
+                self.register_variable(module, shadow, [name, length], managed != 0)?
+            }
             ("symbol", &[address, size, symbol]) => self.find_symbol(address, size, symbol)?,
             ("kernel attributes", &[values, kernel]) => self.kernel_attributes(values, kernel)?,
             ("allow shared memory", &[kernel, bytes]) => self.allow_shared_memory(kernel, bytes)?,
-            ("occupancy", &[blocks, kernel, threads, shared]) => self.occupancy(blocks, kernel, threads, shared)?,
+            ("occupancy", &[blocks, kernel, threads, shared]) => {
+                self.occupancy(blocks, kernel, threads, shared)?
+            }
             ("launch", _) => self.launch(arguments.try_into().map_err(|_| corrupted())?)?,
             ("gemm", _) => self.gemm(arguments.try_into().map_err(|_| corrupted())?)?,
-            ("no cuBLAS handle", []) => return Err(self.invalid_handle("cuBLAS handle", "call cublasCreate first, and cublasDestroy last")),
+            ("no cuBLAS handle", []) => {
+                return Err(self.invalid_handle(
+                    "cuBLAS handle",
+                    "call cublasCreate first, and cublasDestroy last",
+                ));
+            }
             ("no such device", &[device]) => {
-                let message = format!("{} fails for device {}", self.call.function, device as i32);
-                self.log.suspect(self.finding(FindingKind::InvalidCall, message, "there is one simulated device, whose number is 0"));
+                let message = format!(
+                    "{} fails for device {}, because only device 0 is simulated",
+                    self.call.function, device as i32
+                );
+                self.log.note(self.line.clone(), message);
                 return Err(Failure::Returns(Code::InvalidDevice));
             }
 
             ("allocate", &[pointer, bytes]) => self.allocate(Kind::Device, pointer, bytes)?,
-            ("allocate managed", &[pointer, bytes]) => self.allocate(Kind::Managed, pointer, bytes)?,
-            ("allocate pinned", &[pointer, bytes]) => self.allocate(Kind::Pinned, pointer, bytes)?,
+            ("allocate managed", &[pointer, bytes]) => {
+                self.allocate(Kind::Managed, pointer, bytes)?
+            }
+            ("allocate pinned", &[pointer, bytes]) => {
+                self.allocate(Kind::Pinned, pointer, bytes)?
+            }
             ("free", &[pointer, pinned, stream]) => self.free(pointer, pinned != 0, stream)?,
             ("pin", &[pointer, bytes]) => self.pin(pointer, bytes)?,
             ("unpin", &[pointer]) => self.unpin(pointer)?,
             ("device pointer", &[result, host]) => self.device_pointer(result, host)?,
-            ("pointer attributes", &[values, pointer]) => self.pointer_attributes(values, pointer)?,
+            ("pointer attributes", &[values, pointer]) => {
+                self.pointer_attributes(values, pointer)?
+            }
             ("free memory", &[free, total]) => {
                 self.put(free, Memory::DEFAULT_CAPACITY - self.memory.used_bytes())?;
                 self.put(total, Memory::DEFAULT_CAPACITY)?
@@ -222,13 +253,25 @@ impl<'a, 'log> Session<'a, 'log> {
     }
 
     /// Reports a mistake in the current call, which then returns `code`.
-    pub fn reject(&mut self, code: Code, kind: FindingKind, message: String, help: &'static str) -> Failure {
+    pub fn reject(
+        &mut self,
+        code: Code,
+        kind: FindingKind,
+        message: String,
+        help: &'static str,
+    ) -> Failure {
         self.log.finding(self.finding(kind, message, help));
         Failure::Returns(code)
     }
 
     /// Like `reject`, for a mistake with the buffer near `address`, whose history is shown too.
-    pub fn reject_use_of(&mut self, address: u64, kind: FindingKind, message: String, help: &'static str) -> Failure {
+    pub fn reject_use_of(
+        &mut self,
+        address: u64,
+        kind: FindingKind,
+        message: String,
+        help: &'static str,
+    ) -> Failure {
         let related = self.history_of(address);
         self.blame(address);
         self.log.finding(Finding { related, ..self.finding(kind, message, help) });
@@ -252,7 +295,10 @@ impl<'a, 'log> Session<'a, 'log> {
     }
 
     pub fn invalid_handle(&mut self, what: &str, help: &'static str) -> Failure {
-        let message = format!("the {what} given to {} was never created, or has been destroyed", self.call.function.trim_end_matches("_v2"));
+        let message = format!(
+            "the {what} given to {} was never created, or has been destroyed",
+            self.call.function.trim_end_matches("_v2")
+        );
         self.reject(Code::InvalidResourceHandle, FindingKind::InvalidCall, message, help)
     }
 

@@ -62,7 +62,8 @@ pub struct Streams {
 
 impl Default for Streams {
     fn default() -> Self {
-        let built_in = [DEFAULT, PER_THREAD].map(|handle| (handle, Stream { is_blocking: true, ..Stream::default() }));
+        let built_in = [DEFAULT, PER_THREAD]
+            .map(|handle| (handle, Stream { is_blocking: true, ..Stream::default() }));
         let (events, host, blocking) = Default::default();
         Self { streams: built_in.into(), events, host, blocking, count: 0, settled: 0 }
     }

@@ -38,11 +38,17 @@ impl Session<'_, '_> {
     }
 
     pub fn elapsed_time(&mut self, result: u64, start: u64, end: u64) -> Served {
-        let mut recording = |handle| self.event(handle).map(|event| event.recorded.filter(|_| event.is_timed));
+        let mut recording =
+            |handle| self.event(handle).map(|event| event.recorded.filter(|_| event.is_timed));
         let Some(((start, _), (end, work))) = recording(start)?.zip(recording(end)?) else {
             let message = "cudaEventElapsedTime is given an event that has no time".to_owned();
             let help = "call cudaEventRecord on both events first, and do not create them with cudaEventDisableTiming";
-            return Err(self.reject(Code::InvalidResourceHandle, FindingKind::InvalidCall, message, help));
+            return Err(self.reject(
+                Code::InvalidResourceHandle,
+                FindingKind::InvalidCall,
+                message,
+                help,
+            ));
         };
         if !self.streams.host_has_waited_for(work) {
             let message = "the elapsed time is read with no synchronisation after the second event, so on a GPU this can fail with cudaErrorNotReady. Call cudaEventSynchronize() on that event first";

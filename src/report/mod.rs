@@ -37,7 +37,9 @@ pub use self::linalg::{array, array_json};
 pub use self::page::lab_page;
 pub use self::plot::speed_plot;
 pub use self::results::{bench, lab, verify};
-pub use self::run::{compiler_warnings, run_finding, run_json, run_note, run_progress, run_summary, slow_simulation};
+pub use self::run::{
+    compiler_warnings, run_finding, run_json, run_note, run_progress, run_summary, slow_simulation,
+};
 use crate::Error;
 
 /// The version of every JSON object and CSV file. Fields may be added without changing it.

@@ -9,20 +9,23 @@ use super::findings::{diagnostics, findings_json};
 use super::layout::{count, paragraph, printable, table};
 use crate::files::read_text;
 use crate::program::{LaunchSite, Note, Progress, Report, Request};
-use crate::sim::{Counters, Finding, FindingKind};
+use crate::sim::{Counters, Finding};
 use crate::user_kernel::{Source, shortened};
 
 const MAX_WARNING_LINES: usize = 40;
 
 pub fn compiler_warnings(text: &str) -> String {
-    text.lines().take(MAX_WARNING_LINES).map(|line| printable(line) + "\n").collect::<String>() + "\n"
+    text.lines().take(MAX_WARNING_LINES).map(|line| printable(line) + "\n").collect::<String>()
+        + "\n"
 }
 
 pub fn run_finding(finding: &Finding) -> String {
     let file = finding.line.as_ref().and_then(|line| line.file.as_deref()).map(Path::new);
     let here = std::env::current_dir().unwrap_or_default();
     let source = Source {
-        path: file.map_or("the program".to_owned(), |file| file.strip_prefix(here).unwrap_or(file).display().to_string()),
+        path: file.map_or("the program".to_owned(), |file| {
+            file.strip_prefix(here).unwrap_or(file).display().to_string()
+        }),
         text: file.and_then(|file| read_text(file).ok()).unwrap_or_default(),
     };
     printable(&diagnostics(std::slice::from_ref(finding), &source))
@@ -42,8 +45,14 @@ pub fn slow_simulation() -> String {
     )
 }
 
-pub fn run_progress(Progress { kernel, launches, fraction_done, left, .. }: &Progress<'_>) -> String {
-    format!("Simulating launch {launches}, {kernel}: {:.0}% done, about {} left", 100.0 * fraction_done, HumanDuration(*left))
+pub fn run_progress(
+    Progress { kernel, launches, fraction_done, left, .. }: &Progress<'_>,
+) -> String {
+    format!(
+        "Simulating launch {launches}, {kernel}: {:.0}% done, about {} left",
+        100.0 * fraction_done,
+        HumanDuration(*left)
+    )
 }
 
 /// `gpu` is the name of the real GPU, if the program ran on one.
@@ -54,30 +63,43 @@ pub fn run_summary(report: &Report, request: &Request, gpu: Option<&str>) -> Str
         many => format!("{many} findings"),
     };
     let verdict = match (report.exit_status, gpu) {
-        _ if report.error.is_some() => String::new(),
-        _ if report.findings.iter().any(|finding| finding.kind == FindingKind::CompileError) => return String::new(),
-        (Some(status), Some(gpu)) => format!("The program exited with status {status} on the {gpu}. Nothing was checked: pass --device sim for that.\n"),
-        (Some(status @ 1..), None) if report.findings.is_empty() => paragraph(&format!(
-            "The program exited with status {status}, with no findings. If its own check failed, look at the kernel's indexing and the size of the grid. `gemmlab check` names the likely mistake in a matrix product."
-        )),
-        (Some(status), None) => format!("The program exited with status {status}, with {findings}.\n"),
-        (None, _) => format!("The program was stopped, with {findings}.\n"),
+        (None, _) => String::new(),
+        (Some(status), Some(gpu)) => format!(
+            "The program exited with status {status} on the {gpu}. Nothing was checked: pass --device sim for that.\n"
+        ),
+        (Some(status @ 1..), None) if report.findings.is_empty() && !report.launches.is_empty() => {
+            paragraph(&format!(
+                "The program exited with status {status}, with no findings. If its own check failed, look at the kernel's indexing and the size of the grid. `gemmlab check` names the likely mistake in a matrix product."
+            ))
+        }
+        (Some(status), None) => {
+            format!("The program exited with status {status}, with {findings}.\n")
+        }
     };
     traffic(&report.launches, request.card.name) + &verdict
 }
 
 fn traffic(sites: &[LaunchSite], card: &str) -> String {
-    let mut kernels: Vec<&str> = Vec::new();
-    for site in sites {
-        kernels.extend((!kernels.contains(&&site.kernel[..])).then_some(&site.kernel[..]));
+    // A library's kernels are told apart by the line that calls them.
+    let label = |site: &LaunchSite| match (shortened(&site.kernel), &site.line) {
+        (name, Some(line)) if name.ends_with("<…>") => format!("{name} at {line}"),
+        (name, _) => name,
+    };
+    let mut kernels: Vec<(String, Vec<&LaunchSite>)> = Vec::new();
+    for (name, site) in sites.iter().map(|site| (label(site), site)) {
+        match kernels.iter_mut().find(|(known, _)| *known == name) {
+            Some((_, own)) => own.push(site),
+            None => kernels.push((name, vec![site])),
+        }
     }
     if kernels.is_empty() {
         return String::new();
     }
-    let row = |kernel: &&str| {
-        let own = || sites.iter().filter(|site| site.kernel == *kernel);
+    let row = |(name, sites): &(String, Vec<&LaunchSite>)| {
+        let own = || sites.iter();
         let launches: u64 = own().map(|site| site.count).sum();
-        let mut cells = vec![printable(&shortened(kernel)), count(launches), count(own().map(|site| site.reused).sum())];
+        let mut cells =
+            vec![printable(name), count(launches), count(own().map(|site| site.reused).sum())];
         let mean = |of: fn(&Counters) -> u64| {
             let total = own().map(|site| site.counters.as_ref().map(of)).sum::<Option<u64>>();
             total.map_or("-".to_owned(), |total| count(total / launches))
@@ -91,8 +113,20 @@ fn traffic(sites: &[LaunchSite], card: &str) -> String {
         ]);
         cells
     };
-    let headings = ["kernel", ">launches", ">reused", ">load sectors", ">store sectors", ">shared requests", ">conflicts", ">atomics"];
-    format!("\nSimulated on the {card}. Traffic is the mean of a launch, and a sector is 32 bytes of global memory.\n\n{}\n", table(&headings, kernels.iter().map(row)))
+    let headings = [
+        "kernel",
+        ">launches",
+        ">reused",
+        ">load sectors",
+        ">store sectors",
+        ">shared requests",
+        ">conflicts",
+        ">atomics",
+    ];
+    format!(
+        "\nSimulated on the {card}. Traffic is the mean of a launch, and a sector is 32 bytes of global memory.\n\n{}\n",
+        table(&headings, kernels.iter().map(row))
+    )
 }
 
 pub fn run_json(report: &Report, request: &Request, gpu: Option<&str>) -> Value {

@@ -35,6 +35,17 @@ impl Effect {
 }
 
 impl Memory {
+    /// Makes the bytes that `effect` wrote uninitialised again, or all of the `whole_buffer`.
+    pub fn mark_unwritten(&mut self, effect: &Effect, whole_buffer: bool) {
+        let slot = slot_of(self.translate(effect.address));
+        let buffer = self.buffers.get_mut(&slot).expect("the launch has just written the buffer");
+        let written = buffer.written_bits();
+        effect.writes.iter().for_each(|write| written[write.number as usize] &= !write.mask);
+        if whole_buffer {
+            written.fill(0);
+        }
+    }
+
     /// The buffer must still exist, with the size that it had.
     pub fn replay(&mut self, effect: &Effect) {
         let slot = slot_of(self.translate(effect.address));

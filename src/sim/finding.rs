@@ -66,10 +66,21 @@ pub struct Finding {
 impl Finding {
     /// The message of an `Assert` that comes from a bare trap.
     pub const TRAP: &str = "the kernel executes a trap instruction";
+    /// The message of a `Timeout` that has been proved, as opposed to one that reached the limit.
+    pub const INFINITE_LOOP: &str = "this loop never ends, because the values that its condition depends on stay the same or repeat";
 
     /// Creates a finding that concerns no particular line or thread.
     pub fn new(kind: FindingKind, message: String, help: &'static str) -> Self {
-        Self { kind, line: None, thread: None, message, related: None, help, count: 1, address: None }
+        Self {
+            kind,
+            line: None,
+            thread: None,
+            message,
+            related: None,
+            help,
+            count: 1,
+            address: None,
+        }
     }
 
     /// For a kernel whose result changes with [`Program::scramble_fragments`](super::Program).

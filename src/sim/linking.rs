@@ -15,8 +15,9 @@ pub struct DeviceVariable<'m, 'a>(&'m Variable<'a>);
 
 impl<'a> Module<'a> {
     pub fn device_variables(&self) -> impl Iterator<Item = DeviceVariable<'_, 'a>> {
-        let in_memory =
-            |variable: &&Variable<'_>| matches!(variable.space, StateSpace::Global | StateSpace::Const);
+        let in_memory = |variable: &&Variable<'_>| {
+            matches!(variable.space, StateSpace::Global | StateSpace::Const)
+        };
         self.variables.iter().filter(in_memory).map(DeviceVariable)
     }
 }

@@ -28,7 +28,13 @@ impl Memory {
     }
 
     /// Creates an unwritten buffer at `address`, which is in the middle of a window.
-    pub fn map(&mut self, name: &str, address: u64, bytes: usize, read_only: bool) -> Result<(), Error> {
+    pub fn map(
+        &mut self,
+        name: &str,
+        address: u64,
+        bytes: usize,
+        read_only: bool,
+    ) -> Result<(), Error> {
         self.check_capacity(bytes)?;
         let slot = FIRST_MAPPED_SLOT + (address >> WINDOW_BITS);
         let shift = start_of(slot) - address;

@@ -54,7 +54,14 @@ pub struct Buffer {
 
 impl Buffer {
     pub fn holding(name: &str, bytes: Vec<u8>, read_only: bool) -> Self {
-        Self { name: name.to_owned(), bytes, written: Vec::new(), read_only, untracked: read_only, shift: 0 }
+        Self {
+            name: name.to_owned(),
+            bytes,
+            written: Vec::new(),
+            read_only,
+            untracked: read_only,
+            shift: 0,
+        }
     }
 
     pub fn unwritten(name: &str, bytes: usize) -> Self {
@@ -71,6 +78,14 @@ impl Buffer {
         if let Some(written) = self.written.get_mut(number) {
             *written |= mask;
         }
+    }
+
+    /// `written`, spelled out even if every byte has been.
+    pub fn written_bits(&mut self) -> &mut [u32] {
+        if self.written.is_empty() {
+            self.written = sectors_of(0..self.bytes.len()).map(|(_, mask)| mask).collect();
+        }
+        &mut self.written
     }
 
     /// Drops the bits once every byte has been written, which makes reads faster.
@@ -100,7 +115,12 @@ impl Memory {
     pub const DEFAULT_CAPACITY: u64 = 4 << 30;
 
     pub fn with_capacity(capacity: u64) -> Self {
-        Self { buffers: FxHashMap::default(), windows: FxHashMap::default(), allocations: 0, capacity }
+        Self {
+            buffers: FxHashMap::default(),
+            windows: FxHashMap::default(),
+            allocations: 0,
+            capacity,
+        }
     }
 
     /// Returns the address of a new buffer, which starts unwritten. Findings call it `name`.
@@ -177,22 +197,32 @@ impl Memory {
     pub fn unwritten_in(&self, address: u64, bytes: usize) -> Result<usize, Error> {
         let (slot, range) = self.range(address, bytes)?;
         let written = &self.buffers[&slot].written;
-        let count = |(number, mask): (usize, u32)| Some((mask & !written.get(number)?).count_ones() as usize);
+        let count = |(number, mask): (usize, u32)| {
+            Some((mask & !written.get(number)?).count_ones() as usize)
+        };
         Ok(sectors_of(range).map_while(count).sum())
     }
 
     /// Copies bytes along with whether they were written.
     pub fn copy(&mut self, to: u64, from: u64, bytes: usize) -> Result<(), Error> {
-        let ((source, from_range), (target, to_range)) = (self.range(from, bytes)?, self.range(to, bytes)?);
-        let (data, written) = (self.read(from, bytes)?.to_vec(), self.buffers[&source].written.get(from_range.start / 32..from_range.end.div_ceil(32)).map(<[u32]>::to_vec));
+        let ((source, from_range), (target, to_range)) =
+            (self.range(from, bytes)?, self.range(to, bytes)?);
+        let (data, written) = (
+            self.read(from, bytes)?.to_vec(),
+            self.buffers[&source]
+                .written
+                .get(from_range.start / 32..from_range.end.div_ceil(32))
+                .map(<[u32]>::to_vec),
+        );
         self.write(to, &data)?;
         let buffer = self.buffers.get_mut(&target).expect("`range` found the buffer");
-        for ((_, mask), (number, written)) in sectors_of(from_range.clone()).zip((from_range.start / 32..).zip(written.unwrap_or_default())) {
-            for at in super::lanes_of(mask & !written).map(|bit| 32 * number + bit - from_range.start + to_range.start) {
-                if buffer.written.is_empty() {
-                    buffer.written = sectors_of(0..buffer.bytes.len()).map(|(_, mask)| mask).collect();
-                }
-                buffer.written[at / 32] &= !(1 << (at % 32));
+        for ((_, mask), (number, written)) in sectors_of(from_range.clone())
+            .zip((from_range.start / 32..).zip(written.unwrap_or_default()))
+        {
+            for at in super::lanes_of(mask & !written)
+                .map(|bit| 32 * number + bit - from_range.start + to_range.start)
+            {
+                buffer.written_bits()[at / 32] &= !(1 << (at % 32));
             }
         }
         Ok(())

@@ -41,6 +41,16 @@ impl Program {
         self.max_threads.or(self.required_threads).map(|size| super::Dim3(size).volume())
     }
 
+    /// The file that defines the kernel.
+    pub fn source_file(&self) -> Option<&str> {
+        self.lines.iter().find_map(|line| line.file.as_deref())
+    }
+
+    /// Whether no branch depends on memory, so that an infinite loop would be proved to be one.
+    pub fn has_only_counted_loops(&self) -> bool {
+        self.analysis.branch_inputs.is_some()
+    }
+
     /// Whether it reads `threadIdx` along `axis`, which is 0 for x.
     pub fn reads_thread_index(&self, axis: usize) -> bool {
         self.registers.iter().any(|register| register.preset == Some(Preset::Thread(axis)))
@@ -48,7 +58,9 @@ impl Program {
 
     /// Whether it has a `grid.sync()`, or otherwise asks about a cooperative launch.
     pub fn uses_grid_group(&self) -> bool {
-        self.registers.iter().any(|register| matches!(register.preset, Some(Preset::Workspace { .. })))
+        self.registers
+            .iter()
+            .any(|register| matches!(register.preset, Some(Preset::Workspace { .. })))
     }
 }
 

@@ -123,8 +123,11 @@ impl Convention {
 
 pub fn classes_of(subject: &Subject) -> Vec<Class> {
     let parameters = &subject.program.parameters;
-    let types = subject.name.parameter_types.as_deref().filter(|types| types.len() == parameters.len());
-    (0..parameters.len()).map(|at| class_of(&parameters[at], types.map(|types| &types[at][..]))).collect()
+    let types =
+        subject.name.parameter_types.as_deref().filter(|types| types.len() == parameters.len());
+    (0..parameters.len())
+        .map(|at| class_of(&parameters[at], types.map(|types| &types[at][..])))
+        .collect()
 }
 
 fn class_of(parameter: &Parameter, ty: Option<&str>) -> Class {
@@ -199,8 +202,12 @@ fn check_roles(
     if [&[A, At][..], &[B, Bt], &[C]].map(count) != [1; 3] || count(&[M, N, K]) == 0 {
         return refuse(format!("{names} must include a size, and each of A, B and C exactly once"));
     }
-    if roles.iter().any(|&role| count(&[role]) > 1 && ![M, N, K].contains(&role)) || count(&[Beta, Bias]) > 1 {
-        return refuse(format!("{names} names something other than a size twice, or both beta and bias"));
+    if roles.iter().any(|&role| count(&[role]) > 1 && ![M, N, K].contains(&role))
+        || count(&[Beta, Bias]) > 1
+    {
+        return refuse(format!(
+            "{names} names something other than a size twice, or both beta and bias"
+        ));
     }
     for (number, ((role, parameter), &class)) in
         (1..).zip(roles.iter().zip(parameters).zip(classes))

@@ -91,9 +91,10 @@ impl Name {
 /// A library's kernel can have pages of template arguments, which this leaves out.
 pub fn shortened(written: &str) -> String {
     const MAX_CHARS: usize = 40;
-    match written.len() > MAX_CHARS && written.contains('<') {
-        true => format!("{}<…>", base(written)),
-        false => written.to_owned(),
+    match plain(written).replace(',', ", ") {
+        long if long.len() > MAX_CHARS && long.contains('<') => format!("{}<…>", base(written)),
+        _ if !written.contains('(') => written.to_owned(),
+        uncast => uncast,
     }
 }
 

@@ -48,14 +48,18 @@ impl Role {
     }
 
     pub fn renamed(roles: &[Self], from: [Self; 3], to: [Self; 3]) -> Vec<Self> {
-        roles.iter().map(|&role| from.iter().position(|&old| old == role).map_or(role, |at| to[at])).collect()
+        roles
+            .iter()
+            .map(|&role| from.iter().position(|&old| old == role).map_or(role, |at| to[at]))
+            .collect()
     }
 
     /// `roles`, and then each other way of sharing out m, n and k, if it has all three.
     pub fn size_orders(roles: &[Self]) -> Vec<Vec<Self>> {
         use Role::{K, M, N};
         let orders = [[M, N, K], [M, K, N], [N, M, K], [N, K, M], [K, M, N], [K, N, M]];
-        let count = if orders[0].iter().all(|size| roles.contains(size)) { orders.len() } else { 1 };
+        let count =
+            if orders[0].iter().all(|size| roles.contains(size)) { orders.len() } else { 1 };
         orders[..count].iter().map(|&order| Self::renamed(roles, orders[0], order)).collect()
     }
 }

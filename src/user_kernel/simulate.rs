@@ -38,7 +38,8 @@ impl Subject {
             let finding = Finding::new(FindingKind::CompileError, rejection, help);
             return Ok(Outcome { findings: vec![finding], ..Outcome::default() });
         }
-        let mut outcome = sim::run(&self.program, launch, &bound.values, &mut bound.memory, &options)?;
+        let mut outcome =
+            sim::run(&self.program, launch, &bound.values, &mut bound.memory, &options)?;
         outcome.findings.iter_mut().for_each(|finding| explain_trap(finding, &self.source.text));
         Ok(outcome)
     }

@@ -68,7 +68,12 @@ impl Subject {
         Err(kernel.unsupported_card_error(card.sm).during(kernel.name()))
     }
 
-    pub fn open(path: &Path, preprocessor: &Preprocessor, wanted: Option<&str>, card: &Card) -> Result<Opened> {
+    pub fn open(
+        path: &Path,
+        preprocessor: &Preprocessor,
+        wanted: Option<&str>,
+        card: &Card,
+    ) -> Result<Opened> {
         let source = Source { path: path.display().to_string(), text: read_text(path)? };
         let extension =
             path.extension().and_then(|extension| extension.to_str()).unwrap_or("").to_lowercase();
@@ -111,8 +116,10 @@ impl Subject {
         };
         let (program, tiling, name) = lower().map_err(|error| error.during(&source.path))?;
         let nvcc = compilation.as_ref().map(Compilation::release);
-        let own_text = compilation.as_ref().map(|compilation| compilation.preprocessed(path, preprocessor));
-        let reading = Reading::of(&own_text.unwrap_or_default(), &name.written, program.parameters.len());
+        let own_text =
+            compilation.as_ref().map(|compilation| compilation.preprocessed(path, preprocessor));
+        let reading =
+            Reading::of(&own_text.unwrap_or_default(), &name.written, program.parameters.len());
         let assembled =
             compilation.map(|compilation| compilation.registers(&name.symbol)).transpose();
         Ok(Opened::Ready(Box::new(Self {
@@ -136,9 +143,13 @@ impl Subject {
         }
         let probe = format!("{}<decltype({})>", PROBE, self.name.symbol);
         // This fails for a kernel inside a namespace, which is then taken as bare PTX is.
-        if let Ok(Ok(compilation)) =
-            Compilation::run(self.source.path.as_ref(), &self.preprocessor, Some(&probe), Precision::F32, card)
-        {
+        if let Ok(Ok(compilation)) = Compilation::run(
+            self.source.path.as_ref(),
+            &self.preprocessor,
+            Some(&probe),
+            Precision::F32,
+            card,
+        ) {
             self.name.parameter_types =
                 Module::parse(&compilation.ptx()?)?.kernel_names().find_map(names::probed_types);
         }

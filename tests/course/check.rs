@@ -115,9 +115,17 @@ fn a_kernel_that_is_correct_when_called_otherwise_is_told_how() {
             "--grid-x rows",
         ),
         (&[("blockDim.y", "32"), ("blockDim.x", "32")], "--block 32x32"),
-        (&[("int n, int k", "int k, int n")], "--args m,k,n,alpha,a,b,beta,c"),
+        (
+            &[
+                ("int m, int n, int k", "int p, int q, int r"),
+                ("    int row", "    int m = p, k = q, n = r, row"),
+            ],
+            "--args m,k,n,alpha,a,b,beta,c",
+        ),
     ] {
-        check_edited(edits, "").exits(1).says(flags);
+        // The first two are claims about the kernel. The others are what `check` had to guess.
+        let is_guess = !["--accumulate", "--multiple-of 16"].contains(&flags);
+        check_edited(edits, "").exits(if is_guess { 2 } else { 1 }).says(flags);
         check_edited(edits, flags).exits(0).says(if flags.contains("multiple") {
             "multiples of 16 only"
         } else {
@@ -203,7 +211,7 @@ fn a_file_that_declares_its_launch_is_checked_against_the_full_contract() {
 fn invalid_flags_are_rejected() {
     for (flags, why) in [
         ("--args a,b,c", "has 11 parameters"),
-        ("--args m,m,k,alpha,a,lda,b,ldb,beta,c,ldc", "twice"),
+        ("--args m,n,k,alpha,a,lda,b,lda,beta,c,ldc", "twice"),
         ("--args a,n,k,alpha,m,lda,b,ldb,beta,c,ldc", "parameter 1 does not have the type"),
         ("--block 0", "above 0"),
         ("--multiple-of 0", "1..=256"),

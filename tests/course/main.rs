@@ -5,6 +5,7 @@ mod check;
 mod common;
 mod exercises;
 mod grade;
+mod inference;
 mod lessons;
 mod report;
 mod workspace;

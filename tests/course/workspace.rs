@@ -36,7 +36,12 @@ impl Workspace {
     }
 
     pub fn run(&self, arguments: &str) -> Run {
-        run(&mut self.command(), arguments)
+        self.run_with(&[], arguments)
+    }
+
+    /// `first` may have spaces in its words.
+    pub fn run_with(&self, first: &[&str], arguments: &str) -> Run {
+        run(self.command().args(first), arguments)
     }
 }
 

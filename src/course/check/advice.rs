@@ -62,7 +62,10 @@ impl Runner<'_> {
 
     /// Advice with which a failing kernel would pass, although it is not called so.
     fn advice_on_call(&self, flags: &CheckFlags, failed: &[Case]) -> Option<String> {
-        let accumulating = Runner { signature: Signature { accumulates: true, ..self.signature.clone() }, ..self.clone() };
+        let accumulating = Runner {
+            signature: Signature { accumulates: true, ..self.signature.clone() },
+            ..self.clone()
+        };
         if self.signature.only_writes_c() && accumulating.passes_quick_check(failed) {
             let advice = "the kernel appears to be correct with --accumulate, which checks C += A·B. To compute C = A·B, it must not read C";
             return Some(advice.to_owned());
@@ -71,8 +74,14 @@ impl Runner<'_> {
         let given = flags.convention().with_named_parameters(self.subject);
         let plain = Runner::new(self.subject, &given, flags, self.card).ok()?;
         let others = plain.other_ways_to_call(&given, flags).into_iter().map(|(_, other)| other);
-        let correct = [plain.clone()].into_iter().chain(others).find(|other| other.passes_quick_check(failed))?;
-        Some(format!("the kernel appears to be correct with {}, so look at the grid and block with which the file launches it", correct.signature))
+        let correct = [plain.clone()]
+            .into_iter()
+            .chain(others)
+            .find(|other| other.passes_quick_check(failed))?;
+        Some(format!(
+            "the kernel appears to be correct with {}, so look at the grid and block with which the file launches it",
+            correct.signature
+        ))
     }
 
     fn smallest_multiple_that_passes(&self, failed: &[Case]) -> Option<usize> {

@@ -105,8 +105,12 @@ impl Tried {
     }
 
     fn code_for(&self, flags: &CheckFlags, card: Card) -> Result<Code> {
-        let Opened::Ready(subject) =
-            Subject::open(self.subject.source.path.as_ref(), &self.subject.preprocessor, flags.kernel.as_deref(), &card)?
+        let Opened::Ready(subject) = Subject::open(
+            self.subject.source.path.as_ref(),
+            &self.subject.preprocessor,
+            flags.kernel.as_deref(),
+            &card,
+        )?
         else {
             return Err(Error::new(
                 ErrorKind::Unavailable,

@@ -83,7 +83,12 @@ pub fn check(
     demands: Option<&Demands>,
     card: Card,
 ) -> Result<Check> {
-    let mut subject = match Subject::open(path, &flags.preprocessor.preprocessor(), flags.kernel.as_deref(), &card)? {
+    let mut subject = match Subject::open(
+        path,
+        &flags.preprocessor.preprocessor(),
+        flags.kernel.as_deref(),
+        &card,
+    )? {
         Opened::Ready(subject) => subject,
         Opened::DoesNotCompile(source, finding) => {
             let failures = vec![finding.into()];
@@ -93,7 +98,9 @@ pub fn check(
     subject.learn_parameter_types(&card)?;
     let (runner, known) = match demands {
         Some(_) => (Runner::new(&subject, &flags.convention(), flags, card)?, None),
-        None => Runner::likeliest(&subject, flags, card).map(|(runner, known)| (runner, Some(known)))?,
+        None => {
+            Runner::likeliest(&subject, flags, card).map(|(runner, known)| (runner, Some(known)))?
+        }
     };
     let (signature, multiple_of) = (runner.signature.clone(), runner.multiple_of);
 

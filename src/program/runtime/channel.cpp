@@ -43,7 +43,8 @@ char chunk[CHUNK_BYTES];
 
 void transfer(const void* data, size_t bytes, bool sending) {
     for (char* at = (char*)data; bytes > 0;) {
-        ssize_t done = sending ? send(socket_fd, at, bytes, MSG_NOSIGNAL) : recv(socket_fd, at, bytes, 0);
+        ssize_t done =
+            sending ? send(socket_fd, at, bytes, MSG_NOSIGNAL) : recv(socket_fd, at, bytes, 0);
         if (done < 0 && errno == EINTR) continue;
         if (done <= 0) _exit(2);
         at += done;
@@ -72,16 +73,29 @@ _Unwind_Reason_Code add_frame(_Unwind_Context* context, void* argument) {
 size_t carry_out(uint64_t command, void* address, size_t bytes) {
     if (command == WRITE || command == PRINT) transfer(chunk, bytes, false);
     switch (command) {
-    case READ: memcpy(chunk, address, bytes); return bytes;
-    case WRITE: memcpy(address, chunk, bytes); break;
-    case MAP: chunk[0] = mmap(address, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == address; return 1;
-    case UNMAP: munmap(address, bytes); break;
-    case GUARD: mprotect(address, bytes, PROT_NONE); break;
-    case UNGUARD: mprotect(address, bytes, PROT_READ | PROT_WRITE); break;
-    case PRINT:
-        fwrite_unlocked(chunk, 1, bytes, stdout);
-        fflush_unlocked(stdout);
-        break;
+        case READ:
+            memcpy(chunk, address, bytes);
+            return bytes;
+        case WRITE:
+            memcpy(address, chunk, bytes);
+            break;
+        case MAP:
+            chunk[0] = mmap(address, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1,
+                            0) == address;
+            return 1;
+        case UNMAP:
+            munmap(address, bytes);
+            break;
+        case GUARD:
+            mprotect(address, bytes, PROT_NONE);
+            break;
+        case UNGUARD:
+            mprotect(address, bytes, PROT_READ | PROT_WRITE);
+            break;
+        case PRINT:
+            fwrite_unlocked(chunk, 1, bytes, stdout);
+            fflush_unlocked(stdout);
+            break;
     }
     return 0;
 }

@@ -8,7 +8,8 @@ namespace gemmlab {
 
 // An argument of a call: a pointer, an integer or an enumerator.
 struct Word {
-    template <class T> Word(T value) : bits((uint64_t)value) {}
+    template <class T>
+    Word(T value) : bits((uint64_t)value) {}
     uint64_t bits;
 };
 

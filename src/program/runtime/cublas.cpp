@@ -1,4 +1,5 @@
-// cuBLAS's GEMM calls, and the helpers that go with them. Built only for a program that uses cuBLAS.
+// cuBLAS's GEMM calls, and the helpers that go with them. Built only for a program that uses
+// cuBLAS.
 
 #include <cublas_v2.h>
 #include <cuda_runtime_api.h>
@@ -15,7 +16,8 @@ struct cublasContext {
 
 namespace {
 
-// One of A, B and C. In a batch, `data` is an array of pointers, or the matrices are `stride` apart.
+// One of A, B and C. In a batch, `data` is an array of pointers, or the matrices are `stride`
+// apart.
 struct Operand {
     const void* data;
     cudaDataType type;
@@ -26,7 +28,8 @@ struct Operand {
 cublasStatus_t status_of(int error) {
     if (error == cudaSuccess) return CUBLAS_STATUS_SUCCESS;
     if (error == cudaErrorInvalidResourceHandle) return CUBLAS_STATUS_NOT_INITIALIZED;
-    return error == cudaErrorInvalidValue ? CUBLAS_STATUS_INVALID_VALUE : CUBLAS_STATUS_EXECUTION_FAILED;
+    return error == cudaErrorInvalidValue ? CUBLAS_STATUS_INVALID_VALUE
+                                          : CUBLAS_STATUS_EXECUTION_FAILED;
 }
 
 // Every context that has been created, so that a handle that never was is not dereferenced.
@@ -38,45 +41,81 @@ bool is_valid(cublasHandle_t handle) {
     return context && !context->is_destroyed;
 }
 
-cublasStatus_t gemm(const char* function, cublasHandle_t handle, cublasOperation_t op_a, cublasOperation_t op_b, int m, int n, int k,
-                    const void* alpha, Operand a, Operand b, const void* beta, Operand c, cublasComputeType_t compute, int batch = 1, bool pointer_arrays = false) {
+cublasStatus_t gemm(const char* function, cublasHandle_t handle, cublasOperation_t op_a,
+                    cublasOperation_t op_b, int m, int n, int k, const void* alpha, Operand a,
+                    Operand b, const void* beta, Operand c, cublasComputeType_t compute,
+                    int batch = 1, bool pointer_arrays = false) {
     if (!is_valid(handle)) return status_of(gemmlab::call("no cuBLAS handle", function));
     bool half = compute == CUBLAS_COMPUTE_16F || compute == CUBLAS_COMPUTE_16F_PEDANTIC;
     bool wide = compute == CUBLAS_COMPUTE_64F || compute == CUBLAS_COMPUTE_64F_PEDANTIC;
-    bool tf32 = compute == CUBLAS_COMPUTE_32F_FAST_TF32 || (compute == CUBLAS_COMPUTE_32F && handle->math == CUBLAS_TF32_TENSOR_OP_MATH);
+    bool tf32 = compute == CUBLAS_COMPUTE_32F_FAST_TF32 ||
+                (compute == CUBLAS_COMPUTE_32F && handle->math == CUBLAS_TF32_TENSOR_OP_MATH);
     cudaDataType scalar = half ? CUDA_R_16F : wide ? CUDA_R_64F : CUDA_R_32F;
-    return status_of(gemmlab::call("gemm", function, {
-        m, n, k, batch, pointer_arrays, tf32, handle->stream, scalar, alpha, beta,
-        a.data, a.type, a.ld, a.stride, op_a != CUBLAS_OP_N,
-        b.data, b.type, b.ld, b.stride, op_b != CUBLAS_OP_N,
-        c.data, c.type, c.ld, c.stride, false}));
+    return status_of(gemmlab::call("gemm", function,
+                                   {m,
+                                    n,
+                                    k,
+                                    batch,
+                                    pointer_arrays,
+                                    tf32,
+                                    handle->stream,
+                                    scalar,
+                                    alpha,
+                                    beta,
+                                    a.data,
+                                    a.type,
+                                    a.ld,
+                                    a.stride,
+                                    op_a != CUBLAS_OP_N,
+                                    b.data,
+                                    b.type,
+                                    b.ld,
+                                    b.stride,
+                                    op_b != CUBLAS_OP_N,
+                                    c.data,
+                                    c.type,
+                                    c.ld,
+                                    c.stride,
+                                    false}));
 }
 
 // Copies `columns` runs of `rows` elements.
-cublasStatus_t copy(const char* function, int64_t rows, int64_t columns, int64_t size, const void* from, int from_ld, void* to, int to_ld, cudaMemcpyKind kind, cudaStream_t stream = (cudaStream_t)-1) {
-    int error = gemmlab::call("copy", function, {to, to_ld * size, gemmlab::heap_bytes(to), from, from_ld * size, gemmlab::heap_bytes(from), rows * size, columns, kind, stream});
+cublasStatus_t copy(const char* function, int64_t rows, int64_t columns, int64_t size,
+                    const void* from, int from_ld, void* to, int to_ld, cudaMemcpyKind kind,
+                    cudaStream_t stream = (cudaStream_t)-1) {
+    int error = gemmlab::call("copy", function,
+                              {to, to_ld * size, gemmlab::heap_bytes(to), from, from_ld * size,
+                               gemmlab::heap_bytes(from), rows * size, columns, kind, stream});
     return error == cudaSuccess ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_MAPPING_ERROR;
 }
 
 }  // namespace
 
-#define WITH_HANDLE(statement) \
+#define WITH_HANDLE(statement)                                                            \
     if (!is_valid(handle)) return status_of(gemmlab::call("no cuBLAS handle", __func__)); \
-    statement; \
+    statement;                                                                            \
     return CUBLAS_STATUS_SUCCESS
 
-#define SIZES cublasHandle_t handle, cublasOperation_t op_a, cublasOperation_t op_b, int m, int n, int k
+#define SIZES \
+    cublasHandle_t handle, cublasOperation_t op_a, cublasOperation_t op_b, int m, int n, int k
 #define GEMM(name, ...) return gemm(name, handle, op_a, op_b, m, n, k, alpha, __VA_ARGS__)
 
-#define TYPED_GEMMS(prefix, T, type, compute) \
-    cublasStatus_t prefix##gemm(SIZES, const T* alpha, const T* a, int lda, const T* b, int ldb, const T* beta, T* c, int ldc) { \
-        GEMM(#prefix "gemm", {a, type, lda}, {b, type, ldb}, beta, {c, type, ldc}, compute); \
-    } \
-    cublasStatus_t prefix##gemmBatched(SIZES, const T* alpha, const T* const a[], int lda, const T* const b[], int ldb, const T* beta, T* const c[], int ldc, int batch) { \
-        GEMM(__func__, {a, type, lda}, {b, type, ldb}, beta, {c, type, ldc}, compute, batch, true); \
-    } \
-    cublasStatus_t prefix##gemmStridedBatched(SIZES, const T* alpha, const T* a, int lda, long long stride_a, const T* b, int ldb, long long stride_b, const T* beta, T* c, int ldc, long long stride_c, int batch) { \
-        GEMM(__func__, {a, type, lda, stride_a}, {b, type, ldb, stride_b}, beta, {c, type, ldc, stride_c}, compute, batch); \
+#define TYPED_GEMMS(prefix, T, type, compute)                                                    \
+    cublasStatus_t prefix##gemm(SIZES, const T* alpha, const T* a, int lda, const T* b, int ldb, \
+                                const T* beta, T* c, int ldc) {                                  \
+        GEMM(#prefix "gemm", {a, type, lda}, {b, type, ldb}, beta, {c, type, ldc}, compute);     \
+    }                                                                                            \
+    cublasStatus_t prefix##gemmBatched(SIZES, const T* alpha, const T* const a[], int lda,       \
+                                       const T* const b[], int ldb, const T* beta, T* const c[], \
+                                       int ldc, int batch) {                                     \
+        GEMM(__func__, {a, type, lda}, {b, type, ldb}, beta, {c, type, ldc}, compute, batch,     \
+             true);                                                                              \
+    }                                                                                            \
+    cublasStatus_t prefix##gemmStridedBatched(                                                   \
+        SIZES, const T* alpha, const T* a, int lda, long long stride_a, const T* b, int ldb,     \
+        long long stride_b, const T* beta, T* c, int ldc, long long stride_c, int batch) {       \
+        GEMM(__func__, {a, type, lda, stride_a}, {b, type, ldb, stride_b}, beta,                 \
+             {c, type, ldc, stride_c}, compute, batch);                                          \
     }
 
 extern "C" {
@@ -85,53 +124,94 @@ TYPED_GEMMS(cublasH, __half, CUDA_R_16F, CUBLAS_COMPUTE_16F)
 TYPED_GEMMS(cublasS, float, CUDA_R_32F, CUBLAS_COMPUTE_32F)
 TYPED_GEMMS(cublasD, double, CUDA_R_64F, CUBLAS_COMPUTE_64F)
 
-cublasStatus_t cublasSgemmEx(SIZES, const float* alpha, const void* a, cudaDataType a_type, int lda, const void* b, cudaDataType b_type, int ldb, const float* beta, void* c, cudaDataType c_type, int ldc) {
+cublasStatus_t cublasSgemmEx(SIZES, const float* alpha, const void* a, cudaDataType a_type, int lda,
+                             const void* b, cudaDataType b_type, int ldb, const float* beta,
+                             void* c, cudaDataType c_type, int ldc) {
     GEMM(__func__, {a, a_type, lda}, {b, b_type, ldb}, beta, {c, c_type, ldc}, CUBLAS_COMPUTE_32F);
 }
-cublasStatus_t cublasGemmEx(SIZES, const void* alpha, const void* a, cudaDataType a_type, int lda, const void* b, cudaDataType b_type, int ldb, const void* beta, void* c, cudaDataType c_type, int ldc, cublasComputeType_t compute, cublasGemmAlgo_t) {
+cublasStatus_t cublasGemmEx(SIZES, const void* alpha, const void* a, cudaDataType a_type, int lda,
+                            const void* b, cudaDataType b_type, int ldb, const void* beta, void* c,
+                            cudaDataType c_type, int ldc, cublasComputeType_t compute,
+                            cublasGemmAlgo_t) {
     GEMM(__func__, {a, a_type, lda}, {b, b_type, ldb}, beta, {c, c_type, ldc}, compute);
 }
-cublasStatus_t cublasGemmBatchedEx(SIZES, const void* alpha, const void* const a[], cudaDataType a_type, int lda, const void* const b[], cudaDataType b_type, int ldb, const void* beta, void* const c[], cudaDataType c_type, int ldc, int batch, cublasComputeType_t compute, cublasGemmAlgo_t) {
-    GEMM(__func__, {a, a_type, lda}, {b, b_type, ldb}, beta, {c, c_type, ldc}, compute, batch, true);
+cublasStatus_t cublasGemmBatchedEx(SIZES, const void* alpha, const void* const a[],
+                                   cudaDataType a_type, int lda, const void* const b[],
+                                   cudaDataType b_type, int ldb, const void* beta, void* const c[],
+                                   cudaDataType c_type, int ldc, int batch,
+                                   cublasComputeType_t compute, cublasGemmAlgo_t) {
+    GEMM(__func__, {a, a_type, lda}, {b, b_type, ldb}, beta, {c, c_type, ldc}, compute, batch,
+         true);
 }
-cublasStatus_t cublasGemmStridedBatchedEx(SIZES, const void* alpha, const void* a, cudaDataType a_type, int lda, long long stride_a, const void* b, cudaDataType b_type, int ldb, long long stride_b, const void* beta, void* c, cudaDataType c_type, int ldc, long long stride_c, int batch, cublasComputeType_t compute, cublasGemmAlgo_t) {
-    GEMM(__func__, {a, a_type, lda, stride_a}, {b, b_type, ldb, stride_b}, beta, {c, c_type, ldc, stride_c}, compute, batch);
+cublasStatus_t cublasGemmStridedBatchedEx(SIZES, const void* alpha, const void* a,
+                                          cudaDataType a_type, int lda, long long stride_a,
+                                          const void* b, cudaDataType b_type, int ldb,
+                                          long long stride_b, const void* beta, void* c,
+                                          cudaDataType c_type, int ldc, long long stride_c,
+                                          int batch, cublasComputeType_t compute,
+                                          cublasGemmAlgo_t) {
+    GEMM(__func__, {a, a_type, lda, stride_a}, {b, b_type, ldb, stride_b}, beta,
+         {c, c_type, ldc, stride_c}, compute, batch);
 }
 
 cublasStatus_t cublasCreate(cublasHandle_t* handle) {
     cublasContext* context = *handle = new cublasContext{};
-    while (!__atomic_compare_exchange_n(&newest, &context->previous, context, false, __ATOMIC_RELEASE, __ATOMIC_RELAXED)) {}
+    while (!__atomic_compare_exchange_n(&newest, &context->previous, context, false,
+                                        __ATOMIC_RELEASE, __ATOMIC_RELAXED)) {
+    }
     return CUBLAS_STATUS_SUCCESS;
 }
-cublasStatus_t cublasDestroy(cublasHandle_t handle) { WITH_HANDLE(handle->is_destroyed = true); }
-cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t stream) { WITH_HANDLE(handle->stream = stream); }
-cublasStatus_t cublasGetStream(cublasHandle_t handle, cudaStream_t* stream) { WITH_HANDLE(*stream = handle->stream); }
-cublasStatus_t cublasSetMathMode(cublasHandle_t handle, cublasMath_t math) { WITH_HANDLE(handle->math = math); }
-cublasStatus_t cublasGetMathMode(cublasHandle_t handle, cublasMath_t* math) { WITH_HANDLE(*math = handle->math); }
-cublasStatus_t cublasSetPointerMode(cublasHandle_t handle, cublasPointerMode_t mode) { WITH_HANDLE(handle->pointer_mode = mode); }
-cublasStatus_t cublasGetPointerMode(cublasHandle_t handle, cublasPointerMode_t* mode) { WITH_HANDLE(*mode = handle->pointer_mode); }
+cublasStatus_t cublasDestroy(cublasHandle_t handle) {
+    WITH_HANDLE(handle->is_destroyed = true);
+}
+cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t stream) {
+    WITH_HANDLE(handle->stream = stream);
+}
+cublasStatus_t cublasGetStream(cublasHandle_t handle, cudaStream_t* stream) {
+    WITH_HANDLE(*stream = handle->stream);
+}
+cublasStatus_t cublasSetMathMode(cublasHandle_t handle, cublasMath_t math) {
+    WITH_HANDLE(handle->math = math);
+}
+cublasStatus_t cublasGetMathMode(cublasHandle_t handle, cublasMath_t* math) {
+    WITH_HANDLE(*math = handle->math);
+}
+cublasStatus_t cublasSetPointerMode(cublasHandle_t handle, cublasPointerMode_t mode) {
+    WITH_HANDLE(handle->pointer_mode = mode);
+}
+cublasStatus_t cublasGetPointerMode(cublasHandle_t handle, cublasPointerMode_t* mode) {
+    WITH_HANDLE(*mode = handle->pointer_mode);
+}
 cublasStatus_t cublasGetVersion(cublasHandle_t, int* version) {
     *version = CUBLAS_VERSION;
     return CUBLAS_STATUS_SUCCESS;
 }
 
-cublasStatus_t cublasSetVector(int n, int size, const void* from, int from_step, void* to, int to_step) {
+cublasStatus_t cublasSetVector(int n, int size, const void* from, int from_step, void* to,
+                               int to_step) {
     return copy(__func__, 1, n, size, from, from_step, to, to_step, cudaMemcpyHostToDevice);
 }
-cublasStatus_t cublasGetVector(int n, int size, const void* from, int from_step, void* to, int to_step) {
+cublasStatus_t cublasGetVector(int n, int size, const void* from, int from_step, void* to,
+                               int to_step) {
     return copy(__func__, 1, n, size, from, from_step, to, to_step, cudaMemcpyDeviceToHost);
 }
-cublasStatus_t cublasSetMatrix(int rows, int columns, int size, const void* from, int from_ld, void* to, int to_ld) {
+cublasStatus_t cublasSetMatrix(int rows, int columns, int size, const void* from, int from_ld,
+                               void* to, int to_ld) {
     return copy(__func__, rows, columns, size, from, from_ld, to, to_ld, cudaMemcpyHostToDevice);
 }
-cublasStatus_t cublasGetMatrix(int rows, int columns, int size, const void* from, int from_ld, void* to, int to_ld) {
+cublasStatus_t cublasGetMatrix(int rows, int columns, int size, const void* from, int from_ld,
+                               void* to, int to_ld) {
     return copy(__func__, rows, columns, size, from, from_ld, to, to_ld, cudaMemcpyDeviceToHost);
 }
-cublasStatus_t cublasSetMatrixAsync(int rows, int columns, int size, const void* from, int from_ld, void* to, int to_ld, cudaStream_t stream) {
-    return copy(__func__, rows, columns, size, from, from_ld, to, to_ld, cudaMemcpyHostToDevice, stream);
+cublasStatus_t cublasSetMatrixAsync(int rows, int columns, int size, const void* from, int from_ld,
+                                    void* to, int to_ld, cudaStream_t stream) {
+    return copy(__func__, rows, columns, size, from, from_ld, to, to_ld, cudaMemcpyHostToDevice,
+                stream);
 }
-cublasStatus_t cublasGetMatrixAsync(int rows, int columns, int size, const void* from, int from_ld, void* to, int to_ld, cudaStream_t stream) {
-    return copy(__func__, rows, columns, size, from, from_ld, to, to_ld, cudaMemcpyDeviceToHost, stream);
+cublasStatus_t cublasGetMatrixAsync(int rows, int columns, int size, const void* from, int from_ld,
+                                    void* to, int to_ld, cudaStream_t stream) {
+    return copy(__func__, rows, columns, size, from, from_ld, to, to_ld, cudaMemcpyDeviceToHost,
+                stream);
 }
 
 const char* cublasGetStatusName(cublasStatus_t status) {
@@ -144,6 +224,8 @@ const char* cublasGetStatusName(cublasStatus_t status) {
     NAME(CUBLAS_STATUS_EXECUTION_FAILED)
     return "<unknown>";
 }
-const char* cublasGetStatusString(cublasStatus_t status) { return cublasGetStatusName(status); }
+const char* cublasGetStatusString(cublasStatus_t status) {
+    return cublasGetStatusName(status);
+}
 
 }  // extern "C"

@@ -45,7 +45,9 @@ uint64_t* entry_for(const void* pointer) {
 
 void* remember(void* pointer, size_t bytes) {
     uint64_t unused = pointer ? malloc_usable_size(pointer) - bytes : 0;
-    __atomic_store_n(entry_for(pointer), unused >> 16 ? 0 : unused << ADDRESS_BITS | (uint64_t)pointer, __ATOMIC_RELAXED);
+    __atomic_store_n(entry_for(pointer),
+                     unused >> 16 ? 0 : unused << ADDRESS_BITS | (uint64_t)pointer,
+                     __ATOMIC_RELAXED);
     return pointer;
 }
 
@@ -64,7 +66,8 @@ void install_signal_handlers() {
     action.sa_sigaction = on_signal;
     action.sa_flags = SA_SIGINFO | SA_ONSTACK;
     // gemmlab sends SIGXCPU at the time limit, to learn where the program is.
-    for (int number : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGABRT, SIGXCPU}) sigaction(number, &action, nullptr);
+    for (int number : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGABRT, SIGXCPU})
+        sigaction(number, &action, nullptr);
 }
 
 uint64_t heap_bytes(const void* pointer) {
@@ -80,7 +83,9 @@ uint64_t heap_bytes(const void* pointer) {
 #define REPLACE extern "C" __attribute__((weak))
 #define ORIGINAL(function, type) ((type)dlsym(RTLD_NEXT, function))
 
-REPLACE void* malloc(size_t bytes) noexcept { return gemmlab::remember(__libc_malloc(bytes), bytes); }
+REPLACE void* malloc(size_t bytes) noexcept {
+    return gemmlab::remember(__libc_malloc(bytes), bytes);
+}
 
 REPLACE void* calloc(size_t count, size_t size) noexcept {
     return gemmlab::remember(__libc_calloc(count, size), count * size);
@@ -90,7 +95,9 @@ REPLACE void* realloc(void* old, size_t bytes) noexcept {
     return gemmlab::remember(__libc_realloc(gemmlab::forget(old), bytes), bytes);
 }
 
-REPLACE void free(void* pointer) noexcept { __libc_free(gemmlab::forget(pointer)); }
+REPLACE void free(void* pointer) noexcept {
+    __libc_free(gemmlab::forget(pointer));
+}
 
 REPLACE int clock_gettime(clockid_t id, timespec* time) noexcept {
     static auto original = ORIGINAL(__func__, int (*)(clockid_t, timespec*));
@@ -104,7 +111,8 @@ REPLACE clock_t clock() noexcept {
     return original();
 }
 
-// The type of its second parameter depends on the version of glibc, so it is named only to the linker.
+// The type of its second parameter depends on the version of glibc, so it is named only to the
+// linker.
 REPLACE int replacement_gettimeofday(timeval* time, void* zone) __asm__("gettimeofday");
 int replacement_gettimeofday(timeval* time, void* zone) {
     static auto original = ORIGINAL("gettimeofday", int (*)(timeval*, void*));

@@ -241,7 +241,7 @@ impl Block<'_> {
         }
         let lane = poisoned.trailing_zeros() as usize;
         self.report_poison(step.pc, step.thread(lane), registers.get(register, lane).origin, what);
-        Err(Stop)
+        if self.grid.options.is_library { Ok(()) } else { Err(Stop) }
     }
 
     #[cold]
@@ -266,6 +266,9 @@ impl Block<'_> {
             ),
         };
         let address = self.unwritten_reads.get(&origin).copied();
+        if self.grid.options.is_library && address.is_none() {
+            return;
+        }
         self.report(FindingKind::Uninitialized, pc, thread, source, || FindingText {
             address,
             message: format!("{what} depends on {cause}"),

@@ -9,7 +9,9 @@ use super::grid_barrier::WORKSPACE_BYTES;
 use super::layout::Layout;
 use crate::sim::effect::{Effect, SectorWrite};
 use crate::sim::finding::Findings;
-use crate::sim::memory::{Buffer, FIRST_VARIABLE_SLOT, PARAMETER_SLOT, WORKSPACE_SLOT, slot_of, start_of};
+use crate::sim::memory::{
+    Buffer, FIRST_VARIABLE_SLOT, PARAMETER_SLOT, WORKSPACE_SLOT, slot_of, start_of,
+};
 use crate::sim::program::Analysis;
 use crate::sim::sanitizer::{AcrossBlocks, Stamp};
 use crate::sim::segments::Segments;
@@ -81,8 +83,7 @@ impl<'a> Grid<'a> {
         let parameters = Buffer::holding("the kernel's parameters", parameters, true);
         let workspace = Buffer::holding("the grid's barrier", vec![0; WORKSPACE_BYTES], false);
         let fixed = [(PARAMETER_SLOT, parameters), (WORKSPACE_SLOT, workspace)];
-        for (slot, buffer) in (FIRST_VARIABLE_SLOT..).zip(variables).chain(fixed)
-        {
+        for (slot, buffer) in (FIRST_VARIABLE_SLOT..).zip(variables).chain(fixed) {
             memory.buffers.insert(slot, buffer);
         }
 
@@ -153,7 +154,11 @@ impl<'a> Grid<'a> {
                 let effect = self.effects.entry(slot).or_default();
                 effect.address = start_of(slot) - buffer.shift;
                 effect.was_read |= sector.was_read || buffer.untracked;
-                let write = SectorWrite { number: (start / 32) as u32, mask: sector.written, bytes: *bytes };
+                let write = SectorWrite {
+                    number: (start / 32) as u32,
+                    mask: sector.written,
+                    bytes: *bytes,
+                };
                 effect.writes.extend((sector.written != 0).then_some(write));
             }
         }
@@ -163,6 +168,8 @@ impl<'a> Grid<'a> {
 impl Drop for Grid<'_> {
     fn drop(&mut self) {
         let variables = (FIRST_VARIABLE_SLOT..).take(self.program.variables.len());
-        variables.chain([PARAMETER_SLOT, WORKSPACE_SLOT]).for_each(|slot| self.memory.free(start_of(slot)));
+        variables
+            .chain([PARAMETER_SLOT, WORKSPACE_SLOT])
+            .for_each(|slot| self.memory.free(start_of(slot)));
     }
 }

@@ -55,7 +55,16 @@ impl<'a> Block<'a> {
 
     fn resume(grid: &'a Grid<'a>, state: Suspended) -> Self {
         let Suspended {
-            index, pc: _, warps, barriers, copies, mbarriers, shared, shared_shadow, local, order,
+            index,
+            pc: _,
+            warps,
+            barriers,
+            copies,
+            mbarriers,
+            shared,
+            shared_shadow,
+            local,
+            order,
         } = state;
         let fresh = Self::new(grid, index);
         Self { warps, barriers, copies, mbarriers, shared, shared_shadow, local, order, ..fresh }
@@ -64,24 +73,32 @@ impl<'a> Block<'a> {
 
 impl Grid<'_> {
     /// Runs every block from one grid barrier to the next, for as long as `goes_on` allows.
-    pub fn run_cooperatively(&mut self, tally: &mut Tally, mut goes_on: impl FnMut(&Tally, u64) -> bool) -> Result<(), Error> {
+    pub fn run_cooperatively(
+        &mut self,
+        tally: &mut Tally,
+        mut goes_on: impl FnMut(&mut Tally, u64) -> bool,
+    ) -> Result<(), Error> {
         let (clusters, cluster_blocks) = (self.layout.clusters.volume(), self.layout.blocks as u64);
         tally.outcome.blocks_run = clusters * cluster_blocks;
         let mut waiting = Vec::new();
         loop {
             let mut states = std::mem::take(&mut waiting).into_iter();
             for index in 0..clusters {
-                let block = states.next().map_or_else(|| Block::new(self, index), |state| Block::resume(self, state));
+                let block = states
+                    .next()
+                    .map_or_else(|| Block::new(self, index), |state| Block::resume(self, state));
                 let (finished, suspended) = block.run();
                 waiting.extend(suspended);
                 tally.add(self, finished, 1)?;
-                tally.outcome.finished &= goes_on(tally, (index + 1) * cluster_blocks);
-                if !tally.outcome.finished {
+                if !goes_on(tally, (index + 1) * cluster_blocks) {
                     return Ok(());
                 }
             }
             if (waiting.len() as u64) < clusters {
-                tally.outcome.findings.extend(waiting.first().map(|block| self.deadlock_at_grid_barrier(block)));
+                tally
+                    .outcome
+                    .findings
+                    .extend(waiting.first().map(|block| self.deadlock_at_grid_barrier(block)));
                 tally.outcome.finished = waiting.is_empty();
                 return Ok(());
             }

@@ -2,7 +2,7 @@
 
 use super::Options;
 use super::block::{Block, Step, Stop};
-use crate::sim::{Lanes, lanes_of};
+use crate::sim::{Finding, Lanes, lanes_of};
 
 /// Most blocks finish in fewer steps than this, so they never pay for the check.
 const FIRST_CHECK: u32 = 1 << 16;
@@ -27,10 +27,7 @@ impl Block<'_> {
                 format!("the block is still in this loop after {max_steps} warp instructions");
             Err(self.report_timeout(step, message))
         } else if self.steps > FIRST_CHECK && self.repeats_itself(step) {
-            Err(self.report_timeout(
-                step,
-                "this loop never ends, because the values that its condition depends on stay the same or repeat".to_owned(),
-            ))
+            Err(self.report_timeout(step, Finding::INFINITE_LOOP.to_owned()))
         } else {
             Ok(())
         }

@@ -72,6 +72,9 @@ pub struct Options {
     pub cooperative: bool,
     /// Whether to record an [`Effect`] for each mapped buffer that the kernel may write.
     pub record_effects: bool,
+    /// Whether the only uninitialised values to report are those from global memory. Thrust and CUB
+    /// compute on others, and then discard the results.
+    pub is_library: bool,
 }
 
 impl Options {
@@ -90,6 +93,7 @@ impl Default for Options {
             profile: false,
             cooperative: false,
             record_effects: false,
+            is_library: false,
         }
     }
 }
@@ -103,6 +107,8 @@ pub struct Outcome {
     pub output: String,
     /// Whether every block that was selected ran to completion.
     pub finished: bool,
+    /// Whether the only reason why it is not `finished` is that the caller asked to stop.
+    pub was_abandoned: bool,
     pub blocks_run: u64,
     pub examples: Vec<Example>,
     pub effects: Vec<Effect>,
@@ -113,6 +119,7 @@ pub struct Outcome {
 pub struct Progress {
     pub blocks_run: u64,
     pub blocks: u64,
+    pub has_findings: bool,
     pub has_invalid_address: bool,
 }
 
@@ -167,8 +174,11 @@ pub fn run_watched(
 
     let mut grid = Grid::new(program, launch, layout, parameters, memory, options)?;
     let mut tally = Tally::new(program);
-    let mut goes_on = |tally: &Tally, blocks_run| {
-        watch(Progress { blocks_run, blocks, has_invalid_address: tally.has_invalid_address() })
+    let mut goes_on = |tally: &mut Tally, blocks_run| {
+        if tally.outcome.finished && !watch(tally.progress(blocks_run, blocks)) {
+            (tally.outcome.finished, tally.outcome.was_abandoned) = (false, true);
+        }
+        tally.outcome.finished
     };
 
     if options.cooperative {
@@ -197,8 +207,7 @@ pub fn run_watched(
             }
         }
         let blocks_run = tally.outcome.blocks_run;
-        tally.outcome.finished &= goes_on(&tally, blocks_run);
-        if tally.outcome.finished && blocks_run >= FIRST_BATCH as u64 {
+        if goes_on(&mut tally, blocks_run) && blocks_run >= FIRST_BATCH as u64 {
             Error::check_limit(
                 tally.steps / blocks_run * blocks,
                 "warp instructions (estimated from the first blocks)",

@@ -2,7 +2,7 @@
 
 use super::block::Finished;
 use super::grid::Grid;
-use super::{MAX_OUTPUT_BYTES, Outcome};
+use super::{MAX_OUTPUT_BYTES, Outcome, Progress};
 use crate::sim::finding::{FindingKind, Findings};
 use crate::sim::sanitizer::AcrossBlocks;
 use crate::sim::{Counters, Error, Program};
@@ -27,13 +27,21 @@ impl Tally {
     }
 
     /// `weight` is the number of blocks that this one stands for.
-    pub fn add(&mut self, grid: &mut Grid<'_>, mut block: Finished, weight: u64) -> Result<(), Error> {
+    pub fn add(
+        &mut self,
+        grid: &mut Grid<'_>,
+        mut block: Finished,
+        weight: u64,
+    ) -> Result<(), Error> {
         if let Some(what) = block.unsupported {
             return Err(Error::UnsupportedFeature(what));
         }
         self.findings.merge(std::mem::take(&mut block.findings));
         grid.commit(&block, &mut self.across_blocks, &mut self.findings);
-        self.by_line.iter_mut().zip(block.counters).for_each(|(total, more)| *total += more * weight);
+        self.by_line
+            .iter_mut()
+            .zip(block.counters)
+            .for_each(|(total, more)| *total += more * weight);
         if self.outcome.output.len() < MAX_OUTPUT_BYTES {
             self.outcome.output += &block.output;
         }
@@ -43,9 +51,16 @@ impl Tally {
         Ok(())
     }
 
-    pub fn has_invalid_address(&self) -> bool {
+    pub fn progress(&self, blocks_run: u64, blocks: u64) -> Progress {
         let invalid = [FindingKind::OutOfBounds, FindingKind::Misaligned];
-        self.findings.all.iter().any(|(_, finding)| invalid.contains(&finding.kind))
+        let has_invalid_address =
+            self.findings.all.iter().any(|(_, finding)| invalid.contains(&finding.kind));
+        Progress {
+            blocks_run,
+            blocks,
+            has_findings: !self.findings.all.is_empty(),
+            has_invalid_address,
+        }
     }
 
     pub fn finish(self, grid: &mut Grid<'_>) -> Outcome {

@@ -23,9 +23,9 @@ use self::lines::LineTable;
 pub use self::modifiers::Modifiers;
 pub use self::symbols::source_name;
 use self::symbols::{Symbol, Symbols};
-use super::{Addresses, Error};
 use super::program::{Guard, Instruction, Op, Program, Reg};
 use super::syntax::{self, Function, Module, Operand, Statement};
+use super::{Addresses, Error};
 
 /// Inlining can multiply a small file's size, so work is limited as well as text.
 const MAX_STATEMENTS: u64 = 1 << 20;
@@ -38,7 +38,11 @@ impl Program {
     }
 
     /// The variables in `addresses` are the caller's. Any other is initialised at each launch.
-    pub fn linked(module: &Module<'_>, kernel: &str, addresses: &Addresses<'_>) -> Result<Self, Error> {
+    pub fn linked(
+        module: &Module<'_>,
+        kernel: &str,
+        addresses: &Addresses<'_>,
+    ) -> Result<Self, Error> {
         let functions: FxHashMap<_, _> =
             module.functions.iter().map(|function| (function.name, function)).collect();
         let kernel = functions

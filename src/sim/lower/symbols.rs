@@ -4,12 +4,12 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use crate::sim::{Addresses, Error};
 use crate::sim::memory::{FIRST_VARIABLE_SLOT, MAX_VARIABLES, PARAMETER_SLOT, start_of};
 use crate::sim::program::{GlobalVariable, Parameter, Preset, Reg, Register, Space};
 use crate::sim::segments::Segments;
 use crate::sim::syntax::{Module, StateSpace, Variable};
 use crate::sim::types::Type;
+use crate::sim::{Addresses, Error};
 
 const MAX_REGISTERS: u64 = 1 << 17;
 const MAX_PARAMETER_BYTES: u64 = 32_764;

@@ -90,8 +90,11 @@ impl AcrossBlocks {
                 let marks = &mut page[kind];
                 marks.resize(PAGE_BYTES as usize >> self.unit, Mark(Stamp::default()));
                 if !marks[index].is_unreleased() {
-                    marks[index] =
-                        Mark::new(stamp, block, stamp.time() < publication.released_until);
+                    // The atomic that publishes a block's work has happened once another block sees it.
+                    let publishes =
+                        Kind::ALL[kind] == Kind::AtomicWrite && publication.released_until > 0;
+                    let released = publishes || stamp.time() < publication.released_until;
+                    marks[index] = Mark::new(stamp, block, released);
                 }
             }
         }

@@ -8,11 +8,23 @@ use super::tokens::{is_name, items, length_until, offset_in};
 const MAX_DEPTH: u32 = 64;
 const MAX_LOOKUPS: u32 = 512;
 /// From the loosest binding to the tightest.
-const OPERATORS: [&[&str]; 4] = [&["==", "!=", "<", ">", "<=", ">="], &["<<", ">>"], &["+", "-"], &["*", "/", "%"]];
+const OPERATORS: [&[&str]; 4] =
+    [&["==", "!=", "<", ">", "<=", ">="], &["<<", ">>"], &["+", "-"], &["*", "/", "%"]];
 const SIZES: [(&str, f64); 9] = [
-    ("float4", 16.0), ("double", 8.0), ("float2", 8.0), ("float", 4.0), ("int", 4.0), ("unsigned", 4.0), ("half", 2.0), ("__half", 2.0), ("__nv_bfloat16", 2.0),
+    ("float4", 16.0),
+    ("double", 8.0),
+    ("float2", 8.0),
+    ("float", 4.0),
+    ("int", 4.0),
+    ("unsigned", 4.0),
+    ("half", 2.0),
+    ("__half", 2.0),
+    ("__nv_bfloat16", 2.0),
 ];
-const TYPES: [&str; 12] = ["int", "unsigned", "long", "short", "size_t", "uint", "uint32_t", "int64_t", "const", "std", "float", "double"];
+const TYPES: [&str; 12] = [
+    "int", "unsigned", "long", "short", "size_t", "uint", "uint32_t", "int64_t", "const", "std",
+    "float", "double",
+];
 
 /// What is known of an expression.
 #[derive(Debug, Clone, Default)]
@@ -55,7 +67,8 @@ impl Value {
             _ => None,
         };
         let divides = matches!(operator, "/" | ">>" | "%");
-        let parameters = [self.parameters, if divides { Vec::new() } else { right.parameters }].concat();
+        let parameters =
+            [self.parameters, if divides { Vec::new() } else { right.parameters }].concat();
         let follows_an_argument = self.follows_an_argument || right.follows_an_argument;
         Self { number, is_float, divisor, parameters, follows_an_argument }
     }
@@ -94,7 +107,8 @@ impl<'t, 'a> Evaluator<'t, 'a> {
         };
         self.depth.set(self.depth.get() - 1);
         // However a size was computed, it is not yet divided among blocks.
-        let parameters: Vec<_> = (0..self.arguments.len()).filter(|&at| self.arguments[at] == expression).collect();
+        let parameters: Vec<_> =
+            (0..self.arguments.len()).filter(|&at| self.arguments[at] == expression).collect();
         if !parameters.is_empty() && axis == 0 && value.number != Some(1.0) {
             value.follows_an_argument = expression.iter().any(|token| is_name(token));
             (value.parameters, value.divisor) = (parameters, None);
@@ -112,7 +126,10 @@ impl<'t, 'a> Evaluator<'t, 'a> {
     fn arithmetic(&self, expression: &'t [&'a str]) -> Value {
         let condition = length_until(expression, |token| token == "?");
         if let Some(branches) = expression.get(condition + 1..) {
-            return Value { number: None, ..self.value(&branches[..length_until(branches, |token| token == ":")]) };
+            return Value {
+                number: None,
+                ..self.value(&branches[..length_until(branches, |token| token == ":")])
+            };
         }
         if let ["static_cast", "<", rest @ ..] = expression
             && let Some(end) = rest.iter().position(|&token| token == ">")
@@ -120,14 +137,27 @@ impl<'t, 'a> Evaluator<'t, 'a> {
         {
             return self.cast(&rest[..end], inner);
         }
-        if let Some(at) = OPERATORS.iter().find_map(|operators| last_operator(expression, operators)) {
-            return self.value(&expression[..at]).combine(expression[at], self.value(&expression[at + 1..]));
+        if let Some(at) =
+            OPERATORS.iter().find_map(|operators| last_operator(expression, operators))
+        {
+            return self
+                .value(&expression[..at])
+                .combine(expression[at], self.value(&expression[at + 1..]));
         }
         match expression {
             _ if let Some(inner) = in_brackets(expression) => self.value(inner),
-            ["(", rest @ ..] if let Some((ty, [_, operand @ ..])) = rest.split_at_checked(length_until(rest, |_| false)) => self.cast(ty, operand),
+            ["(", rest @ ..]
+                if let Some((ty, [_, operand @ ..])) =
+                    rest.split_at_checked(length_until(rest, |_| false)) =>
+            {
+                self.cast(ty, operand)
+            }
             [_, "::", rest @ ..] => self.value(rest),
-            [_, ".", member] if let Some(axis) = ["x", "y", "z"].iter().position(|own| own == member) => self.variable(expression, axis),
+            [_, ".", member]
+                if let Some(axis) = ["x", "y", "z"].iter().position(|own| own == member) =>
+            {
+                self.variable(expression, axis)
+            }
             [name, rest @ ..] if let Some(list) = in_brackets(rest) => self.call(name, list),
             [literal] => number_in(literal),
             _ => Value::default(),
@@ -135,21 +165,31 @@ impl<'t, 'a> Evaluator<'t, 'a> {
     }
 
     fn cast(&self, ty: &[&str], operand: &'t [&'a str]) -> Value {
-        let (value, is_float) = (self.value(operand), ty.contains(&"float") || ty.contains(&"double"));
-        Value { is_float, number: value.number.map(|number| if is_float { number } else { number.trunc() }), ..value }
+        let (value, is_float) =
+            (self.value(operand), ty.contains(&"float") || ty.contains(&"double"));
+        Value {
+            is_float,
+            number: value.number.map(|number| if is_float { number } else { number.trunc() }),
+            ..value
+        }
     }
 
     fn call(&self, name: &str, list: &'t [&'a str]) -> Value {
         let lower = name.to_lowercase();
         match (name, &items(list)[..]) {
-            ("sizeof", [[ty]]) => Value { number: SIZES.iter().find(|(known, _)| known == ty).map(|&(_, bytes)| bytes), ..Value::default() },
+            ("sizeof", [[ty]]) => Value {
+                number: SIZES.iter().find(|(known, _)| known == ty).map(|&(_, bytes)| bytes),
+                ..Value::default()
+            },
             ("ceil" | "ceilf", [operand]) => {
                 let value = self.value(operand);
                 Value { number: value.number.map(f64::ceil), ..value }
             }
             (_, [operand]) if TYPES.contains(&name) => self.cast(&[name], operand),
             ("min" | "max", [a, b]) => self.value(a).combine(name, self.value(b)),
-            (_, [a, b]) if lower.contains("div") || lower.contains("ceil") => Value { number: None, ..self.value(a).combine("/", self.value(b)) },
+            (_, [a, b]) if lower.contains("div") || lower.contains("ceil") => {
+                Value { number: None, ..self.value(a).combine("/", self.value(b)) }
+            }
             _ => Value::default(),
         }
     }
@@ -165,17 +205,23 @@ impl<'t, 'a> Evaluator<'t, 'a> {
         }
         let (mut depth, mut in_closed_scopes) = (0, Vec::new());
         for index in (1..offset_in(self.tokens, at)).rev() {
-            let (before, token, after) = (self.tokens[index - 1], self.tokens[index], &self.tokens[index + 1..]);
+            let (before, token, after) =
+                (self.tokens[index - 1], self.tokens[index], &self.tokens[index + 1..]);
             depth = (depth + i32::from(token == "}") - i32::from(token == "{")).max(0);
             if token != name || matches!(before, "." | "->") {
                 continue;
             }
-            let statement = self.tokens[..index].rsplit(|token| matches!(*token, ";" | "{" | "}" | ")")).next().unwrap_or_default();
-            let is_declared = is_name(before) && !matches!(before, "return" | "else") || before == "," && self.declares_several(index);
+            let statement = self.tokens[..index]
+                .rsplit(|token| matches!(*token, ";" | "{" | "}" | ")"))
+                .next()
+                .unwrap_or_default();
+            let is_declared = is_name(before) && !matches!(before, "return" | "else")
+                || before == "," && self.declares_several(index);
             let assigned = |rest: &'t [&'a str]| &rest[..length_until(rest, |token| token == ",")];
             let value = match after {
                 ["=", rest @ ..] if depth > 0 => {
-                    let is_constant = statement.iter().any(|token| token.starts_with("const")) || !is_declared && before != ";" && before != ")";
+                    let is_constant = statement.iter().any(|token| token.starts_with("const"))
+                        || !is_declared && before != ";" && before != ")";
                     in_closed_scopes.extend(is_constant.then(|| assigned(rest)));
                     continue;
                 }
@@ -184,8 +230,16 @@ impl<'t, 'a> Evaluator<'t, 'a> {
                 [".", own, "=", rest @ ..] if *own == member => self.value(assigned(rest)),
                 ["(" | "{", list @ ..] if is_declared => self.in_list(list, axis),
                 ["*=" | "/=" | "+=" | "-=", ..] => return Value::default(),
-                [";" | ",", ..] if is_declared && statement.first() == Some(&"dim3") && self.declares_several(index) => Value::of(1.0),
-                [";" | "," | ")" | ">", ..] if is_declared && axis > 0 && before != "dim3" => Value::of(1.0),
+                [";" | ",", ..]
+                    if is_declared
+                        && statement.first() == Some(&"dim3")
+                        && self.declares_several(index) =>
+                {
+                    Value::of(1.0)
+                }
+                [";" | "," | ")" | ">", ..] if is_declared && axis > 0 && before != "dim3" => {
+                    Value::of(1.0)
+                }
                 [";" | "," | ")" | ">", ..] if is_declared => return Value::default(),
                 _ => continue,
             };
@@ -203,7 +257,8 @@ impl<'t, 'a> Evaluator<'t, 'a> {
 
     /// Whether the token at `index` is directly in a statement such as `dim3 a(1), b(2);`.
     fn declares_several(&self, index: usize) -> bool {
-        let start = self.tokens[..index].iter().rposition(|&token| token == ";").map_or(0, |at| at + 1);
+        let start =
+            self.tokens[..index].iter().rposition(|&token| token == ";").map_or(0, |at| at + 1);
         let mut open = Vec::new();
         let mut statement = start;
         for (at, &token) in self.tokens.iter().enumerate().take(index).skip(start) {
@@ -230,7 +285,11 @@ fn last_operator(expression: &[&str], operators: &[&str]) -> Option<usize> {
     while let Some(rest) = expression.get(start..).filter(|rest| !rest.is_empty()) {
         let at = start + length_until(rest, |token| operators.contains(&token));
         let before = at.checked_sub(1).map(|at| expression[at]);
-        let is_binary = before.is_some_and(|token| token != "static_cast" && !TYPES.contains(&token) && token.ends_with(|c: char| c.is_alphanumeric() || "_.)]".contains(c)));
+        let is_binary = before.is_some_and(|token| {
+            token != "static_cast"
+                && !TYPES.contains(&token)
+                && token.ends_with(|c: char| c.is_alphanumeric() || "_.)]".contains(c))
+        });
         if expression.get(at).is_some_and(|token| operators.contains(token)) && is_binary {
             last = Some(at);
         }
@@ -242,7 +301,9 @@ fn last_operator(expression: &[&str], operators: &[&str]) -> Option<usize> {
 fn number_in(literal: &str) -> Value {
     let digits = literal.replace('\'', "").to_lowercase();
     let number = match digits.strip_prefix("0x") {
-        Some(hex) => u64::from_str_radix(hex.trim_end_matches(['u', 'l']), 16).ok().map(|number| number as f64),
+        Some(hex) => u64::from_str_radix(hex.trim_end_matches(['u', 'l']), 16)
+            .ok()
+            .map(|number| number as f64),
         None => digits.trim_end_matches(['u', 'l', 'f']).parse().ok(),
     };
     Value { number, is_float: digits.contains('.'), ..Value::default() }

@@ -40,16 +40,33 @@ impl Reading {
     pub fn of(text: &str, kernel: &str, parameters: usize) -> Self {
         let (tokens, name) = (tokens_of(text), tokens_of(kernel));
         let base = name.iter().take_while(|&&token| token != "<").last().copied().unwrap_or("");
-        let uses = (0..tokens.len()).filter(|&at| tokens[at] == base).map(|at| split_template_arguments(&tokens[at + 1..]));
-        let instance = split_template_arguments(&name[name.iter().position(|&token| token == "<").unwrap_or(0)..]).0;
-        let instance: Vec<_> = items(instance).iter().map(|item| Evaluator::new(&name, Vec::new()).value(item).number).collect();
+        let uses = (0..tokens.len())
+            .filter(|&at| tokens[at] == base)
+            .map(|at| split_template_arguments(&tokens[at + 1..]));
+        let instance = split_template_arguments(
+            &name[name.iter().position(|&token| token == "<").unwrap_or(0)..],
+        )
+        .0;
+        let instance: Vec<_> = items(instance)
+            .iter()
+            .map(|item| Evaluator::new(&name, Vec::new()).value(item).number)
+            .collect();
 
-        let launches = uses.clone().filter(|(_, rest)| rest.first() == Some(&"<<<")).take(MAX_LAUNCHES);
-        let launches = launches.filter_map(|(template, rest)| read_launch(&tokens, template, &rest[1..], &instance, parameters));
+        let launches =
+            uses.clone().filter(|(_, rest)| rest.first() == Some(&"<<<")).take(MAX_LAUNCHES);
+        let launches = launches.filter_map(|(template, rest)| {
+            read_launch(&tokens, template, &rest[1..], &instance, parameters)
+        });
         Self {
-            parameter_names: uses.clone().find_map(|(_, rest)| names_in_definition(rest).filter(|names| names.len() == parameters)).unwrap_or_default(),
+            parameter_names: uses
+                .clone()
+                .find_map(|(_, rest)| {
+                    names_in_definition(rest).filter(|names| names.len() == parameters)
+                })
+                .unwrap_or_default(),
             // A warm-up launch is often a single thread.
-            launch: launches.min_by_key(|launch| (launch.per_block[0].is_none(), launch.block.is_none())),
+            launch: launches
+                .min_by_key(|launch| (launch.per_block[0].is_none(), launch.block.is_none())),
             has_main: tokens.windows(3).any(|three| matches!(three, ["int" | "auto", "main", "("])),
         }
     }
@@ -68,13 +85,22 @@ fn names_in_definition(tokens: &[&str]) -> Option<Vec<String>> {
         let declarator = item.split(|token| matches!(*token, "=" | "[")).next()?;
         declarator.last().filter(|token| is_name(token)).map(|&name| name.to_owned())
     };
-    (list.get(length_until(list, |_| false) + 1) == Some(&"{")).then(|| items(list).iter().map(name).collect())?
+    (list.get(length_until(list, |_| false) + 1) == Some(&"{"))
+        .then(|| items(list).iter().map(name).collect())?
 }
 
 /// `launch` starts after the `<<<`. `None` if it is of another instance of the kernel.
-fn read_launch<'a>(tokens: &[&'a str], template: &[&'a str], launch: &[&'a str], instance: &[Option<f64>], parameters: usize) -> Option<FileLaunch> {
+fn read_launch<'a>(
+    tokens: &[&'a str],
+    template: &[&'a str],
+    launch: &[&'a str],
+    instance: &[Option<f64>],
+    parameters: usize,
+) -> Option<FileLaunch> {
     let configuration = items(launch);
-    let [">>>", "(", list @ ..] = &launch[length_until(launch, |token| token == ">>>")..] else { return None };
+    let [">>>", "(", list @ ..] = &launch[length_until(launch, |token| token == ">>>")..] else {
+        return None;
+    };
     let arguments = Some(items(list)).filter(|arguments| arguments.len() <= parameters)?;
     let mut evaluator = Evaluator::new(tokens, arguments.clone());
     for (written, &number) in items(template).into_iter().zip(instance) {
@@ -85,9 +111,17 @@ fn read_launch<'a>(tokens: &[&'a str], template: &[&'a str], launch: &[&'a str],
         }
     }
 
-    let whole = |number: Option<f64>| number.filter(|number| (0.0..=u32::MAX.into()).contains(number) && number.fract() == 0.0).map(|number| number as u32);
-    let [grid, block] = [configuration.first()?, configuration.get(1)?].map(|size| [0, 1, 2].map(|axis| evaluator.component(size, axis)));
-    let block = match block.each_ref().map(|size| whole(size.number).filter(|&threads| threads > 0 && !size.follows_an_argument)) {
+    let whole = |number: Option<f64>| {
+        number
+            .filter(|number| (0.0..=u32::MAX.into()).contains(number) && number.fract() == 0.0)
+            .map(|number| number as u32)
+    };
+    let [grid, block] = [configuration.first()?, configuration.get(1)?]
+        .map(|size| [0, 1, 2].map(|axis| evaluator.component(size, axis)));
+    let block = match block
+        .each_ref()
+        .map(|size| whole(size.number).filter(|&threads| threads > 0 && !size.follows_an_argument))
+    {
         [Some(x), Some(y), Some(1)] => Some(Dim3([x, y, 1])),
         _ => None,
     };
@@ -95,20 +129,31 @@ fn read_launch<'a>(tokens: &[&'a str], template: &[&'a str], launch: &[&'a str],
     let before = &tokens[..offset_in(tokens, launch)];
     Some(FileLaunch {
         block,
-        per_block: [&grid[0], &grid[1]].map(|size| whole(divisor_of(size)).filter(|&elements| elements > 0)),
+        per_block: [&grid[0], &grid[1]]
+            .map(|size| whole(divisor_of(size)).filter(|&elements| elements > 0)),
         is_one_dimensional: grid[1].number == Some(1.0) && divisor_of(&grid[1]).is_none(),
         x_parameters: grid[0].parameters.clone(),
-        shared: configuration.get(2).map_or(Some(0), |bytes| whole(Some(evaluator.value(bytes)).filter(|bytes| !bytes.follows_an_argument)?.number)),
-        filled_parameters: (0..arguments.len()).filter(|&at| is_filled(before, arguments[at])).collect(),
+        shared: configuration.get(2).map_or(Some(0), |bytes| {
+            whole(Some(evaluator.value(bytes)).filter(|bytes| !bytes.follows_an_argument)?.number)
+        }),
+        filled_parameters: (0..arguments.len())
+            .filter(|&at| is_filled(before, arguments[at]))
+            .collect(),
     })
 }
 
 /// Whether `tokens` have a `cudaMemset` of `pointer`, a copy to it or a store through it.
 fn is_filled(tokens: &[&str], pointer: &[&str]) -> bool {
     // The kernel itself may store through a pointer of the same name.
-    let host_code = tokens.iter().position(|token| token.starts_with("cudaMalloc")).unwrap_or(tokens.len());
+    let host_code =
+        tokens.iter().position(|token| token.starts_with("cudaMalloc")).unwrap_or(tokens.len());
     (host_code.max(2)..tokens.len()).any(|at| match tokens[at..].strip_prefix(pointer) {
-        Some([",", ..]) => tokens[at - 1] == "(" && ["cudaMemset", "cudaMemcpy", "memset"].iter().any(|call| tokens[at - 2].starts_with(call)),
+        Some([",", ..]) => {
+            tokens[at - 1] == "("
+                && ["cudaMemset", "cudaMemcpy", "memset"]
+                    .iter()
+                    .any(|call| tokens[at - 2].starts_with(call))
+        }
         Some(["[", index @ ..]) => index.get(length_until(index, |_| false) + 1) == Some(&"="),
         _ => false,
     })

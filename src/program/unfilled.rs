@@ -1,0 +1,40 @@
+//! Results that a kernel computed from a buffer that was never filled.
+//!
+//! A warm-up launch often runs on such a buffer, and nobody looks at its output. So the output is
+//! marked as unwritten too, and the finding is held back until the host copies any of it.
+
+use super::allocations::Kind;
+use super::session::Session;
+use crate::sim::{Finding, FindingKind, Outcome};
+
+impl Session<'_, '_> {
+    /// Whether unfilled buffers are all that is wrong with a launch, and the host cannot yet see it.
+    pub fn can_hold_back(&self, outcome: &Outcome) -> bool {
+        let is_of_unfilled = |finding: &Finding| {
+            finding.kind == FindingKind::Uninitialized && finding.address.is_some()
+        };
+        let mut outputs = outcome.effects.iter().filter(|effect| effect.writes());
+        !outcome.findings.is_empty()
+            && (outcome.finished || outcome.was_abandoned)
+            && outcome.output.is_empty()
+            && outcome.findings.iter().all(is_of_unfilled)
+            && outputs.all(|effect| self.allocations[effect.address].kind == Kind::Device)
+    }
+
+    pub fn hold_back(&mut self, finding: Finding, outcome: &Outcome) {
+        // An input that an earlier launch spoiled is not where the mistake is.
+        let input = finding.address.and_then(|address| self.allocations.near(address));
+        let cause =
+            input.and_then(|input| self.held_back.get(&input.address)).cloned().unwrap_or(finding);
+        for effect in outcome.effects.iter().filter(|effect| effect.writes()) {
+            self.memory.mark_unwritten(effect, outcome.was_abandoned);
+            self.held_back.insert(effect.address, cause.clone());
+        }
+        self.log.suspect(cause);
+    }
+
+    /// To be called when the host reads unwritten bytes of a buffer. False if no launch explains them.
+    pub fn report_held_back(&mut self, buffer: u64) -> bool {
+        self.held_back.remove(&buffer).map(|finding| self.log.finding(finding)).is_some()
+    }
+}

@@ -1,0 +1,121 @@
+//! Limits, and what is left behind however a run ends.
+
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::run_source;
+use crate::workspace::Workspace;
+
+/// Prints its own process number and that of a child that ignores signals, and loops on line 7.
+const LOOPS: &str = "#include <csignal>\n#include <cstdio>\n#include <unistd.h>\nint main() { signal(SIGINT, SIG_IGN);
+    int child = FORKS ? fork() : getpid();
+    if (child) printf(\"%d %d\\n\", getpid(), child), fflush(stdout);
+    for (volatile int i = 0;; i = 0) usleep(1000);
+}";
+
+fn wait_until(what: &str, holds: impl Fn() -> bool) {
+    assert!(
+        (0..6000).any(|_| holds() || {
+            std::thread::sleep(Duration::from_millis(10));
+            false
+        }),
+        "{what}"
+    );
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn no_process_or_file_outlives_a_run() {
+    // The first is interrupted while it compiles, and the last reaches its time limit.
+    for (signal, has_started) in [
+        (Some(Signal::TERM), false),
+        (Some(Signal::INT), true),
+        (Some(Signal::KILL), true),
+        (None, true),
+    ] {
+        let (folder, temporary) = (Workspace::new(), tempfile::tempdir().unwrap());
+        let forks = format!("-DFORKS={}", signal != Some(Signal::KILL));
+        let mut command = folder.write("main.cu", LOOPS).command();
+        command.args([
+            "run",
+            "main.cu",
+            &forks,
+            "--timeout",
+            if signal.is_some() { "100" } else { "1" },
+        ]);
+        let mut gemmlab = command
+            .env("TMPDIR", temporary.path())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let files = || temporary.path().read_dir().unwrap().count();
+
+        let mut processes = String::new();
+        if has_started {
+            BufReader::new(gemmlab.stdout.as_mut().unwrap()).read_line(&mut processes).unwrap();
+            assert_eq!(processes.split_whitespace().count(), 2);
+        }
+        wait_until("the build folder exists only while compiling", || {
+            (files() == 0) == has_started
+        });
+        signal.inspect(|&signal| kill_process(Pid::from_child(&gemmlab), signal).unwrap());
+        // This also waits for any process that still has the pipes.
+        let output = gemmlab.wait_with_output().unwrap();
+        assert_eq!(files(), 0);
+        for process in processes.split_whitespace() {
+            let status = || std::fs::read_to_string(format!("/proc/{process}/status"));
+            wait_until("the program has gone", || {
+                !status().is_ok_and(|status| !status.contains("zombie"))
+            });
+        }
+        let said = String::from_utf8_lossy(&output.stderr);
+        assert_eq!(output.status.code(), signal.is_none().then_some(2), "{said}");
+        assert_eq!(
+            said.contains("still running at main.cu:7 after 1 s"),
+            signal.is_none(),
+            "{said}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn too_much_work_or_memory_is_refused_and_is_no_finding() {
+    let slow = "__global__ void spin(float* x, int n) { float y = 0; for (int i = 0; i < n; ++i) y = y * y + i; if (y == -1) *x = y; }\nint main() { spin<<<20000, 256>>>(0, 20000); }";
+    let (run, result) = run_source(slow, "--timeout 5");
+    run.exits(2)
+        .says("Simulating launch 1, spin:")
+        .says("left")
+        .says("the time limit")
+        .says("use a smaller size");
+    assert_eq!(result["findings"], serde_json::json!([]));
+    run_source("int main() { void* p; cudaMalloc(&p, 5ull << 30); }", "")
+        .0
+        .exits(2)
+        .says("needs 5.0 GB of CUDA memory");
+}
+
+#[test]
+fn a_bad_command_line_is_refused() {
+    let folder = Workspace::new();
+    folder.write("main.cu", "int main() {}").write("notes.txt", "");
+    for (arguments, why) in [
+        ("absent.cu", "cannot read absent.cu"),
+        ("main.cu notes.txt", "go after `--`"),
+        ("main.cu --json", "pass -o result.json"),
+        ("main.cu -o main.cu", "must end in .json"),
+        ("main.cu -D 2X", "expected NAME or NAME=VALUE"),
+        ("main.cu -I absent", "no such folder"),
+        ("main.cu --device gpu", "driver"),
+        ("main.cu", "install-nvcc.sh"),
+    ] {
+        let why = if cfg!(feature = "cuda") || why != "driver" { why } else { "feature" };
+        crate::common::run(folder.command().env("NVCC", "none").arg("run"), arguments)
+            .exits(2)
+            .says(why);
+    }
+}

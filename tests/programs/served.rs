@@ -1,0 +1,107 @@
+//! What correct programs use: the runtime API, cuBLAS and Thrust. Each program checks its own results.
+
+use serde_json::{Value, json};
+
+use crate::common::assert_covers;
+use crate::workspace::Workspace;
+use crate::{list, run_source};
+
+fn passes(source: &str) -> Value {
+    let (run, result) = run_source(source, "");
+    assert_eq!(run.stdout.lines().last(), Some("PASS"), "{}{}", run.stdout, run.stderr);
+    assert!(
+        list(&result, "notes")
+            .iter()
+            .all(|note| note.as_str().unwrap().contains("the simulator's")),
+        "{}",
+        run.stderr
+    );
+    run.exits(0);
+    result
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn the_runtime_api() {
+    passes(include_str!("sources/runtime_api.cu"));
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn cublas() {
+    passes(include_str!("sources/cublas.cu"));
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn thrust_and_cub() {
+    passes(include_str!("sources/thrust.cu"));
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn a_launch_is_reused_only_if_all_that_it_reads_is_unchanged() {
+    let result = passes(include_str!("sources/repeats.cu"));
+    let launches = list(&result, "launches")
+        .iter()
+        .map(|site| json!([site["kernel"], site["count"], site["reused"]]));
+    let expected = json!([
+        ["twice", 300, 299],
+        ["twice", 3, 0],
+        ["add_one", 5, 0],
+        ["follow", 4, 2],
+        ["scale", 2, 0],
+        ["twice", 4, 3]
+    ]);
+    assert_eq!(launches.collect::<Value>(), expected);
+    assert_eq!(result["launches"][0]["counters"]["global_load_sectors"], 300 * 8);
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn several_files_with_flags_arguments_and_input() {
+    let folder = Workspace::new();
+    folder
+        .write("it's $HOME/scale.h", "void scale(int* value);\n")
+        .write("práctica 1.cu", "\u{feff}#include \"scale.h\"\r\nstatic __global__ void times(int* x) { *x *= FACTOR; }\r\nvoid scale(int* value) { times<<<1, 1>>>(value); }\r\n")
+        .write("offset.c", "int offset(void) { int class = 1; return class; }\n")
+        .write("main.cpp", "#include <cstdio>\n#include <cuda_runtime.h>\n#include <scale.h>\nextern \"C\" int offset();\nint main(int, char** argv) { int* x; cudaMallocManaged(&x, 4); scanf(\"%d\", x); scale(x); cudaDeviceSynchronize(); printf(\"%s %d\", argv[1], *x + offset()); }\n")
+        .write("input.txt", "7");
+    let files = ["run", "práctica 1.cu", "main.cpp", "-I", "it's $HOME", "-D", "FACTOR=(1, 6)"];
+    let input = std::fs::File::open(folder.path("input.txt")).unwrap();
+    let run = crate::common::run(
+        folder.command().args(files).stdin(input),
+        "offset.c -o result.json -- --help",
+    );
+    assert_eq!(run.exits(0).says("times 1 0 1 1").stdout, "--help 43");
+    let sample = serde_json::from_str(include_str!("../formats/run-1.json")).unwrap();
+    assert_covers(&serde_json::from_str(&folder.read("result.json")).unwrap(), &sample, "");
+    folder.run_with(&files, "").exits(1).says("undefined reference to `offset`");
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn anything_else_is_refused_by_name_once_it_is_used() {
+    let source = "#include <cstdio>\nint main(int argc, char**) { cudaGraph_t graph; cudaArray_t array;\nif (argc > 1) cudaFreeArray(array);\nputs(\"reached\"); cudaGraphCreate(&graph, 0); }";
+    let (run, result) = run_source(source, "");
+    run.exits(2).says("reached").says("main.cu:4: the simulator does not serve cudaGraphCreate");
+    assert_eq!((&result["exit_status"], &result["findings"]), (&Value::Null, &json!([])));
+    run_source("#include <cudnn_absent.h>\nint main() {}", "").0.exits(2).says("cudnn_absent.h");
+    run_source("__global__ void alone() {}", "").0.exits(2).says("no main()");
+    run_source("int main() {\nreturn misspelt; }", "").0.exits(1).says("main.cu(2): error");
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+#[cfg(feature = "cuda")]
+fn with_a_gpu_the_program_gets_the_real_runtime() {
+    // The stand-in is enough to be chosen, but not for the real runtime, so the program makes no call that needs it.
+    let source = "#include <cstdio>\n#include <cublas_v2.h>\nint main() { printf(\"%s; %s\", cudaGetErrorString(cudaErrorECCUncorrectable), cublasGetStatusName(CUBLAS_STATUS_ARCH_MISMATCH)); return 3; }";
+    let folder = Workspace::new();
+    let mut command = crate::common::with_stand_in(crate::common::BINARY);
+    command.arg("run").arg(folder.write("main.cu", source).path("main.cu"));
+    crate::common::run(&mut command, "")
+        .exits(1)
+        .says("uncorrectable ECC error encountered; CUBLAS_STATUS_ARCH_MISMATCH")
+        .says("status 3 on the Stand-in L4");
+}

@@ -1,0 +1,63 @@
+// Launches that repeat, and launches that only seem to.
+#include <cstdio>
+
+#define EXPECT(condition) \
+    if (!(condition)) return printf("line %d\n", __LINE__)
+
+__constant__ int factor;
+
+__global__ void twice(const int* in, int* out) {
+    out[threadIdx.x] = 2 * in[threadIdx.x];
+}
+__global__ void add_one(int* data) {
+    data[threadIdx.x] += 1;
+}
+__global__ void follow(int** pointers, int* out) {
+    *out = *pointers[0];
+}
+__global__ void scale(int* out) {
+    *out = factor;
+}
+
+int first(const int* device) {
+    int value;
+    cudaMemcpy(&value, device, sizeof value, cudaMemcpyDeviceToHost);
+    return value;
+}
+
+int main() {
+    int *in, *out, **pointers;
+    cudaMallocManaged(&in, 256);
+    cudaMalloc(&out, 256);
+    cudaMalloc(&pointers, sizeof in);
+    cudaMemcpy(pointers, &in, sizeof in, cudaMemcpyDefault);
+    *in = 1;
+    for (int i = 0; i < 300; ++i) {
+        twice<<<1, 64>>>(in, out);
+        EXPECT(first(out) == 2);
+        cudaMemset(out, i, 256);
+    }
+    for (*in = 5; *in < 8; ++*in) {
+        twice<<<1, 64>>>(in, out);
+        EXPECT(first(out) == 2 * *in);
+    }
+    for (int i = 0; i < 5; ++i) add_one<<<1, 64>>>(out);
+    EXPECT(first(out) == 19);
+    for (int value : {3, 3, 4, 3}) {
+        *in = value;
+        follow<<<1, 1>>>(pointers, out);
+        EXPECT(first(out) == value);
+    }
+    for (int value : {6, 7}) {
+        cudaMemcpyToSymbol(factor, &value, sizeof value);
+        scale<<<1, 1>>>(out);
+        EXPECT(first(out) == value);
+    }
+    for (int i = 0; i < 4; ++i) {
+        cudaMalloc(&out, 256);
+        twice<<<1, 64>>>(in, out);
+        EXPECT(first(out) == 6);
+        cudaFree(out);
+    }
+    puts("PASS");
+}
