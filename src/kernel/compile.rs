@@ -23,6 +23,7 @@ const MAX_LOG_BYTES: u64 = 16 << 20;
 const MAX_MESSAGE_BYTES: usize = 16 << 10;
 /// The release of nvcc that added sm_100 and sm_120.
 const FIRST_FOR_BLACKWELL: (u32, u32) = (12, 8);
+const PROFILER_HEADER: (&str, &str) = ("cuda_profiler_api.h", include_str!("cuda_profiler_api.h"));
 
 pub struct Compilation {
     nvcc: Nvcc,
@@ -143,14 +144,14 @@ pub fn newest_sm(nvcc: &Nvcc) -> u32 {
     if nvcc.release < FIRST_FOR_BLACKWELL { Card::H100.sm } else { u32::MAX }
 }
 
-/// Writes `files`, and the headers that the rungs use.
+/// Writes `files`, and the headers that any file may include.
 pub fn write_with_headers(folder: &Path, files: &[(&str, &str)]) -> Result<()> {
     let write = |(name, text): &(&str, &str)| {
         let path = folder.join(name);
         path.parent().map_or(Ok(()), fs::create_dir_all)?;
         fs::write(path, text)
     };
-    HEADERS.iter().chain(files).try_for_each(write).map_err(system)
+    HEADERS.iter().chain(&[PROFILER_HEADER]).chain(files).try_for_each(write).map_err(system)
 }
 
 /// Runs nvcc, with its temporary files in `folder`. Either inner result is what it printed.

@@ -27,10 +27,7 @@ const RUNTIME: [&str; 4] = [
     include_str!("runtime/api.cpp"),
     include_str!("runtime/device.cpp"),
 ];
-const RUNTIME_HEADERS: [(&str, &str); 2] = [
-    ("runtime/channel.hpp", include_str!("runtime/channel.hpp")),
-    ("cuda_profiler_api.h", include_str!("runtime/cuda_profiler_api.h")),
-];
+const RUNTIME_HEADER: (&str, &str) = ("runtime/channel.hpp", include_str!("runtime/channel.hpp"));
 /// A card's bus is not on record, so this and the memory's clock multiply to its bandwidth.
 const BUS_BITS: f64 = 1024.0;
 /// The starts of the names of headers that are packaged apart from nvcc.
@@ -88,7 +85,7 @@ impl Build {
             ));
         }
         let compiler = Compiler { request, folder, nvcc: find_nvcc(request.card.sm)?, uses_openmp };
-        write_with_headers(folder, &RUNTIME_HEADERS)?;
+        write_with_headers(folder, &[RUNTIME_HEADER])?;
         let compiled: Vec<_> =
             units.par_iter().map(|(name, text)| compiler.compile(name, text)).collect();
 

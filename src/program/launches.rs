@@ -87,7 +87,7 @@ impl Session<'_, '_> {
             launch: Some(launch),
             count: 1,
             reused: earlier.is_some().into(),
-            counters: Some(outcome.counters),
+            counters: outcome.finished.then_some(outcome.counters),
         });
         if earlier.is_none() && self.sticky_error.is_none() {
             self.reuse.store(key, &buffers, outcome);

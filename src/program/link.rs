@@ -88,8 +88,10 @@ fn explain(messages: &str) -> Result<Finding> {
         return Err(Error::new(ErrorKind::Usage, "the program has no main()")
             .with_help("name the file that has it too; for a kernel alone, use `gemmlab check` or `gemmlab sim`"));
     }
-    let duplicates =
-        messages.lines().filter_map(|line| Some(&line[line.find("multiple definition of")?..]));
+    let duplicates = messages
+        .lines()
+        .filter_map(|line| line[line.find("multiple definition of")?..].split(';').next());
+    let duplicates = duplicates.filter(|problem| !problem.contains("__device_stub__"));
     let problems = undefined.iter().map(|name| format!("undefined reference to `{name}`"));
     let problems: Vec<_> = problems.chain(duplicates.map(str::to_owned)).take(20).collect();
     if problems.is_empty() {

@@ -45,7 +45,7 @@ pub struct LaunchSite {
     pub count: u64,
     /// How many of them reused an earlier result.
     pub reused: u64,
-    /// Summed over all of them. cuBLAS has none.
+    /// Summed over all of them. `None` for cuBLAS, and if a launch did not run to its end.
     pub counters: Option<Counters>,
 }
 
@@ -129,9 +129,10 @@ impl<'a> Log<'a> {
         };
         known.count += site.count;
         known.reused += site.reused;
-        if let Some((total, more)) = known.counters.as_mut().zip(site.counters) {
-            *total += more;
-        }
+        known.counters = known.counters.zip(site.counters).map(|(mut total, more)| {
+            total += more;
+            total
+        });
     }
 
     pub fn finish(mut self, ending: Result<Option<i32>>) -> Report {

@@ -54,7 +54,8 @@ impl Runner<'_> {
         let non_square = shapes.map(|shape| Case { shape, alpha: 2.0, beta: -1.0, padded: true });
         failed.iter().chain(&non_square).all(|&case| {
             [Trial::Integers, Trial::Random].into_iter().all(|trial| {
-                self.run(self.nearest_supported(case), trial, 0)
+                self.hasty()
+                    .run(self.nearest_supported(case), trial, 0)
                     .is_ok_and(|run| run.findings.is_empty())
             })
         })

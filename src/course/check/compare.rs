@@ -54,6 +54,7 @@ impl Tried {
             signature: self.signature.clone(),
             multiple_of: self.multiple_of,
             card,
+            stops_early: false,
         }
     }
 

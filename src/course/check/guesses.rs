@@ -37,7 +37,13 @@ impl<'a> Runner<'a> {
     ) -> Result<Self> {
         let signature =
             Signature { accumulates: flags.accumulate, ..convention.signature(subject)? };
-        Ok(Self { subject, signature, multiple_of: flags.multiple_of.unwrap_or(1) as usize, card })
+        Ok(Self {
+            subject,
+            signature,
+            multiple_of: flags.multiple_of.unwrap_or(1) as usize,
+            card,
+            stops_early: false,
+        })
     }
 
     /// Of the calls that agree with the flags and the file, the one under which the kernel is most
@@ -49,7 +55,15 @@ impl<'a> Runner<'a> {
     ) -> Result<(Self, Convention)> {
         let (readings, launch) =
             (flags.convention().readings(subject), subject.reading.launch.as_ref());
-        let first = (Self::new(subject, &readings[0], flags, card)?, readings[0].clone());
+        let first = Self::new(subject, &readings[0], flags, card).map_err(|error| {
+            match error.help().filter(|_| subject.reading.has_main) {
+                Some(help) => error
+                    .clone()
+                    .with_help(format!("{help}. `gemmlab run` runs the whole program as it is")),
+                None => error,
+            }
+        });
+        let first = (first?, readings[0].clone());
         let Some(launch) = launch.filter(|_| !first.0.signature.under_contract) else {
             return Ok(first);
         };
@@ -93,7 +107,7 @@ impl<'a> Runner<'a> {
         for [m, n, k] in [[1, 3, 2], [3, 2, 1]] {
             let case =
                 self.nearest_supported(Case::plain(Shape::new(m * unit, n * unit, k * unit)?));
-            let findings = self.run(case, Trial::Integers, 0)?.findings;
+            let findings = self.hasty().run(case, Trial::Integers, 0)?.findings;
             if !findings.is_empty() {
                 return Ok(findings.iter().map(|finding| finding.kind).collect());
             }
@@ -168,7 +182,7 @@ impl<'a> Runner<'a> {
         }
 
         let mut others = self.other_ways_to_call(known, flags);
-        let doubt = self.doubt_about_launch(known, has(FindingKind::Launch));
+        let doubt = self.doubt_about_launch(known, failures);
         if doubt.is_some() {
             others.extend(self.with_measured_tiles(known, flags));
         }
@@ -200,10 +214,15 @@ impl<'a> Runner<'a> {
     }
 
     /// Evidence against a block or tile that was only assumed.
-    fn doubt_about_launch(&self, known: &Convention, is_rejected: bool) -> Option<&'static str> {
+    fn doubt_about_launch(&self, known: &Convention, failures: &[Failure]) -> Option<&'static str> {
         let launch = self.subject.reading.launch.as_ref();
-        if known.block.is_none() && is_rejected {
-            return Some("with which the kernel cannot be launched");
+        let is_flat = !self.subject.program.reads_thread_index(1);
+        let rejects_block = |Failure { finding, .. }: &Failure| match finding.kind {
+            FindingKind::Assert => is_flat || finding.message.contains("blockDim"),
+            kind => kind == FindingKind::Launch,
+        };
+        if known.block.is_none() && failures.iter().any(rejects_block) {
+            return Some("which the kernel does not accept");
         } else if known.block.is_none()
             && launch.is_some_and(|launch| launch.per_block[0].is_none())
         {
@@ -212,10 +231,7 @@ impl<'a> Runner<'a> {
             return None;
         }
         let ([rows, cols], tiling) = (self.footprint(2)?.extent(), self.signature.tiling);
-        if known.block.is_none()
-            && rows.min(cols) == 1
-            && !self.subject.program.reads_thread_index(1)
-        {
+        if known.block.is_none() && rows.min(cols) == 1 && is_flat {
             return Some("but the kernel never reads threadIdx.y");
         }
         let loops_over_c = rows.min(cols) == PROBE_SIZE;

@@ -132,7 +132,13 @@ pub fn check(
     if failures.is_empty()
         && let Some(line) = subject.program.scramble_fragments()
     {
-        let runner = Runner { subject: &subject, signature: signature.clone(), multiple_of, card };
+        let runner = Runner {
+            subject: &subject,
+            signature: signature.clone(),
+            multiple_of,
+            card,
+            stops_early: false,
+        };
         let run = runner.run(
             runner.nearest_supported(Case::plain(Shape::new(35, 79, 19)?)),
             Trial::Integers,

@@ -19,6 +19,7 @@ pub struct Runner<'a> {
     pub signature: Signature,
     pub multiple_of: usize,
     pub card: Card,
+    pub stops_early: bool,
 }
 
 pub struct Run {
@@ -35,6 +36,11 @@ pub struct Run {
 }
 
 impl Runner<'_> {
+    /// For when it matters only whether there is a finding. A wrong call can be very slow to finish.
+    pub fn hasty(&self) -> Self {
+        Self { stops_early: true, ..self.clone() }
+    }
+
     pub fn run(&self, case: Case, trial: Trial, seed: u64) -> Result<Run> {
         self.run_altered(case, trial, seed, |_, _| ())
     }
@@ -58,6 +64,7 @@ impl Runner<'_> {
             })?;
         let options = Options {
             card: self.card,
+            stop_at_finding: self.stops_early,
             max_steps: self.max_steps(case.shape),
             ..Options::default()
         };

@@ -68,6 +68,8 @@ pub struct Options {
     pub max_steps: u32,
     /// Run only a few blocks, scale their counts up to the grid, and keep [`Example`]s.
     pub profile: bool,
+    /// Whether `run` skips the remaining blocks once there is a finding.
+    pub stop_at_finding: bool,
     /// Whether the blocks may wait for each other with `grid.sync()`.
     pub cooperative: bool,
     /// Whether to record an [`Effect`] for each mapped buffer that the kernel may write.
@@ -91,6 +93,7 @@ impl Default for Options {
             shared_opt_in: true,
             max_steps: Self::DEFAULT_MAX_STEPS,
             profile: false,
+            stop_at_finding: false,
             cooperative: false,
             record_effects: false,
             is_library: false,
@@ -135,7 +138,8 @@ pub fn run(
     if program.uses_grid_group() {
         return Err(Error::UnsupportedFeature("a grid barrier outside `gemmlab run`"));
     }
-    run_watched(program, launch, arguments, memory, options, &mut |_| true)
+    let mut goes_on = |progress: Progress| !(options.stop_at_finding && progress.has_findings);
+    run_watched(program, launch, arguments, memory, options, &mut goes_on)
 }
 
 /// Like `run`, but calls `watch` between blocks, and abandons the launch if that returns false.
