@@ -72,7 +72,7 @@ pub fn explain(opened: Opened, call: &Call<'_>, options: &Options) -> Result<Exp
             return Ok(Explanation {
                 kernel: None,
                 source,
-                findings: vec![finding],
+                findings: vec![*finding],
                 profile: None,
             });
         }

@@ -1,6 +1,6 @@
 //! Traces a kernel's findings back to the host code that caused them.
 
-use super::allocations::Kind;
+use super::allocations::{Allocations, Kind};
 use super::codes::Code;
 use super::modules::Kernel;
 use super::reuse::{Key, Snapshot};
@@ -11,6 +11,18 @@ use crate::user_kernel::explain_trap;
 
 /// The addresses that a host process can have, apart from those just above null.
 const HOST_ADDRESSES: std::ops::Range<u64> = 0x40_0000..1 << 48;
+
+impl Allocations {
+    /// The one of `buffers` that a finding's address is in.
+    pub fn source_of<'s>(
+        &self,
+        finding: &Finding,
+        buffers: &'s [Snapshot],
+    ) -> Option<&'s Snapshot> {
+        let address = self.near(finding.address?)?.address;
+        buffers.iter().find(|buffer| buffer.address == address)
+    }
+}
 
 impl Session<'_, '_> {
     /// `buffers` are as they were before the launch.
@@ -62,14 +74,12 @@ impl Session<'_, '_> {
 
     /// Thrust and CUB copy padding, and order their blocks in ways that the sanitizer cannot follow.
     pub fn is_callers_fault(&self, finding: &Finding, buffers: &[Snapshot]) -> bool {
-        let buffer = finding.address.and_then(|address| self.allocations.near(address));
-        let was_empty = |before: &Snapshot| {
-            buffer.is_some_and(|buffer| buffer.address == before.address)
-                && before.unwritten_bytes == before.bytes
-        };
         match finding.kind {
             FindingKind::Race => false,
-            FindingKind::Uninitialized => buffers.iter().any(was_empty),
+            FindingKind::Uninitialized => self
+                .allocations
+                .source_of(finding, buffers)
+                .is_some_and(|before| before.unwritten_bytes == before.bytes),
             _ => true,
         }
     }
@@ -120,7 +130,7 @@ impl Session<'_, '_> {
         if finding.kind == FindingKind::OutOfBounds {
             return Finding { related: self.history_of(address), ..finding };
         }
-        let before = buffers.iter().find(|before| before.address == buffer.address);
+        let before = self.allocations.source_of(&finding, buffers);
         let Some(&Snapshot { bytes, unwritten_bytes, .. }) =
             before.filter(|_| buffer.kind == Kind::Device)
         else {

@@ -170,7 +170,16 @@ impl Session<'_, '_> {
         };
         let (name, started, process) = (kernel.name.short(), Instant::now(), &self.channel.process);
         let (mut refusal, mut phase) = (None, (started, 0));
-        let mut watch = |progress: sim::Progress| {
+        // Reading the unfilled end of a padded buffer may do no harm, which only the whole launch can show.
+        let is_decisive = |finding: &Finding| {
+            let before = self
+                .allocations
+                .source_of(finding, buffers)
+                .filter(|_| finding.kind == FindingKind::Uninitialized);
+            !options.is_library
+                && before.is_none_or(|before| 2 * before.unwritten_bytes > before.bytes)
+        };
+        let mut watch = |progress: sim::Progress<'_>| {
             let (elapsed, fraction_done) =
                 (started.elapsed(), progress.blocks_run as f64 / progress.blocks as f64);
             // After a grid barrier, the blocks are counted again.
@@ -191,7 +200,7 @@ impl Session<'_, '_> {
             let limit = process.time_limit.as_secs();
             // A GPU, too, abandons a kernel at an invalid address.
             if progress.has_invalid_address
-                || progress.has_findings && !options.is_library && left > PATIENCE
+                || left > PATIENCE && progress.first_finding.is_some_and(is_decisive)
             {
                 return false;
             } else if allowed.is_zero() {

@@ -11,6 +11,8 @@ mod codes;
 mod copies;
 mod crashes;
 mod cublas;
+mod dispatch;
+mod downloads;
 mod host_memory;
 mod kernel_findings;
 mod launches;

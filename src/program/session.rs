@@ -5,9 +5,9 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 
 use super::Request;
-use super::allocations::{Allocations, Kind};
+use super::allocations::Allocations;
 use super::build::Build;
-use super::channel::{Call, Channel, Command, Stop, corrupted};
+use super::channel::{Call, Channel, Command, Stop};
 use super::codes::Code;
 use super::host_memory::Unsynchronized;
 use super::lines::Lines;
@@ -18,7 +18,7 @@ use super::streams::Streams;
 use super::timing::Timing;
 use crate::card::Card;
 use crate::sim::{Finding, FindingKind, Line, Memory, Related};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 /// Why a call did not succeed.
 pub enum Failure {
@@ -153,100 +153,6 @@ impl<'a, 'log> Session<'a, 'log> {
         self.channel.finish_call(code)
     }
 
-    fn dispatch(&mut self) -> Served<u64> {
-        let (operation, arguments) = (self.call.operation.clone(), self.call.arguments.clone());
-        let sticky = self.sticky_error.filter(|error| error.has_surfaced).map(|error| error.code);
-        match (&operation[..], &arguments[..]) {
-            ("last error", &[last]) => {
-                if last != 0 {
-                    self.mark_launches_checked();
-                }
-                return Ok(sticky.map_or(last, |code| code as u64));
-            }
-            ("clock", []) => self.read_clock(),
-            ("exit", []) => self.flush_at_exit()?,
-            ("reset", []) => self.reset()?,
-            ("refuse", []) => {
-                let message = format!(
-                    "the simulator does not serve {}",
-                    self.call.function.trim_end_matches("_v2")
-                );
-                return Err(Error::new(ErrorKind::Unavailable, message).with_help("docs/run.md lists what is served. The program is not at fault, and may run on a GPU").into());
-            }
-            _ if let Some(code) = sticky => return Err(Failure::Returns(code)),
-
-            ("register module", &[wrapper]) => self.register_module(wrapper)?,
-            ("register kernel", &[module, handle, name, length]) => {
-                self.register_kernel(module, handle, name, length)?
-            }
-            ("register variable", &[module, shadow, name, length, managed]) => {
-                self.register_variable(module, shadow, [name, length], managed != 0)?
-            }
-            ("symbol", &[address, size, symbol]) => self.find_symbol(address, size, symbol)?,
-            ("kernel attributes", &[values, kernel]) => self.kernel_attributes(values, kernel)?,
-            ("allow shared memory", &[kernel, bytes]) => self.allow_shared_memory(kernel, bytes)?,
-            ("occupancy", &[blocks, kernel, threads, shared]) => {
-                self.occupancy(blocks, kernel, threads, shared)?
-            }
-            ("launch", _) => self.launch(arguments.try_into().map_err(|_| corrupted())?)?,
-            ("gemm", _) => self.gemm(arguments.try_into().map_err(|_| corrupted())?)?,
-            ("no cuBLAS handle", []) => {
-                return Err(self.invalid_handle(
-                    "cuBLAS handle",
-                    "call cublasCreate first, and cublasDestroy last",
-                ));
-            }
-            ("no such device", &[device]) => {
-                let message = format!(
-                    "{} fails for device {}, because only device 0 is simulated",
-                    self.call.function, device as i32
-                );
-                self.log.note(self.line.clone(), message);
-                return Err(Failure::Returns(Code::InvalidDevice));
-            }
-
-            ("allocate", &[pointer, bytes]) => self.allocate(Kind::Device, pointer, bytes)?,
-            ("allocate managed", &[pointer, bytes]) => {
-                self.allocate(Kind::Managed, pointer, bytes)?
-            }
-            ("allocate pinned", &[pointer, bytes]) => {
-                self.allocate(Kind::Pinned, pointer, bytes)?
-            }
-            ("free", &[pointer, pinned, stream]) => self.free(pointer, pinned != 0, stream)?,
-            ("pin", &[pointer, bytes]) => self.pin(pointer, bytes)?,
-            ("unpin", &[pointer]) => self.unpin(pointer)?,
-            ("device pointer", &[result, host]) => self.device_pointer(result, host)?,
-            ("pointer attributes", &[values, pointer]) => {
-                self.pointer_attributes(values, pointer)?
-            }
-            ("free memory", &[free, total]) => {
-                self.put(free, Memory::DEFAULT_CAPACITY - self.memory.used_bytes())?;
-                self.put(total, Memory::DEFAULT_CAPACITY)?
-            }
-            ("copy", _) => self.copy(arguments.try_into().map_err(|_| corrupted())?)?,
-            ("fill", _) => self.fill(arguments.try_into().map_err(|_| corrupted())?)?,
-
-            ("synchronize device", []) => self.synchronize_device()?,
-            ("create stream", &[result, blocking]) => {
-                let handle = self.streams.create_stream(blocking != 0);
-                self.put(result, handle)?
-            }
-            ("destroy stream", &[stream]) => self.destroy_stream(stream)?,
-            ("synchronize stream", &[stream]) => self.synchronize_stream(stream)?,
-            ("create event", &[result, is_timed]) => {
-                let handle = self.streams.create_event(is_timed != 0);
-                self.put(result, handle)?
-            }
-            ("destroy event", &[event]) => self.destroy_event(event)?,
-            ("record event", &[event, stream]) => self.record_event(event, stream)?,
-            ("wait for event", &[stream, event]) => self.wait_for_event(stream, event)?,
-            ("synchronize event", &[event]) => self.synchronize_event(event)?,
-            ("elapsed time", &[ms, start, end]) => self.elapsed_time(ms, start, end)?,
-            _ => return Err(corrupted().into()),
-        }
-        Ok(0)
-    }
-
     /// A finding about the current call.
     pub fn finding(&self, kind: FindingKind, message: String, help: &'static str) -> Finding {
         Finding { line: self.line.clone(), ..Finding::new(kind, message, help) }
@@ -316,7 +222,7 @@ impl<'a, 'log> Session<'a, 'log> {
         Ok(self.channel.send_data(Command::Print, 0, output.as_bytes())?)
     }
 
-    fn flush_at_exit(&mut self) -> Served {
+    pub fn flush_at_exit(&mut self) -> Served {
         let Some((_, line)) = self.unflushed_output.clone() else { return Ok(()) };
         self.flush_output()?;
         let message = "this kernel prints, but the program exits with no synchronisation after it, so on a GPU its output would be lost. Call cudaDeviceSynchronize() first";
@@ -324,7 +230,7 @@ impl<'a, 'log> Session<'a, 'log> {
         Ok(())
     }
 
-    fn reset(&mut self) -> Served {
+    pub fn reset(&mut self) -> Served {
         self.sticky_error = None;
         self.synchronize_device()?;
         let buffers = self.allocations.live().filter(|allocation| !allocation.is_variable);

@@ -1,7 +1,7 @@
 //! Results that a kernel computed from a buffer that was never filled.
 //!
-//! A warm-up launch often runs on such a buffer, and nobody looks at its output. So the output is
-//! marked as unwritten too, and the finding is held back until the host copies any of it.
+//! A warm-up launch often runs on such a buffer, and nobody looks at its output. So the spoiled
+//! bytes are marked as unwritten too, and the finding is held back until the host copies any of them.
 
 use super::allocations::Kind;
 use super::session::Session;

@@ -9,6 +9,8 @@ pub struct SectorWrite {
     pub number: u32,
     /// A bit for each of `bytes` that was written.
     pub mask: u32,
+    /// Those of them whose value is uninitialised.
+    pub poisoned: u32,
     pub bytes: [u8; 32],
 }
 
@@ -35,12 +37,12 @@ impl Effect {
 }
 
 impl Memory {
-    /// Makes the bytes that `effect` wrote uninitialised again, or all of the `whole_buffer`.
+    /// Makes the poisoned bytes that `effect` wrote unwritten again, or all of the `whole_buffer`.
     pub fn mark_unwritten(&mut self, effect: &Effect, whole_buffer: bool) {
         let slot = slot_of(self.translate(effect.address));
         let buffer = self.buffers.get_mut(&slot).expect("the launch has just written the buffer");
         let written = buffer.written_bits();
-        effect.writes.iter().for_each(|write| written[write.number as usize] &= !write.mask);
+        effect.writes.iter().for_each(|write| written[write.number as usize] &= !write.poisoned);
         if whole_buffer {
             written.fill(0);
         }

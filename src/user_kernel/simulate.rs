@@ -54,7 +54,7 @@ pub fn simulate(
     let mut subject = match opened {
         Opened::Ready(subject) => subject,
         Opened::DoesNotCompile(source, finding) => {
-            let outcome = Outcome { findings: vec![finding], ..Outcome::default() };
+            let outcome = Outcome { findings: vec![*finding], ..Outcome::default() };
             return Ok(Simulation { kernel: None, source, outcome, outputs: Vec::new() });
         }
     };

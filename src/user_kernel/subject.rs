@@ -37,7 +37,7 @@ pub struct Source {
 
 pub enum Opened {
     Ready(Box<Subject>),
-    DoesNotCompile(Source, Finding),
+    DoesNotCompile(Source, Box<Finding>),
 }
 
 impl Subject {
@@ -93,7 +93,7 @@ impl Subject {
                     card,
                 )? {
                     Ok(compilation) => Some(compilation),
-                    Err(finding) => return Ok(Opened::DoesNotCompile(source, finding)),
+                    Err(finding) => return Ok(Opened::DoesNotCompile(source, Box::new(finding))),
                 }
             }
             _ => {

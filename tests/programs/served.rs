@@ -69,14 +69,17 @@ fn several_files_with_flags_arguments_and_input() {
         .write("input.txt", "7");
     let files = ["run", "práctica 1.cu", "main.cpp", "-I", "it's $HOME", "-D", "FACTOR=(1, 6)"];
     let input = std::fs::File::open(folder.path("input.txt")).unwrap();
-    let run = crate::common::run(
-        folder.command().args(files).stdin(input),
-        "offset.c -o result.json -- --help",
-    );
+    let run = crate::common::run(folder.command().args(files).stdin(input), "offset.c -- --help");
     assert_eq!(run.exits(0).says("times 1 0 1 1").stdout, "--help 43");
-    let sample = serde_json::from_str(include_str!("../formats/run-1.json")).unwrap();
-    assert_covers(&serde_json::from_str(&folder.read("result.json")).unwrap(), &sample, "");
     folder.run_with(&files, "").exits(1).says("undefined reference to `offset`");
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn the_result_keeps_the_fields_of_format_1() {
+    let (_, result) = run_source(include_str!("cases/struct_by_value.cu"), "");
+    let sample = serde_json::from_str(include_str!("../formats/run-1.json")).unwrap();
+    assert_covers(&result, &sample, "");
 }
 
 #[test]

@@ -76,9 +76,6 @@ impl Call {
         {
             for value in self.values(argument.get_id().as_str()) {
                 match argument.get_long() {
-                    None if let Some(flag) = argument.get_short() => {
-                        words.push(format!("-{flag}{value}"))
-                    }
                     None if value.starts_with('-') => words.push(format!("./{value}")),
                     None => words.push(value),
                     Some(flag) if !argument.get_action().takes_values() => {

@@ -1,32 +1,17 @@
 //! Chooses how to call the kernel, and tells a fault of the kernel from a wrong guess about that.
 
-use std::collections::BTreeSet;
-
+use super::footprint::PROBE_SIZE;
 use super::runner::Runner;
 use super::{CheckFlags, Failure};
 use crate::card::Card;
-use crate::launch::{Dim3, Launch};
-use crate::sim::{FindingKind, Options};
-use crate::user_kernel::{Array, Bound, Convention, GridX, Role, Signature, Subject};
+use crate::launch::Dim3;
+use crate::sim::FindingKind;
+use crate::user_kernel::{Convention, GridX, Role, Signature, Subject};
 use crate::verify::{Case, Trial};
 use crate::{Error, ErrorKind, Result, Shape};
 
-/// Two of the usual tiles fit along each side, with room to spare.
-const PROBE_SIZE: usize = 384;
 const COMMON_BLOCKS: [[u32; 2]; 9] =
     [[16, 16], [256, 1], [128, 1], [64, 1], [32, 1], [512, 1], [1024, 1], [8, 8], [32, 32]];
-
-/// The rows and columns of C that some blocks write, if they write every element where those cross.
-struct Footprint {
-    rows: BTreeSet<usize>,
-    cols: BTreeSet<usize>,
-}
-
-impl Footprint {
-    fn extent(&self) -> [usize; 2] {
-        [&self.rows, &self.cols].map(|set| set.last().map_or(0, |last| last + 1))
-    }
-}
 
 impl<'a> Runner<'a> {
     pub fn new(
@@ -113,38 +98,6 @@ impl<'a> Runner<'a> {
             }
         }
         Ok(Vec::new())
-    }
-
-    /// Runs a grid of `side` by `side` blocks on a much larger product.
-    fn footprint(&self, side: u32) -> Option<Footprint> {
-        let case = Case::plain(Shape::cube(PROBE_SIZE).ok()?);
-        let contents = |array: &Array| (array.role != Role::C).then(|| vec![0; array.bytes()]);
-        let (mut bound, c) = Bound::of_product(&self.signature, case, [1.0, 0.0], contents).ok()?;
-        let launch = Launch { grid: Dim3([side, side, 1]), ..self.signature.launch(case.shape, 1) };
-        self.subject
-            .run(
-                launch,
-                &mut bound,
-                &Options { card: self.card, max_steps: 1 << 22, ..Options::default() },
-            )
-            .ok()?;
-
-        let is_written =
-            |at: &usize| bound.memory.is_written(c, at * self.signature.output.bytes());
-        let written: Vec<_> = (0..PROBE_SIZE * PROBE_SIZE).filter(is_written).collect();
-        let (rows, cols) = written.iter().map(|at| (at / PROBE_SIZE, at % PROBE_SIZE)).collect();
-        let footprint = Footprint { rows, cols };
-        (!written.is_empty() && written.len() == footprint.rows.len() * footprint.cols.len())
-            .then_some(footprint)
-    }
-
-    /// `convention`, with the tile that its first block is seen to write.
-    fn with_measured_tile(&self, convention: &Convention) -> Option<Convention> {
-        let [rows, cols] = convention.tile.is_none().then(|| self.footprint(1))??.extent();
-        (rows.max(cols) < PROBE_SIZE).then(|| Convention {
-            tile: Some(Dim3([rows as u32, cols as u32, 1])),
-            ..convention.clone()
-        })
     }
 
     /// An error if the failures may come from something that neither the flags nor the file say.

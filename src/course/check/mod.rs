@@ -3,6 +3,7 @@
 mod advice;
 mod cause;
 mod compare;
+mod footprint;
 mod guesses;
 mod runner;
 mod shapes;
@@ -91,7 +92,7 @@ pub fn check(
     )? {
         Opened::Ready(subject) => subject,
         Opened::DoesNotCompile(source, finding) => {
-            let failures = vec![finding.into()];
+            let failures = vec![Failure::from(*finding)];
             return Ok(Check { source, tried: None, failures, notes: Vec::new(), spending: None });
         }
     };

@@ -200,7 +200,7 @@ impl<'a> Block<'a> {
                         value.origin,
                         "the value stored to global memory",
                     );
-                    value.poison = 0;
+                    self.overlay.mark_poisoned(offset, std::mem::take(&mut value.poison));
                 }
                 self.overlay.mark_written(offset, width);
                 (&mut self.overlay.region, &mut self.overlay.shadow, offset)

@@ -157,6 +157,7 @@ impl<'a> Grid<'a> {
                 let write = SectorWrite {
                     number: (start / 32) as u32,
                     mask: sector.written,
+                    poisoned: sector.poisoned,
                     bytes: *bytes,
                 };
                 effect.writes.extend((sector.written != 0).then_some(write));

@@ -119,10 +119,10 @@ pub struct Outcome {
 
 /// How far a launch has got. The count of blocks starts again after a grid barrier.
 #[derive(Clone, Copy)]
-pub struct Progress {
+pub struct Progress<'a> {
     pub blocks_run: u64,
     pub blocks: u64,
-    pub has_findings: bool,
+    pub first_finding: Option<&'a Finding>,
     pub has_invalid_address: bool,
 }
 
@@ -138,7 +138,8 @@ pub fn run(
     if program.uses_grid_group() {
         return Err(Error::UnsupportedFeature("a grid barrier outside `gemmlab run`"));
     }
-    let mut goes_on = |progress: Progress| !(options.stop_at_finding && progress.has_findings);
+    let mut goes_on =
+        |progress: Progress<'_>| !(options.stop_at_finding && progress.first_finding.is_some());
     run_watched(program, launch, arguments, memory, options, &mut goes_on)
 }
 
@@ -149,7 +150,7 @@ pub fn run_watched(
     arguments: &[Vec<u8>],
     memory: &mut Memory,
     options: &Options,
-    watch: &mut dyn FnMut(Progress) -> bool,
+    watch: &mut dyn FnMut(Progress<'_>) -> bool,
 ) -> Result<Outcome, Error> {
     let parameters = pack(program, arguments)?;
     if let Some(message) =

@@ -9,6 +9,8 @@ pub struct Sector {
     pub address: u64,
     /// A bit for each byte that the block wrote.
     pub written: u32,
+    /// Those of them that it has given an uninitialised value.
+    pub poisoned: u32,
     /// Whether the block has read a byte that it had not written itself.
     pub was_read: bool,
 }
@@ -37,7 +39,12 @@ impl Overlay {
                 let unwritten = buffer.written.get(offset / 32).map_or(0, |written| !written);
                 self.region.push_sector(&bytes[..bytes.len().min(32)], unwritten);
                 self.shadow.grow_to(self.region.bytes.len());
-                self.sectors.push(Sector { address: sector, written: 0, was_read: false });
+                self.sectors.push(Sector {
+                    address: sector,
+                    written: 0,
+                    poisoned: 0,
+                    was_read: false,
+                });
                 self.sectors.len() - 1
             });
         }
@@ -47,6 +54,11 @@ impl Overlay {
     pub fn mark_read(&mut self, offset: usize, width: usize) {
         let sector = &mut self.sectors[offset / 32];
         sector.was_read |= (u32::MAX >> (32 - width)) << (offset % 32) & !sector.written != 0;
+    }
+
+    /// `poison` has a bit for each byte from `offset` on.
+    pub fn mark_poisoned(&mut self, offset: usize, poison: u16) {
+        self.sectors[offset / 32].poisoned |= u32::from(poison) << (offset % 32);
     }
 
     pub fn mark_written(&mut self, offset: usize, width: usize) {

@@ -51,14 +51,14 @@ impl Tally {
         Ok(())
     }
 
-    pub fn progress(&self, blocks_run: u64, blocks: u64) -> Progress {
+    pub fn progress(&self, blocks_run: u64, blocks: u64) -> Progress<'_> {
         let invalid = [FindingKind::OutOfBounds, FindingKind::Misaligned];
         let has_invalid_address =
             self.findings.all.iter().any(|(_, finding)| invalid.contains(&finding.kind));
         Progress {
             blocks_run,
             blocks,
-            has_findings: !self.findings.all.is_empty(),
+            first_finding: self.findings.all.first().map(|(_, finding)| finding),
             has_invalid_address,
         }
     }

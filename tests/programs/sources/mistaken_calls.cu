@@ -1,5 +1,6 @@
 // One mistake after another, with the error code that CUDA gives for each.
 #include <cooperative_groups.h>
+#include <cublas_v2.h>
 
 #include <cassert>
 #include <cstdio>
@@ -49,8 +50,10 @@ bool is_sticky(cudaError_t code) {
     return sticks;
 }
 
+#define GEMM(a, lda) cublasSgemm(handle, N, N, 4, 4, 4, h, a, lda, filled(), 4, h, filled(), 4)
+
 int main() {
-    std::vector<float> host(16), small(2);
+    std::vector<float> host(16, 1), small(2);
     float *h = host.data(), *freed = filled(), *part;
     cudaFree(freed);
     const auto INVALID = cudaErrorInvalidValue;
@@ -69,6 +72,14 @@ int main() {
     RETURNS(cudaErrorInvalidResourceHandle, cudaEventRecord(0));     // finding: invalid-call
     RETURNS(cudaErrorInvalidResourceHandle, cudaGetLastError());
     RETURNS(cudaSuccess, cudaGetLastError());
+
+    const auto N = CUBLAS_OP_N;
+    cublasHandle_t handle = nullptr;
+    RETURNS(CUBLAS_STATUS_NOT_INITIALIZED, GEMM(filled(), 4));  // finding: invalid-call
+    cublasCreate(&handle);
+    RETURNS(CUBLAS_STATUS_INVALID_VALUE, GEMM(filled(), 3));  // finding: invalid-call
+    RETURNS(CUBLAS_STATUS_INVALID_VALUE, GEMM(filled(), 5));  // finding: out-of-bounds
+    RETURNS(CUBLAS_STATUS_EXECUTION_FAILED, GEMM(h, 4));      // finding: invalid-pointer
 
     // The size counts elements, so most of the buffer is never filled.
     cudaMalloc(&part, 64);

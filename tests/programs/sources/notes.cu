@@ -10,6 +10,9 @@ __global__ void count(int* out) {
 __global__ void copy(const int* in, int* out) {
     out[threadIdx.x] = in[threadIdx.x];  // note: `unfilled` was never filled
 }
+__global__ void twice(int* data) {
+    data[threadIdx.x] *= 2;  // note: only 240 of the 256 bytes of `padded`
+}
 __global__ void greet() {
     printf("every code was as in CUDA\n");
 }
@@ -25,6 +28,13 @@ int main() {
     copy<<<1, 32>>>(unfilled, device);
     count<<<1, 64>>>(managed);
     if (managed[5] != 5) return 1;  // note: accesses `managed` with no synchronisation
+
+    // The kernel also works on padding, which is not copied back.
+    int* padded;
+    cudaMalloc(&padded, 256);
+    cudaMemset(padded, 0, 240);
+    twice<<<1, 64>>>(padded);
+    cudaMemcpy(host, padded, 240, cudaMemcpyDefault);
 
     cudaStream_t first, second;
     cudaStreamCreate(&first);
