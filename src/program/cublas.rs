@@ -14,6 +14,8 @@ use crate::cpu::Product;
 use crate::sim::FindingKind;
 use crate::{CpuRung, Error, ErrorKind, Precision};
 
+/// A product cannot be interrupted, and this one takes under a minute on two cores.
+const MAX_MULTIPLY_ADDS: f64 = 8192.0 * 8192.0 * 8192.0;
 const MAX_REMEMBERED_BYTES: usize = 256 << 20;
 const MAX_REMEMBERED_PRODUCTS: usize = 256;
 
@@ -133,6 +135,13 @@ impl Session<'_, '_> {
             let help = "cuBLAS is column-major. For row-major C = A·B, pass n, m, k, then B with ldb = n, A with lda = k, and C with ldc = n";
             return Err(self.reject(Code::InvalidValue, FindingKind::InvalidCall, message, help));
         }
+        if [m, n, k, batch].map(|size| size as f64).iter().product::<f64>() > MAX_MULTIPLY_ADDS {
+            let message = format!(
+                "{function} at {m}x{n}x{k} is over the simulator's limit of 8192³ multiply-adds in a call"
+            );
+            let help = "use a smaller size, or run the program on a GPU";
+            return Err(Error::new(ErrorKind::Unavailable, message).with_help(help).into());
+        }
         let work = self.enqueue(stream)?;
         if m == 0 || n == 0 || self.sticky_error.is_some() {
             return Ok(());
@@ -160,6 +169,7 @@ impl Session<'_, '_> {
             }
             reused &= self.multiply(members, scalars, in_tf32 != 0, work)?;
         }
+        self.launches += 1;
         self.time_simulating += started.elapsed();
         self.timing.record_launch(work, self.line.clone());
         self.log.launch(LaunchSite {

@@ -45,14 +45,14 @@ pub fn slow_simulation() -> String {
     )
 }
 
-pub fn run_progress(
-    Progress { kernel, launches, fraction_done, left, .. }: &Progress<'_>,
-) -> String {
-    format!(
-        "Simulating launch {launches}, {kernel}: {:.0}% done, about {} left",
-        100.0 * fraction_done,
-        HumanDuration(*left)
-    )
+pub fn run_progress(progress: &Progress<'_>) -> String {
+    let Progress { kernel, launches, fraction_done, elapsed, left } = progress;
+    let text = format!("Simulating launch {launches}, {kernel}");
+    // An estimate from the first few blocks is too rough to show.
+    if elapsed.as_secs() == 0 {
+        return text;
+    }
+    format!("{text}: {:.0}% done, about {} left", 100.0 * fraction_done, HumanDuration(*left))
 }
 
 /// `gpu` is the name of the real GPU, if the program ran on one.

@@ -50,7 +50,8 @@ impl Runner<'_> {
 
     /// Runs only the cases that failed and a few non-square ones.
     pub fn passes_quick_check(&self, failed: &[Case]) -> bool {
-        let shapes = [[35, 79, 19], [70, 33, 131]].map(|[m, n, k]| Shape { m, n, k });
+        let shapes = [[35, 79, 19], [70, 33, 131], [600, 3, 5], [3, 600, 5]]
+            .map(|[m, n, k]| Shape { m, n, k });
         let non_square = shapes.map(|shape| Case { shape, alpha: 2.0, beta: -1.0, padded: true });
         failed.iter().chain(&non_square).all(|&case| {
             [Trial::Integers, Trial::Random].into_iter().all(|trial| {

@@ -137,7 +137,7 @@ impl<'a> Runner<'a> {
         let mut others = self.other_ways_to_call(known, flags);
         let doubt = self.doubt_about_launch(known, failures);
         if doubt.is_some() {
-            others.extend(self.with_measured_tiles(known, flags));
+            others.splice(..0, self.with_measured_tiles(known, flags));
         }
         let failed: Vec<_> = failures.iter().filter_map(|failure| failure.case).collect();
         let fails_on_whole_tiles = !self.findings_on_whole_tiles()?.is_empty();

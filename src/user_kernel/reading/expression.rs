@@ -31,7 +31,7 @@ const TYPES: [&str; 12] = [
 pub struct Value {
     pub number: Option<f64>,
     is_float: bool,
-    /// For the likes of `(n + 15) / 16`, the 16.
+    /// For the likes of `(n + 15) / 16`, the 16. For a size that is not divided, 1.
     pub divisor: Option<f64>,
     /// The kernel's parameters whose arguments it mentions, outside any divisor.
     pub parameters: Vec<usize>,
@@ -111,7 +111,8 @@ impl<'t, 'a> Evaluator<'t, 'a> {
             (0..self.arguments.len()).filter(|&at| self.arguments[at] == expression).collect();
         if !parameters.is_empty() && axis == 0 && value.number != Some(1.0) {
             value.follows_an_argument = expression.iter().any(|token| is_name(token));
-            (value.parameters, value.divisor) = (parameters, None);
+            (value.parameters, value.divisor) =
+                (parameters, value.follows_an_argument.then_some(1.0));
         }
         value
     }

@@ -6,7 +6,7 @@ mod local_fragment;
 mod tests;
 mod tokens;
 
-use self::expression::{Evaluator, Value};
+use self::expression::Evaluator;
 pub use self::local_fragment::explain_trap;
 use self::tokens::{is_name, items, length_until, offset_in, tokens_of};
 use crate::launch::Dim3;
@@ -125,13 +125,12 @@ fn read_launch<'a>(
         [Some(x), Some(y), Some(1)] => Some(Dim3([x, y, 1])),
         _ => None,
     };
-    let divisor_of = |size: &Value| size.divisor.or(size.follows_an_argument.then_some(1.0));
     let before = &tokens[..offset_in(tokens, launch)];
     Some(FileLaunch {
         block,
         per_block: [&grid[0], &grid[1]]
-            .map(|size| whole(divisor_of(size)).filter(|&elements| elements > 0)),
-        is_one_dimensional: grid[1].number == Some(1.0) && divisor_of(&grid[1]).is_none(),
+            .map(|size| whole(size.divisor).filter(|&elements| elements > 0)),
+        is_one_dimensional: grid[1].number == Some(1.0) && grid[1].divisor.is_none(),
         x_parameters: grid[0].parameters.clone(),
         shared: configuration.get(2).map_or(Some(0), |bytes| {
             whole(Some(evaluator.value(bytes)).filter(|bytes| !bytes.follows_an_argument)?.number)
