@@ -17,7 +17,8 @@ impl Session<'_, '_> {
     pub fn allocate(&mut self, kind: Kind, result: u64, bytes: u64) -> Served {
         if bytes >= IMPOSSIBLE_BYTES {
             let message = format!("{} fails, because no GPU has {bytes} bytes", self.call.function);
-            let help = "check the size for a negative or uninitialised value, and for an int that overflows";
+            let help = "check the size for a negative or uninitialised \
+                value, and for an int that overflows";
             self.log.suspect(self.finding(FindingKind::InvalidCall, message, help));
             self.put(result, 0_u64)?;
             return Err(Failure::Returns(Code::MemoryAllocation));
@@ -41,14 +42,21 @@ impl Session<'_, '_> {
     /// Returns the address of a new buffer.
     pub fn create(&mut self, kind: Kind, bytes: u64, name: String, read_only: bool) -> Served<u64> {
         let too_much = |message: String| {
-            Error::new(ErrorKind::OutOfMemory, message).with_help("use a smaller size, free buffers that are no longer needed, or run the program on a GPU")
+            Error::new(ErrorKind::OutOfMemory, message).with_help(
+                "use a smaller size, free buffers that are no \
+                 longer needed, or run the program on a GPU",
+            )
         };
         let in_use =
             if matches!(kind, Kind::Device | Kind::Managed) { self.memory.used_bytes() } else { 0 };
         if in_use.saturating_add(bytes) > Memory::DEFAULT_CAPACITY {
             let [wanted, limit] = [in_use.saturating_add(bytes), Memory::DEFAULT_CAPACITY]
                 .map(|bytes| bytes as f64 / (1 << 30) as f64);
-            return Err(too_much(format!("the program needs {wanted:.1} GB of CUDA memory, and the simulator's limit is {limit} GB")).into());
+            return Err(too_much(format!(
+                "the program needs {wanted:.1} GB of CUDA \
+                 memory, and the simulator's limit is {limit} GB"
+            ))
+            .into());
         }
         let allocation = self
             .allocations
@@ -92,7 +100,8 @@ impl Session<'_, '_> {
             None => (
                 FindingKind::InvalidPointer,
                 "a pointer that CUDA did not allocate".to_owned(),
-                "pair cudaMalloc with cudaFree, cudaMallocHost with cudaFreeHost, malloc with free, and new with delete",
+                "pair cudaMalloc with cudaFree, cudaMallocHost with \
+                 cudaFreeHost, malloc with free, and new with delete",
             ),
             Some(buffer) if buffer.freed.is_some() => (
                 FindingKind::UseAfterFree,
@@ -114,7 +123,8 @@ impl Session<'_, '_> {
                 (
                     FindingKind::InvalidPointer,
                     format!("{}, which is {what}", buffer.name),
-                    "free device and managed memory with cudaFree, and pinned memory with cudaFreeHost",
+                    "free device and managed memory with cudaFree, \
+                     and pinned memory with cudaFreeHost",
                 )
             }
             Some(_) => return self.release(pointer),

@@ -172,10 +172,12 @@ impl Compiler<'_> {
             let help = match header.starts_with("cublas") || header == "cuda.h" {
                 true => "`scripts/install-nvcc.sh --full` installs it",
                 false if header.to_lowercase().starts_with("nvt") => {
-                    "NVTX only labels a profile, so remove its calls or install conda-forge's cuda-nvtx-dev"
+                    "NVTX only labels a profile, so remove its \
+                     calls or install conda-forge's cuda-nvtx-dev"
                 }
                 false => {
-                    "of CUDA's libraries, the simulator serves only Thrust, CUB and cuBLAS's GEMM calls"
+                    "of CUDA's libraries, the simulator serves \
+                     only Thrust, CUB and cuBLAS's GEMM calls"
                 }
             };
             return Err(Error::new(
@@ -191,7 +193,10 @@ impl Compiler<'_> {
             let message = format!(
                 "gemmlab does not support separate compilation of device code (-rdc), which the program needs:\n{line}"
             );
-            return Err(Error::new(ErrorKind::Unavailable, message).with_help("define each __device__ function in a header, and launch kernels only from the host"));
+            return Err(Error::new(ErrorKind::Unavailable, message).with_help(
+                "define each __device__ function in a header, \
+                 and launch kernels only from the host",
+            ));
         }
         attribute_errors(
             &without_resource_usage(messages),

@@ -15,7 +15,8 @@ const DIRECTIONS: [(&str, [bool; 2]); 4] = [
     ("cudaMemcpyDeviceToDevice", [true, true]),
 ];
 
-pub const SIZE_HELP: &str = "sizes are in bytes, so the allocation and the copy both need the number of elements times sizeof(element)";
+pub const SIZE_HELP: &str = "sizes are in bytes, so the allocation and the copy \
+    both need the number of elements times sizeof(element)";
 
 /// `height` runs of `width` bytes, which start `pitch` bytes apart.
 #[derive(Clone, Copy)]
@@ -62,7 +63,8 @@ impl Session<'_, '_> {
                 "{function} {verb} rows of {} bytes with a pitch of only {}",
                 rows.width, rows.pitch
             );
-            let help = "the width and both pitches are in bytes. A dense array's pitch is its width, and cudaMallocPitch returns the other";
+            let help = "the width and both pitches are in bytes. A dense array's \
+                pitch is its width, and cudaMallocPitch returns the other";
             return Err(self.reject(
                 Code::InvalidPitchValue,
                 FindingKind::InvalidCall,
@@ -74,7 +76,8 @@ impl Session<'_, '_> {
             None if rows.address == 0 => (
                 FindingKind::InvalidPointer,
                 "through a null pointer".to_owned(),
-                "allocate the buffer first, and check that the allocation succeeded. A function that allocates must take the pointer by reference, or return it",
+                "allocate the buffer first, and check that the allocation succeeded. A \
+                 function that allocates must take the pointer by reference, or return it",
             ),
             None if (1..bytes).contains(&heap_bytes) => (
                 FindingKind::OutOfBounds,
@@ -234,13 +237,15 @@ impl Session<'_, '_> {
         );
         let help = match actual {
             [false, false] if addresses.iter().any(|&address| self.modules.is_shadow(address)) => {
-                "copy a __device__ or __constant__ variable with cudaMemcpyToSymbol or cudaMemcpyFromSymbol"
+                "copy a __device__ or __constant__ variable with \
+                 cudaMemcpyToSymbol or cudaMemcpyFromSymbol"
             }
             [false, false] => {
                 "pass the pointer that cudaMalloc set, and not its address or a host pointer"
             }
             _ => {
-                "the destination comes first and the source second, so swap them or change the direction"
+                "the destination comes first and the source \
+                 second, so swap them or change the direction"
             }
         };
         Err(self.reject(Code::InvalidValue, FindingKind::InvalidCall, message, help))

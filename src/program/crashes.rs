@@ -26,7 +26,8 @@ impl Session<'_, '_> {
             SIGABRT => (
                 FindingKind::Crash,
                 "the program aborts".to_owned(),
-                "see its own message above: an assert failed, an exception was not caught, or the C library found the heap corrupted",
+                "see its own message above: an assert failed, an exception \
+                 was not caught, or the C library found the heap corrupted",
             ),
             SIGFPE => (
                 FindingKind::Crash,
@@ -51,12 +52,14 @@ impl Session<'_, '_> {
                 _ if !self.call.function.is_empty() => (
                     FindingKind::Crash,
                     format!("{who} crashes on the host address {address:#x}"),
-                    "check that each host pointer is allocated and large enough, and that a result is passed by address, as in cudaMalloc(&pointer, bytes)",
+                    "check that each host pointer is allocated and large enough, and that \
+                     a result is passed by address, as in cudaMalloc(&pointer, bytes)",
                 ),
                 _ if OVERFLOW_DEPTHS.contains(&stack_top.wrapping_sub(address)) => (
                     FindingKind::Crash,
                     "the host's stack overflows".to_owned(),
-                    "the stack usually has 8 MB, so allocate large arrays with malloc or std::vector, and check that recursion ends",
+                    "the stack usually has 8 MB, so allocate large arrays with \
+                     malloc or std::vector, and check that recursion ends",
                 ),
                 _ => (
                     FindingKind::Crash,
@@ -70,7 +73,8 @@ impl Session<'_, '_> {
             (
                 FindingKind::InvalidPointer,
                 format!("{who} passes {name} to free() or delete, or indexes before its start"),
-                "free memory from cudaMalloc or cudaMallocManaged with cudaFree, and pinned memory with cudaFreeHost",
+                "free memory from cudaMalloc or cudaMallocManaged \
+                 with cudaFree, and pinned memory with cudaFreeHost",
             )
         } else if buffer.freed.is_some() {
             (
@@ -82,7 +86,8 @@ impl Session<'_, '_> {
             (
                 FindingKind::InvalidPointer,
                 format!("{who} accesses byte {offset} of {name}, which is device memory"),
-                "host code cannot follow a device pointer, so copy the data with cudaMemcpy, or allocate it with cudaMallocManaged",
+                "host code cannot follow a device pointer, so copy the data \
+                 with cudaMemcpy, or allocate it with cudaMallocManaged",
             )
         } else {
             (
@@ -106,14 +111,16 @@ impl Session<'_, '_> {
                     limit.as_secs(),
                     self.launches
                 ),
-                "use a smaller size or fewer launches, raise --timeout, or run the program on a GPU",
+                "use a smaller size or fewer launches, raise \
+                 --timeout, or run the program on a GPU",
             ),
             false => (
                 format!(
                     "the host code is still running{place} after {} s, which is the time limit",
                     limit.as_secs()
                 ),
-                "check that its loops end, and that it is not waiting for input. If it is only slow, use a smaller size or raise --timeout",
+                "check that its loops end, and that it is not waiting for input. \
+                 If it is only slow, use a smaller size or raise --timeout",
             ),
         };
         Error::new(ErrorKind::Unavailable, message).with_help(help)

@@ -130,14 +130,17 @@ impl Session<'_, '_> {
             operands.iter().find(|operand| operand.ld < operand.rows.max(1))
         {
             let message = format!(
-                "{function} is given a leading dimension of {ld} for {name}, whose columns have {rows} elements"
+                "{function} is given a leading dimension of {ld} \
+                 for {name}, whose columns have {rows} elements"
             );
-            let help = "cuBLAS is column-major. For row-major C = A·B, pass n, m, k, then B with ldb = n, A with lda = k, and C with ldc = n";
+            let help = "cuBLAS is column-major. For row-major C = A·B, pass n, m, \
+                k, then B with ldb = n, A with lda = k, and C with ldc = n";
             return Err(self.reject(Code::InvalidValue, FindingKind::InvalidCall, message, help));
         }
         if [m, n, k, batch].map(|size| size as f64).iter().product::<f64>() > MAX_MULTIPLY_ADDS {
             let message = format!(
-                "{function} at {m}x{n}x{k} is over the simulator's limit of 8192³ multiply-adds in a call"
+                "{function} at {m}x{n}x{k} is over the simulator's \
+                 limit of 8192³ multiply-adds in a call"
             );
             let help = "use a smaller size, or run the program on a GPU";
             return Err(Error::new(ErrorKind::Unavailable, message).with_help(help).into());

@@ -29,7 +29,8 @@ impl Session<'_, '_> {
         }
         let (function, name) = (&self.call.function, &self.allocations[rows.address].name);
         if unwritten == bytes {
-            let help = "check that a kernel or a copy writes this buffer, and that it is the one that holds the result";
+            let help = "check that a kernel or a copy writes this buffer, \
+                and that it is the one that holds the result";
             self.log.suspect(self.finding(
                 FindingKind::Uninitialized,
                 format!("{function} reads {name}, which was never filled"),
@@ -37,7 +38,8 @@ impl Session<'_, '_> {
             ));
         } else if bytes > SMALL_STRUCT_BYTES {
             let message = format!(
-                "{function} reads {bytes} bytes of {name}, of which {unwritten} were never written. If they are results, check that the grid covers every element"
+                "{function} reads {bytes} bytes of {name}, of which {unwritten} were never \
+                 written. If they are results, check that the grid covers every element"
             );
             self.log.note(self.line.clone(), message);
         }

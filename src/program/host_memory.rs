@@ -137,7 +137,9 @@ impl Session<'_, '_> {
         {
             let writer = pending.line.as_ref().map_or(String::new(), |line| format!(" at {line}"));
             let message = format!(
-                "the host accesses {} with no synchronisation after the device was told to write it{writer}. A GPU may still be working then, so call cudaDeviceSynchronize() or cudaStreamSynchronize() first",
+                "the host accesses {} with no synchronisation after the device \
+                 was told to write it{writer}. A GPU may still be working then, \
+                 so call cudaDeviceSynchronize() or cudaStreamSynchronize() first",
                 allocation.name
             );
             self.log.note(self.lines.find(&signal.backtrace), message);

@@ -64,7 +64,12 @@ impl Session<'_, '_> {
                 self.sticky_error.or(code.map(|code| StickyError { code, has_surfaced: false }));
         }
         if outcome.was_abandoned && self.sticky_error.is_none() {
-            self.log.note(self.line.clone(), "the rest of this long launch was skipped because of the finding, so it returns an error".to_owned());
+            self.log.note(
+                self.line.clone(),
+                "the rest of this long launch was skipped \
+                 because of the finding, so it returns an error"
+                    .to_owned(),
+            );
         }
         if !outcome.finished {
             self.sticky_error
@@ -139,11 +144,13 @@ impl Session<'_, '_> {
         let (cause, help) = match bytes - unwritten_bytes {
             0 => (
                 format!("{} was never filled", buffer.name),
-                "cudaMalloc does not clear memory, so copy the input to this buffer with cudaMemcpy, or zero it with cudaMemset",
+                "cudaMalloc does not clear memory, so copy the input to \
+                 this buffer with cudaMemcpy, or zero it with cudaMemset",
             ),
             filled => (
                 format!("only {filled} of the {bytes} bytes of {} were filled", buffer.name),
-                "check the size of the copy, which is in bytes, and that earlier kernels write every element that this one reads",
+                "check the size of the copy, which is in bytes, and that \
+                 earlier kernels write every element that this one reads",
             ),
         };
         Finding {
@@ -172,23 +179,28 @@ impl Session<'_, '_> {
         let (message, help) = match words.filter(is_plausible).max_by_key(|&(_, pointer)| pointer) {
             Some((number, 0)) if !HOST_ADDRESSES.contains(&address) => (
                 format!("argument {number} of {kernel} is a null pointer"),
-                "allocate the buffer with cudaMalloc first. A function that allocates must take the pointer by reference, or return it",
+                "allocate the buffer with cudaMalloc first. A function that \
+                 allocates must take the pointer by reference, or return it",
             ),
             Some((number, pointer)) if self.modules.is_shadow(pointer) => (
                 format!(
-                    "argument {number} of {kernel} is the host's address for a __device__ or __constant__ variable"
+                    "argument {number} of {kernel} is the host's \
+                     address for a __device__ or __constant__ variable"
                 ),
-                "use the variable by name in the kernel, or pass the address that cudaGetSymbolAddress gives",
+                "use the variable by name in the kernel, or pass \
+                 the address that cudaGetSymbolAddress gives",
             ),
             Some((number, 1..)) => (
                 format!(
                     "argument {number} of {kernel} is a host pointer, which a kernel cannot follow"
                 ),
-                "allocate a device buffer with cudaMalloc, copy the data to it with cudaMemcpy, and pass that pointer. A C++ reference is a pointer too",
+                "allocate a device buffer with cudaMalloc, copy the data to it with \
+                 cudaMemcpy, and pass that pointer. A C++ reference is a pointer too",
             ),
             _ if self.is_host_address(address) => (
                 format!("{kernel} follows a host pointer that it found in device memory"),
-                "copying an array of pointers, or a struct, does not copy what they point to. Use one flat array, or give each pointer a device buffer of its own",
+                "copying an array of pointers, or a struct, does not copy what they point \
+                 to. Use one flat array, or give each pointer a device buffer of its own",
             ),
             _ => return finding,
         };

@@ -16,7 +16,9 @@ use crate::{Error, ErrorKind};
 const TIME_TO_ESTIMATE: Duration = Duration::from_secs(3);
 /// A launch that has a finding is abandoned if it would take longer than this to finish.
 const PATIENCE: Duration = Duration::from_secs(10);
-const WAY_OUT: &str = "use a smaller size: halving n makes a matrix product 8 times quicker to simulate, and finds the same mistakes. Or raise --timeout, or run the program on a GPU";
+const WAY_OUT: &str = "use a smaller size: halving n makes a matrix product 8 \
+    times quicker to simulate, and finds the same mistakes. \
+    Or raise --timeout, or run the program on a GPU";
 
 impl Session<'_, '_> {
     pub fn launch(&mut self, arguments: [u64; 12]) -> Served {
@@ -115,7 +117,8 @@ impl Session<'_, '_> {
             return Some((
                 code,
                 why,
-                "the grid comes first in <<<grid, block>>>, and counts blocks. Neither may have a size of 0, and a block has at most 1024 threads, such as 32x32",
+                "the grid comes first in <<<grid, block>>>, and counts blocks. Neither may \
+                 have a size of 0, and a block has at most 1024 threads, such as 32x32",
             ));
         }
         if u64::from(launch.dynamic_shared_bytes) > shared_limit {
@@ -126,14 +129,23 @@ impl Session<'_, '_> {
             return Some((
                 Code::InvalidValue,
                 why,
-                "use less, or raise the limit with cudaFuncSetAttribute and cudaFuncAttributeMaxDynamicSharedMemorySize",
+                "use less, or raise the limit with cudaFuncSetAttribute \
+                 and cudaFuncAttributeMaxDynamicSharedMemorySize",
             ));
         }
         let resident =
             kernel.blocks_per_sm(&self.card, launch) * u64::from(self.card.multiprocessors);
         (is_cooperative && launch.grid.volume() > resident).then(|| {
-            let why = format!("it has {} blocks, and only {resident} can be resident at once", launch.grid.volume());
-            (Code::CooperativeLaunchTooLarge, why, "size the grid with cudaOccupancyMaxActiveBlocksPerMultiprocessor, and let each block loop over the data")
+            let why = format!(
+                "it has {} blocks, and only {resident} can be resident at once",
+                launch.grid.volume()
+            );
+            (
+                Code::CooperativeLaunchTooLarge,
+                why,
+                "size the grid with cudaOccupancyMaxActiveBlocksPerMultiprocessor, \
+                 and let each block loop over the data",
+            )
         })
     }
 
@@ -231,7 +243,14 @@ impl Session<'_, '_> {
                 && kernel.program.has_only_counted_loops()
         };
         let too_long = outcome.iter().flat_map(|outcome| &outcome.findings).find(is_only_long);
-        let too_long = too_long.map(|finding| format!("a block of {name} is still in the loop at {} after {} warp instructions, which is the simulator's limit", finding.line.clone().unwrap_or_default(), Options::MAX_STEPS));
+        let too_long = too_long.map(|finding| {
+            format!(
+                "a block of {name} is still in the loop at {} after \
+                 {} warp instructions, which is the simulator's limit",
+                finding.line.clone().unwrap_or_default(),
+                Options::MAX_STEPS
+            )
+        });
         match (outcome, refusal.or(too_long)) {
             (Ok(mut outcome), None) => {
                 outcome.findings.retain(|finding| {
@@ -257,7 +276,8 @@ impl Session<'_, '_> {
     pub fn report_unchecked_launches(&mut self) {
         for finding in self.unchecked_launches.drain(..) {
             let message = format!(
-                "{}. The kernel never runs, and the program does not call cudaGetLastError() to find out",
+                "{}. The kernel never runs, and the program \
+                 does not call cudaGetLastError() to find out",
                 finding.message
             );
             self.log.finding(Finding { message, ..finding });

@@ -85,8 +85,10 @@ fn library_of(function: &str) -> Option<&'static str> {
 fn explain(messages: &str) -> Result<Finding> {
     let undefined: BTreeSet<_> = undefined_in(messages).collect();
     if undefined.contains("main") {
-        return Err(Error::new(ErrorKind::Usage, "the program has no main()")
-            .with_help("name the file that has it too; for a kernel alone, use `gemmlab check` or `gemmlab sim`"));
+        return Err(Error::new(ErrorKind::Usage, "the program has no main()").with_help(
+            "name the file that has it too; for a kernel \
+             alone, use `gemmlab check` or `gemmlab sim`",
+        ));
     }
     let duplicates = messages
         .lines()
@@ -100,6 +102,7 @@ fn explain(messages: &str) -> Result<Finding> {
             format!("the linker failed:\n{}", messages.trim()),
         ));
     }
-    let help = "name every source file of the program on the command line, and define each function in exactly one of them";
+    let help = "name every source file of the program on the command \
+        line, and define each function in exactly one of them";
     Ok(Finding::new(FindingKind::CompileError, problems.join("\n"), help))
 }

@@ -172,7 +172,8 @@ impl Session<'_, '_> {
                 "the symbol given to {} is not a __device__ or __constant__ variable",
                 self.call.function
             );
-            let help = "pass the variable itself, with no & and no quotes. For a buffer from cudaMalloc, use cudaMemcpy";
+            let help = "pass the variable itself, with no & and no quotes. \
+                For a buffer from cudaMalloc, use cudaMemcpy";
             return Err(self.reject(Code::InvalidSymbol, FindingKind::InvalidCall, message, help));
         };
         self.put(address_result, address)?;
@@ -225,7 +226,8 @@ impl Session<'_, '_> {
         let limit = self.card.shared_kb_per_block * 1024;
         if total > limit {
             let message = format!(
-                "cudaFuncSetAttribute fails, because {total} bytes of shared memory are over the {}'s {limit}",
+                "cudaFuncSetAttribute fails, because {total} \
+                 bytes of shared memory are over the {}'s {limit}",
                 self.card.name
             );
             self.log.suspect(self.finding(

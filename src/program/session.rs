@@ -225,7 +225,9 @@ impl<'a, 'log> Session<'a, 'log> {
     pub fn flush_at_exit(&mut self) -> Served {
         let Some((_, line)) = self.unflushed_output.clone() else { return Ok(()) };
         self.flush_output()?;
-        let message = "this kernel prints, but the program exits with no synchronisation after it, so on a GPU its output would be lost. Call cudaDeviceSynchronize() first";
+        let message = "this kernel prints, but the program exits with no \
+            synchronisation after it, so on a GPU its output \
+            would be lost. Call cudaDeviceSynchronize() first";
         self.log.note(line, message.to_owned());
         Ok(())
     }

@@ -109,7 +109,11 @@ impl Streams {
 
 impl Session<'_, '_> {
     fn invalid_stream(&mut self) -> Failure {
-        self.invalid_handle("stream", "create it with cudaStreamCreate. In a launch the stream comes fourth, after the bytes of shared memory")
+        self.invalid_handle(
+            "stream",
+            "create it with cudaStreamCreate. In a launch the \
+             stream comes fourth, after the bytes of shared memory",
+        )
     }
 
     fn enqueue_after(&mut self, stream: u64, after: &Clock) -> Served<(Work, Clock)> {

@@ -30,7 +30,9 @@ impl Session<'_, '_> {
         if !self.streams.host_has_waited_for(work) {
             let launch = launch.map_or(String::new(), |line| format!(" at {line}"));
             let message = format!(
-                "the clock is read with no synchronisation after the launch{launch}. A launch returns at once, so on a GPU this would not time the kernel. Call cudaDeviceSynchronize() first, or time it with events"
+                "the clock is read with no synchronisation after the launch{launch}. \
+                 A launch returns at once, so on a GPU this would not time the \
+                 kernel. Call cudaDeviceSynchronize() first, or time it with events"
             );
             self.log.note(self.line.clone(), message);
         }
@@ -42,7 +44,8 @@ impl Session<'_, '_> {
             |handle| self.event(handle).map(|event| event.recorded.filter(|_| event.is_timed));
         let Some(((start, _), (end, work))) = recording(start)?.zip(recording(end)?) else {
             let message = "cudaEventElapsedTime is given an event that has no time".to_owned();
-            let help = "call cudaEventRecord on both events first, and do not create them with cudaEventDisableTiming";
+            let help = "call cudaEventRecord on both events first, and \
+                do not create them with cudaEventDisableTiming";
             return Err(self.reject(
                 Code::InvalidResourceHandle,
                 FindingKind::InvalidCall,
@@ -51,7 +54,9 @@ impl Session<'_, '_> {
             ));
         };
         if !self.streams.host_has_waited_for(work) {
-            let message = "the elapsed time is read with no synchronisation after the second event, so on a GPU this can fail with cudaErrorNotReady. Call cudaEventSynchronize() on that event first";
+            let message = "the elapsed time is read with no synchronisation after the \
+                second event, so on a GPU this can fail with cudaErrorNotReady. \
+                Call cudaEventSynchronize() on that event first";
             self.log.note(self.line.clone(), message.to_owned());
         }
         self.warn_that_times_are_simulated();
@@ -61,7 +66,9 @@ impl Session<'_, '_> {
 
     fn warn_that_times_are_simulated(&mut self) {
         if !std::mem::replace(&mut self.timing.has_warned, true) {
-            let message = "the times and speeds that this program measures are the simulator's, and say nothing about a GPU. Compare kernels by their traffic, in the summary";
+            let message = "the times and speeds that this program measures \
+                are the simulator's, and say nothing about a GPU. \
+                Compare kernels by their traffic, in the summary";
             self.log.note(None, message.to_owned());
         }
     }

@@ -41,7 +41,10 @@ pub fn run_note(note: &Note) -> String {
 
 pub fn slow_simulation() -> String {
     paragraph(
-        "note: simulating is far slower than a GPU. A smaller size finds the same mistakes: a matrix product at 256 takes 1/64 of the time at 1024. Set it in the source, with -D, or in the program's arguments after `--`. Ctrl-C stops the run.",
+        "note: simulating is far slower than a GPU. A smaller size \
+         finds the same mistakes: a matrix product at 256 takes 1/64 \
+         of the time at 1024. Set it in the source, with -D, or in \
+         the program's arguments after `--`. Ctrl-C stops the run.",
     )
 }
 
@@ -69,7 +72,9 @@ pub fn run_summary(report: &Report, request: &Request, gpu: Option<&str>) -> Str
         ),
         (Some(status @ 1..), None) if report.findings.is_empty() && !report.launches.is_empty() => {
             paragraph(&format!(
-                "The program exited with status {status}, with no findings. If its own check failed, look at the kernel's indexing and the size of the grid. `gemmlab check` names the likely mistake in a matrix product."
+                "The program exited with status {status}, with no findings. If its \
+                 own check failed, look at the kernel's indexing and the size of the \
+                 grid. `gemmlab check` names the likely mistake in a matrix product."
             ))
         }
         (Some(status), None) => {

@@ -14,7 +14,7 @@ impl Runner<'_> {
     pub fn advise(&self, failures: &[Failure], flags: Option<&CheckFlags>) -> Result<Vec<String>> {
         if failures.is_empty() {
             let note = "the kernel reads C when beta is 0. Most textbook kernels do, but BLAS does not, \
-             so that C may be uninitialised";
+                so that C may be uninitialised";
             return Ok(self.reads_c_at_beta_zero()?.then(|| note.to_owned()).into_iter().collect());
         }
         let not_worth_retrying = [FindingKind::Timeout, FindingKind::CompileError];
@@ -27,7 +27,7 @@ impl Runner<'_> {
         }
         Ok(self.smallest_multiple_that_passes(&failed).map(|multiple| {
             let note = format!("the kernel fails only on partial edge tiles: it appears to be correct when every \
-             size is a multiple of {multiple}");
+                size is a multiple of {multiple}");
             if flags.is_some() { format!("{note}. If that is enough, pass --multiple-of {multiple}") } else { note }
         }).into_iter().collect())
     }
@@ -69,7 +69,8 @@ impl Runner<'_> {
             ..self.clone()
         };
         if self.signature.only_writes_c() && accumulating.passes_quick_check(failed) {
-            let advice = "the kernel appears to be correct with --accumulate, which checks C += A·B. To compute C = A·B, it must not read C";
+            let advice = "the kernel appears to be correct with --accumulate, which \
+                checks C += A·B. To compute C = A·B, it must not read C";
             return Some(advice.to_owned());
         }
         self.subject.reading.launch.as_ref().filter(|_| !self.signature.under_contract)?;
@@ -81,7 +82,8 @@ impl Runner<'_> {
             .chain(others)
             .find(|other| other.passes_quick_check(failed))?;
         Some(format!(
-            "the kernel appears to be correct with {}, so look at the grid and block with which the file launches it",
+            "the kernel appears to be correct with {}, so look at \
+             the grid and block with which the file launches it",
             correct.signature
         ))
     }

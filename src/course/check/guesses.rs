@@ -151,7 +151,8 @@ impl<'a> Runner<'a> {
             return cannot_tell(
                 "and the kernel fails with that",
                 format!(
-                    "it appears to be correct with {advice}, so pass that if it is how you launch it"
+                    "it appears to be correct with {advice}, \
+                     so pass that if it is how you launch it"
                 ),
             );
         }
@@ -163,7 +164,15 @@ impl<'a> Runner<'a> {
                 ),
             );
         }
-        doubt.map_or(Ok(()), |doubt| cannot_tell(doubt, format!("pass --block for the threads of a block, and --tile for the part of C that it computes{or_run}")))
+        doubt.map_or(Ok(()), |doubt| {
+            cannot_tell(
+                doubt,
+                format!(
+                    "pass --block for the threads of a block, and \
+                     --tile for the part of C that it computes{or_run}"
+                ),
+            )
+        })
     }
 
     /// Evidence against a block or tile that was only assumed.

@@ -38,9 +38,11 @@ pub fn explain_trap(finding: &mut Finding, source: &str) {
                 ..line.clone()
             };
             finding.message = format!(
-                "`{array}` is in each thread's local memory, which a WMMA load or store cannot use, so nvcc has replaced this with a trap"
+                "`{array}` is in each thread's local memory, which a WMMA load \
+                 or store cannot use, so nvcc has replaced this with a trap"
             );
-            finding.help = "the 32 threads of a warp move a fragment together, so declare the array __shared__, or use global memory";
+            finding.help = "the 32 threads of a warp move a fragment together, so \
+                declare the array __shared__, or use global memory";
             return;
         }
     }
