@@ -90,16 +90,18 @@ impl Build {
             units.par_iter().map(|(name, text)| compiler.compile(name, text)).collect();
 
         let mut registers = FxHashMap::default();
-        for (at, messages) in compiled.into_iter().enumerate() {
+        for (at, (messages, (unit, _))) in compiled.into_iter().zip(&units).enumerate() {
             let messages = match (messages?, request.files.get(at)) {
                 (Ok(messages), _) => messages,
-                (Err(messages), Some(file)) => return compiler.explain(&messages, file).map(Err),
+                (Err(messages), Some(file)) => {
+                    return compiler.explain(&for_the_user(&messages, unit), file).map(Err);
+                }
                 (Err(messages), None) => return Err(unsupported_toolkit(&messages)),
             };
             registers.extend(
                 nvcc::registers_in(&messages).map(|(kernel, count)| (kernel.to_owned(), count)),
             );
-            let warnings = without_resource_usage(&messages);
+            let warnings = for_the_user(&messages, unit);
             if !warnings.is_empty() && at < request.files.len() {
                 (log.observe)(Event::CompilerWarnings(&warnings));
             }
@@ -198,12 +200,7 @@ impl Compiler<'_> {
                  and launch kernels only from the host",
             ));
         }
-        attribute_errors(
-            &without_resource_usage(messages),
-            &includable(file)?,
-            &self.request.preprocessor,
-            None,
-        )
+        attribute_errors(messages, &includable(file)?, &self.request.preprocessor, None)
     }
 }
 
@@ -233,10 +230,12 @@ fn extension_of(file: &Path) -> Result<&'static str> {
     }
 }
 
-fn without_resource_usage(messages: &str) -> String {
-    let is_usage =
-        |line: &str| line.starts_with("ptxas info") || line.contains("bytes stack frame");
-    messages.lines().filter(|line| !is_usage(line)).collect::<Vec<_>>().join("\n").trim().to_owned()
+/// Leaves out ptxas's resource usage, and the lines about `unit`, the wrapper of the user's file.
+fn for_the_user(messages: &str, unit: &str) -> String {
+    let noise = ["bytes stack frame", &format!("from {unit}:"), &format!("of \"{unit}\"")];
+    let is_noise =
+        |line: &str| line.starts_with("ptxas info") || noise.iter().any(|text| line.contains(text));
+    messages.lines().filter(|line| !is_noise(line)).collect::<Vec<_>>().join("\n").trim().to_owned()
 }
 
 /// For `runtime/device.cpp`.

@@ -100,3 +100,15 @@ fn a_checked_launch_error_explains_a_program_that_fails() {
         "",
     );
 }
+
+#[test]
+#[ignore = "needs nvcc"]
+fn a_compile_error_names_only_the_users_file() {
+    for mistake in ["int count = missing;", "#include \"missing.h\""] {
+        let (run, result) = run_source(&format!("int main() {{}}\n{mistake}\n"), "");
+        let [finding] = list(&result, "findings") else { panic!("{}", run.stderr) };
+        assert_eq!((&finding["kind"], &finding["line"]), (&"compile-error".into(), &2.into()));
+        assert!(!run.stderr.contains("unit0"), "{}", run.stderr);
+        run.exits(1).says("missing");
+    }
+}
