@@ -46,6 +46,10 @@ impl Error {
         Self { kind, message: message.into(), help: None }
     }
 
+    pub(crate) fn system(error: impl ToString) -> Self {
+        Self::new(ErrorKind::System, error.to_string())
+    }
+
     pub(crate) fn with_help(self, help: impl Into<String>) -> Self {
         Self { help: Some(help.into()), ..self }
     }

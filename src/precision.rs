@@ -92,6 +92,16 @@ impl Precision {
         }
     }
 
+    /// `value`, rounded as it would be for the tensor cores.
+    pub(crate) fn round_as_input(self, value: f64) -> f64 {
+        // TF32 lacks the last 13 fraction bits of f32. Ties go away from zero, as in `cvt.rna`.
+        const TF32_UNIT: u32 = 1 << 13;
+        if self != Self::Tf32 || value.is_nan() {
+            return self.round(value);
+        }
+        f32::from_bits(((value as f32).to_bits() + TF32_UNIT / 2) & !(TF32_UNIT - 1)).into()
+    }
+
     /// `values` as a device holds them.
     pub(crate) fn encode(self, values: &[f64]) -> Vec<u8> {
         fn each<const N: usize>(

@@ -89,7 +89,7 @@ pub fn serve() -> Result<Verdict> {
             serde_json::from_str(&io::stdin().lines().next().unwrap_or(Ok(String::new()))?)?;
         limit_this_process(job.limits).map(|()| job)
     };
-    let job = start().map_err(|error| Error::new(ErrorKind::System, error.to_string()))?;
+    let job = start().map_err(Error::system)?;
     output::print(&format!("{WORKER_COMMAND}\n"))?;
 
     let checked = CheckFlags::from_text(&job.flags)

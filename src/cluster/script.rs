@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::plan::path_text;
 use super::{Plan, Site, Work};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 /// The argument that makes a grading script gather the marks.
 pub const GATHER: &str = "gather";
@@ -41,8 +41,7 @@ fn opening(site: &Site, name: &str, own: &[String], remarks: &str) -> Result<Str
 }
 
 fn program() -> Result<String> {
-    let path = std::env::current_exe()
-        .map_err(|error| Error::new(ErrorKind::System, error.to_string()))?;
+    let path = std::env::current_exe().map_err(Error::system)?;
     Ok(quoted(&path_text(&path)?).into_owned())
 }
 

@@ -92,16 +92,12 @@ pub struct Grader {
     nvcc: String,
 }
 
-fn system(error: impl ToString) -> Error {
-    Error::new(ErrorKind::System, error.to_string())
-}
-
 impl Grader {
     /// `out` must be new, empty, or from an earlier run.
     pub fn new(folder: &Path, course: Course, out: &Path) -> Result<Self> {
         let submissions = Self::submissions(folder, &course, out)?;
-        let nvcc = Nvcc::find().map_err(system)?.ok_or_else(|| {
-            system("grading needs nvcc, and none was found").with_help(HOW_TO_GET)
+        let nvcc = Nvcc::find().map_err(Error::system)?.ok_or_else(|| {
+            Error::system("grading needs nvcc, and none was found").with_help(HOW_TO_GET)
         })?;
         let finished = out.join(FINISHED);
         fs::create_dir_all(&finished).map_err(|error| {
@@ -155,11 +151,12 @@ impl Grader {
         let marks = rayon::ThreadPoolBuilder::new()
             .num_threads(at_once)
             .build()
-            .map_err(system)?
+            .map_err(Error::system)?
             .install(|| {
-            let mark = |(submission, exercise)| self.mark(submission, exercise).inspect(|_| done());
-            jobs.into_par_iter().with_max_len(1).map(mark).collect::<Result<Vec<_>>>()
-        })?;
+                let mark =
+                    |(submission, exercise)| self.mark(submission, exercise).inspect(|_| done());
+                jobs.into_par_iter().with_max_len(1).map(mark).collect::<Result<Vec<_>>>()
+            })?;
         let students = self.submissions.into_iter().zip(marks.chunks(exercises.len()));
         let students = students
             .map(|(submission, marks)| Student { name: submission.name, marks: marks.to_vec() })
@@ -178,9 +175,9 @@ impl Grader {
         };
         let mark = job
             .run(&Files { source: naive.into(), headers: Default::default() }, &self.course.sandbox)
-            .map_err(|error| system(format!("cannot check a submission: {error}")))?;
+            .map_err(|error| Error::system(format!("cannot check a submission: {error}")))?;
         if mark.status != Status::Passed {
-            return Err(system(format!(
+            return Err(Error::system(format!(
                 "a kernel that is known to be correct fails on this machine: {}",
                 mark.feedback.trim()
             ))
@@ -218,7 +215,7 @@ impl Grader {
         }
         let mark = job
             .run(&files, &self.course.sandbox)
-            .map_err(|error| system(format!("cannot check a submission: {error}")))?;
+            .map_err(|error| Error::system(format!("cannot check a submission: {error}")))?;
         Destination::new(&saved)?
             .write(&serde_json::to_vec(&mark).expect("a mark is plain data"))?;
         Ok(mark)

@@ -32,10 +32,6 @@ pub struct Compilation {
     folder: TempDir,
 }
 
-fn system(error: impl ToString) -> Error {
-    Error::new(ErrorKind::System, error.to_string())
-}
-
 impl Compilation {
     /// The inner error is caused by the file itself. `instance`, such as `gemm<32>`, is
     /// instantiated.
@@ -53,8 +49,7 @@ impl Compilation {
             "{}template <class> __global__ void {PROBE}() {{}}\n{instantiation}",
             preprocessor.wrapper_for(path)
         );
-        // Hopper's own instructions need a target that no other card runs.
-        let target = Target { sm: card.sm, exclusive: card.sm == 90 };
+        let target = target_for(card);
         match Self::of_text(&wrapper, "wrapper.cu", preprocessor, precision, target, card.sm)? {
             Ok(compilation) => Ok(Ok(compilation)),
             Err(messages) => attribute_errors(&messages, path, preprocessor, instance).map(Err),
@@ -72,7 +67,7 @@ impl Compilation {
         sm: u32,
     ) -> Result<Result<Self, String>> {
         let nvcc = find_nvcc(sm)?;
-        let folder = tempfile::tempdir().map_err(system)?;
+        let folder = tempfile::tempdir().map_err(Error::system)?;
         write_with_headers(folder.path(), &[(file, text)])?;
 
         let newest_sm = newest_sm(&nvcc);
@@ -129,14 +124,20 @@ impl Compilation {
 
 /// An nvcc that can compile for a card of compute capability `sm`.
 pub fn find_nvcc(sm: u32) -> Result<Nvcc> {
-    let nvcc = Nvcc::find().map_err(system)?.ok_or_else(|| {
-        system("compiling a .cu file needs nvcc, and none was found").with_help(nvcc::HOW_TO_GET)
+    let nvcc = Nvcc::find().map_err(Error::system)?.ok_or_else(|| {
+        Error::system("compiling a .cu file needs nvcc, and none was found")
+            .with_help(nvcc::HOW_TO_GET)
     })?;
     if sm < nvcc.oldest_sm() {
-        return Err(system(format!("nvcc {} cannot compile for sm_{sm}", nvcc.release.0))
+        return Err(Error::system(format!("nvcc {} cannot compile for sm_{sm}", nvcc.release.0))
             .with_help("use nvcc 12, or another card"));
     }
     Ok(nvcc)
+}
+
+/// Hopper's own instructions need a target that no other card runs.
+pub fn target_for(card: &Card) -> Target {
+    Target { sm: card.sm, exclusive: card.sm == 90 }
 }
 
 /// A card that is newer than this runs PTX for this architecture.
@@ -151,7 +152,7 @@ pub fn write_with_headers(folder: &Path, files: &[(&str, &str)]) -> Result<()> {
         path.parent().map_or(Ok(()), fs::create_dir_all)?;
         fs::write(path, text)
     };
-    HEADERS.iter().chain(&[PROFILER_HEADER]).chain(files).try_for_each(write).map_err(system)
+    HEADERS.iter().chain(&[PROFILER_HEADER]).chain(files).try_for_each(write).map_err(Error::system)
 }
 
 /// Runs nvcc, with its temporary files in `folder`. Either inner result is what it printed.
@@ -173,7 +174,7 @@ pub fn run_in(folder: &Path, command: &mut Command) -> Result<Result<String, Str
         let messages = String::from_utf8_lossy(&messages).into_owned();
         Ok(if status.success() { Ok(messages) } else { Err(messages) })
     };
-    run().map_err(system)
+    run().map_err(Error::system)
 }
 
 /// Returns a finding if the errors are in the user's file. Otherwise the arguments or the toolkit
@@ -223,7 +224,7 @@ pub fn attribute_errors(
         Some(name) => {
             Error::new(ErrorKind::Usage, format!("cannot instantiate `{name}`:\n{message}"))
         }
-        None => system(format!("nvcc failed for a reason outside your file:\n{message}"))
+        None => Error::system(format!("nvcc failed for a reason outside your file:\n{message}"))
             .with_help(nvcc::HOW_TO_GET),
     })
 }

@@ -11,7 +11,8 @@ mod tuning;
 use std::sync::LazyLock;
 
 pub(crate) use compile::{
-    Compilation, PROBE, attribute_errors, find_nvcc, newest_sm, run_in, write_with_headers,
+    Compilation, PROBE, attribute_errors, find_nvcc, newest_sm, run_in, target_for,
+    write_with_headers,
 };
 pub(crate) use preprocessor::{IncludeFolder, Macro, OwnFiles, Preprocessor, includable};
 pub use tiling::Tiling;

@@ -83,8 +83,7 @@ impl Preprocessor {
 
 /// The absolute path, if an `#include` can name it.
 pub fn includable(source: &Path) -> Result<String> {
-    let path = std::path::absolute(source)
-        .map_err(|error| Error::new(ErrorKind::System, error.to_string()))?;
+    let path = std::path::absolute(source).map_err(Error::system)?;
     path.to_str().filter(|path| !path.contains(['"', '\n', '\\'])).map(str::to_owned).ok_or_else(
         || {
             Error::new(

@@ -19,7 +19,7 @@ pub fn gemm<T: Element>(
     if input == T::PRECISION {
         return cpu_gemm(alpha, a, b, beta, c, cpu::usable_threads());
     }
-    let round = |value: T| T::narrow(as_input(input, value.widen()));
+    let round = |value: T| T::narrow(input.round_as_input(value.widen()));
     cpu_gemm(alpha, a.mapv(round).view(), b.mapv(round).view(), beta, c, cpu::usable_threads());
 }
 
@@ -34,16 +34,6 @@ pub fn layer<T: Element>(
     let epilogue = Some(Epilogue { bias, activation });
     cpu::threads::multiply(Product { epilogue, ..product }, cpu::usable_threads());
     Ok(y)
-}
-
-/// `value`, rounded as it would be for the tensor cores.
-fn as_input(precision: Precision, value: f64) -> f64 {
-    // TF32 lacks the last 13 fraction bits of f32. Ties go away from zero, as in `cvt.rna`.
-    const TF32_UNIT: u32 = 1 << 13;
-    if precision != Precision::Tf32 || value.is_nan() {
-        return precision.round(value);
-    }
-    f32::from_bits(((value as f32).to_bits() + TF32_UNIT / 2) & !(TF32_UNIT - 1)).into()
 }
 
 /// For any strides, and without packing where one side is a vector.

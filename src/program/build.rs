@@ -10,12 +10,12 @@ use rustc_hash::FxHashMap;
 
 use super::Request;
 use super::log::{Event, Log};
-use super::process::system_error;
 use crate::card::Card;
 use crate::files::read_text;
 use crate::kernel::nvcc::{self, Nvcc};
 use crate::kernel::{
-    OwnFiles, attribute_errors, find_nvcc, includable, newest_sm, run_in, write_with_headers,
+    OwnFiles, attribute_errors, find_nvcc, includable, newest_sm, run_in, target_for,
+    write_with_headers,
 };
 use crate::sim::{Finding, Memory, Target};
 use crate::{Error, ErrorKind, Result};
@@ -127,14 +127,14 @@ impl Build {
     }
 
     pub fn read_executable(&self) -> Result<Vec<u8>> {
-        fs::read(&self.executable).map_err(system_error)
+        fs::read(&self.executable).map_err(Error::system)
     }
 }
 
 impl Compiler<'_> {
     /// Makes `NAME.o`. Either result is what nvcc printed.
     pub fn compile(&self, name: &str, text: &str) -> Result<Result<String, String>> {
-        fs::write(self.folder.join(name), text).map_err(system_error)?;
+        fs::write(self.folder.join(name), text).map_err(Error::system)?;
         let mut command = self.command();
         command.args(["--compile", "-Xcompiler=-g1,-gz=none", name, "-o", &format!("{name}.o")]);
         if !name.ends_with(".c") {
@@ -142,7 +142,7 @@ impl Compiler<'_> {
         }
         if name.ends_with(".cu") {
             let sm = self.request.card.sm.min(newest_sm(&self.nvcc));
-            let real = Target { sm, exclusive: self.request.card.sm == 90 }.to_string();
+            let real = Target { sm, ..target_for(&self.request.card) }.to_string();
             let ptx = real.replace("sm_", "compute_");
             let uncompressed = if self.nvcc.release.0 >= 13 {
                 "--no-compress"
@@ -205,7 +205,7 @@ impl Compiler<'_> {
 }
 
 pub fn unsupported_toolkit(messages: &str) -> Error {
-    system_error(format!(
+    Error::system(format!(
         "gemmlab's runtime does not build with this CUDA toolkit:\n{}",
         messages.trim()
     ))

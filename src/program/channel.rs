@@ -12,7 +12,7 @@ use rustix::process::Signal;
 
 use super::Request;
 use super::build::Build;
-use super::process::{Process, system_error};
+use super::process::Process;
 use crate::{Error, Result};
 
 const CHUNK_BYTES: usize = 1 << 20;
@@ -60,9 +60,9 @@ pub struct Channel {
 
 impl Channel {
     pub fn start(request: &Request, build: &Build) -> Result<Self> {
-        let (socket, theirs) = UnixStream::pair().map_err(system_error)?;
-        socket.set_read_timeout(Some(POLL)).map_err(system_error)?;
-        socket.set_write_timeout(Some(request.time_limit)).map_err(system_error)?;
+        let (socket, theirs) = UnixStream::pair().map_err(Error::system)?;
+        socket.set_read_timeout(Some(POLL)).map_err(Error::system)?;
+        socket.set_write_timeout(Some(request.time_limit)).map_err(Error::system)?;
         let process = Process::start(request, build, Some(theirs))?;
         Ok(Self { socket, process, next_check: Instant::now(), asked: None })
     }
@@ -181,13 +181,14 @@ fn call_of([operation, function, data, backtrace]: [Vec<u8>; 4]) -> Call {
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
     Call {
         operation: text(&operation),
-        function: text(&function),
+        // The headers rename some functions, as cublasSgemm to cublasSgemm_v2.
+        function: text(&function).trim_end_matches("_v2").to_owned(),
         arguments: bytemuck::pod_collect_to_vec(&data),
         backtrace: bytemuck::pod_collect_to_vec(&backtrace),
     }
 }
 
 pub fn corrupted() -> Stop {
-    let error = system_error("the program has corrupted its connection to gemmlab");
+    let error = Error::system("the program has corrupted its connection to gemmlab");
     Stop::Refused(error.with_help("look for host code that writes past the end of an array"))
 }

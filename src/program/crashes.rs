@@ -4,6 +4,7 @@ use signal_hook::consts::{SIGABRT, SIGBUS, SIGFPE, SIGSEGV, SIGXCPU};
 
 use super::allocations::Kind;
 use super::channel::Call;
+use super::lines::at;
 use super::session::Session;
 use crate::sim::{Finding, FindingKind, Line};
 use crate::{Error, ErrorKind, Result};
@@ -100,10 +101,7 @@ impl Session<'_, '_> {
 
     /// This is no finding, since an infinite loop cannot be told from a slow one.
     pub fn time_limit_error(&self, line: Option<Line>) -> Error {
-        let (limit, place) = (
-            self.channel.process.time_limit,
-            line.map_or(String::new(), |line| format!(" at {line}")),
-        );
+        let (limit, place) = (self.channel.process.time_limit, at(&line));
         let (message, help) = match self.time_simulating > limit / 2 {
             true => (
                 format!(

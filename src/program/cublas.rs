@@ -86,15 +86,6 @@ fn precision_of(ty: u64) -> Served<Precision> {
     }
 }
 
-/// Keeps 10 of f32's 23 fraction bits.
-fn to_tf32(value: f64) -> f64 {
-    if value.is_finite() {
-        f32::from_bits(((value as f32).to_bits() + (1 << 12)) >> 13 << 13).into()
-    } else {
-        value
-    }
-}
-
 impl Session<'_, '_> {
     pub fn gemm(&mut self, arguments: [u64; 25]) -> Served {
         let [
@@ -250,7 +241,10 @@ impl Session<'_, '_> {
             let mut values: [Vec<f64>; 3] =
                 std::array::from_fn(|at| operands[at].precision.decode(&inputs[at]));
             if in_tf32 && a.precision == Precision::F32 {
-                values[..2].iter_mut().flatten().for_each(|value| *value = to_tf32(*value));
+                values[..2]
+                    .iter_mut()
+                    .flatten()
+                    .for_each(|value| *value = Precision::Tf32.round_as_input(*value));
             }
             let [a_values, b_values, mut c_values] = values;
             c_values.resize((c.rows * c.cols) as usize, 0.0);

@@ -23,10 +23,7 @@ impl Session<'_, '_> {
             ("exit", []) => self.flush_at_exit()?,
             ("reset", []) => self.reset()?,
             ("refuse", []) => {
-                let message = format!(
-                    "the simulator does not serve {}",
-                    self.call.function.trim_end_matches("_v2")
-                );
+                let message = format!("the simulator does not serve {}", self.call.function);
                 let help = "docs/run.md lists what is served. The program may still run on a GPU";
                 return Err(Error::new(ErrorKind::Unavailable, message).with_help(help).into());
             }

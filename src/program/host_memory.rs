@@ -8,6 +8,7 @@ use std::ops::Range;
 use super::allocations::Kind;
 use super::channel::{Call, Command, Stop};
 use super::codes::Code;
+use super::lines::at;
 use super::session::{Failure, Served, Session};
 use super::streams::Work;
 use crate::sim::{FindingKind, Line};
@@ -135,7 +136,7 @@ impl Session<'_, '_> {
         if let Some(pending) =
             self.unsynchronized.iter().find(|pending| pending.addresses.contains(&address))
         {
-            let writer = pending.line.as_ref().map_or(String::new(), |line| format!(" at {line}"));
+            let writer = at(&pending.line);
             let message = format!(
                 "the host accesses {} with no synchronisation after the device \
                  was told to write it{writer}. A GPU may still be working then, \

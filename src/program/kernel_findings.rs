@@ -2,6 +2,7 @@
 
 use super::allocations::{Allocations, Kind};
 use super::codes::Code;
+use super::lines::at;
 use super::modules::Kernel;
 use super::reuse::{Key, Snapshot};
 use super::session::{Session, StickyError};
@@ -123,7 +124,7 @@ impl Session<'_, '_> {
             return self.with_bad_argument(finding, address, &name, key);
         };
         if let Some(freed) = &buffer.freed {
-            let place = freed.as_ref().map_or(String::new(), |line| format!(" at {line}"));
+            let place = at(freed);
             let message = format!("{name} accesses {}, which was freed{place}", buffer.name);
             return self.at_launch(
                 finding,

@@ -108,7 +108,8 @@ impl Session<'_, '_> {
         if let Some(why) =
             without_shared.launch_error(&kernel.program, &self.card, Some(kernel.registers), true)
         {
-            let needs_too_much = (kernel.max_threads() + 1..=1024).contains(&launch.block.volume());
+            let needs_too_much =
+                (kernel.max_threads() + 1..=Launch::MAX_THREADS).contains(&launch.block.volume());
             let code = if needs_too_much {
                 Code::LaunchOutOfResources
             } else {

@@ -4,10 +4,9 @@ use addr2line::gimli::{Dwarf, EndianSlice, LittleEndian};
 use object::{Object, ObjectSection};
 use rustc_hash::FxHashMap;
 
-use super::process::system_error;
-use crate::Result;
 use crate::kernel::OwnFiles;
 use crate::sim::Line;
+use crate::{Error, Result};
 
 pub struct Lines<'a> {
     pub own_files: OwnFiles,
@@ -17,12 +16,12 @@ pub struct Lines<'a> {
 
 impl<'a> Lines<'a> {
     pub fn new(executable: &'a [u8], own_files: OwnFiles) -> Result<Self> {
-        let file = object::File::parse(executable).map_err(system_error)?;
+        let file = object::File::parse(executable).map_err(Error::system)?;
         let dwarf = Dwarf::load(|id| {
             let data = file.section_by_name(id.name()).and_then(|section| section.data().ok());
             Ok(EndianSlice::new(data.unwrap_or(&[]), LittleEndian))
         });
-        let context = dwarf.and_then(addr2line::Context::from_dwarf).map_err(system_error)?;
+        let context = dwarf.and_then(addr2line::Context::from_dwarf).map_err(Error::system)?;
         Ok(Self { own_files, context, known: FxHashMap::default() })
     }
 
@@ -42,6 +41,11 @@ impl<'a> Lines<'a> {
             self.known.entry(address).or_insert_with(look_up).clone()
         })
     }
+}
+
+/// ` at file:12`, or nothing if the line is not known.
+pub fn at(line: &Option<Line>) -> String {
+    line.as_ref().map_or(String::new(), |line| format!(" at {line}"))
 }
 
 /// The pointer that an allocation on this line sets, such as `d_a` in `cudaMalloc((void**)&d_a, n)`.

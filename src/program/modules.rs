@@ -16,7 +16,6 @@ use crate::user_kernel::Name;
 use crate::{Error, ErrorKind};
 
 const MAX_IMAGE_BYTES: u64 = 256 << 20;
-const MAX_THREADS: u64 = 1024;
 
 pub struct Modules<'a> {
     registers: &'a FxHashMap<String, u32>,
@@ -43,7 +42,7 @@ impl Kernel {
     /// The most threads that its registers and `__launch_bounds__` allow in a block.
     pub fn max_threads(&self) -> u64 {
         let by_registers = Card::warps_with_registers(self.registers) * WARP_SIZE as u64;
-        self.program.thread_limit().unwrap_or(MAX_THREADS).min(by_registers).min(MAX_THREADS)
+        self.program.thread_limit().unwrap_or(u64::MAX).min(by_registers).min(Launch::MAX_THREADS)
     }
 
     pub fn blocks_per_sm(&self, card: &Card, launch: Launch) -> u64 {

@@ -25,10 +25,6 @@ use crate::{Error, ErrorKind, Result};
 
 const MAX_HOST_BYTES: u64 = 8 << 30;
 
-pub fn system_error(error: impl ToString) -> Error {
-    Error::new(ErrorKind::System, error.to_string())
-}
-
 /// The folder to build in. Dropping it, or an interrupt, removes it and kills every descendant.
 pub struct Workspace {
     folder: TempDir,
@@ -38,7 +34,7 @@ pub struct Workspace {
 impl Workspace {
     pub fn new() -> Result<Self> {
         Self::create()
-            .map_err(|error| system_error(error).during("cannot create a temporary folder"))
+            .map_err(|error| Error::system(error).during("cannot create a temporary folder"))
     }
 
     fn create() -> io::Result<Self> {
@@ -116,7 +112,7 @@ impl Process {
         let name = Path::new(".").join(request.files[0].file_stem().unwrap_or_default());
         command.arg0(name).args(&request.arguments).envs(build.environment.clone());
         if let Some(socket) = &socket {
-            rustix::io::fcntl_setfd(socket, rustix::io::FdFlags::empty()).map_err(system_error)?;
+            rustix::io::fcntl_setfd(socket, rustix::io::FdFlags::empty()).map_err(Error::system)?;
             command.env("GEMMLAB_SOCKET", socket.as_raw_fd().to_string());
         }
         #[cfg(target_os = "linux")]
@@ -127,7 +123,7 @@ impl Process {
             });
         }
         let child = command.spawn().map_err(|error| {
-            system_error(format!("cannot start the program: {error}"))
+            Error::system(format!("cannot start the program: {error}"))
                 .with_help("set TMPDIR to a folder from which programs may be run")
         })?;
         Ok(Self {
@@ -170,7 +166,7 @@ impl Process {
     pub fn wait(mut self) -> Result<i32> {
         let left =
             self.deadline.saturating_duration_since(Instant::now()).max(Duration::from_secs(1));
-        let Some(status) = self.child.wait_timeout(left).map_err(system_error)? else {
+        let Some(status) = self.child.wait_timeout(left).map_err(Error::system)? else {
             let message = format!(
                 "the program was still running after {} s, and was stopped",
                 self.time_limit.as_secs()

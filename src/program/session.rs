@@ -203,7 +203,7 @@ impl<'a, 'log> Session<'a, 'log> {
     pub fn invalid_handle(&mut self, what: &str, help: &'static str) -> Failure {
         let message = format!(
             "the {what} given to {} was never created, or has been destroyed",
-            self.call.function.trim_end_matches("_v2")
+            self.call.function
         );
         self.reject(Code::InvalidResourceHandle, FindingKind::InvalidCall, message, help)
     }

@@ -1,6 +1,7 @@
 //! The program's own timers: what they measure here, and whether they would on a GPU.
 
 use super::codes::Code;
+use super::lines::at;
 use super::session::{Served, Session};
 use super::streams::Work;
 use crate::sim::{FindingKind, Line};
@@ -28,7 +29,7 @@ impl Session<'_, '_> {
         self.timing.clock_was_read = true;
         let Some((work, launch)) = self.timing.timed_launch.take() else { return };
         if !self.streams.host_has_waited_for(work) {
-            let launch = launch.map_or(String::new(), |line| format!(" at {line}"));
+            let launch = at(&launch);
             let message = format!(
                 "the clock is read with no synchronisation after the launch{launch}. \
                  A launch returns at once, so on a GPU this would not time the \

@@ -6,7 +6,7 @@ use indicatif::HumanDuration;
 use serde_json::{Value, json};
 
 use super::findings::{diagnostics, findings_json};
-use super::layout::{count, paragraph, printable, table};
+use super::layout::{count, paragraph, plural, printable, table};
 use crate::files::read_text;
 use crate::program::{LaunchSite, Note, Progress, Report, Request};
 use crate::sim::{Counters, Finding};
@@ -62,8 +62,7 @@ pub fn run_progress(progress: &Progress<'_>) -> String {
 pub fn run_summary(report: &Report, request: &Request, gpu: Option<&str>) -> String {
     let findings = match report.findings.len() {
         0 => "no findings".to_owned(),
-        1 => "1 finding".to_owned(),
-        many => format!("{many} findings"),
+        some => plural(some as u64, "finding"),
     };
     let verdict = match (report.exit_status, gpu) {
         (None, _) => String::new(),

@@ -11,7 +11,7 @@ impl Program {
 
 impl Launch {
     const MAX_BLOCK: Dim3 = Dim3([1024, 1024, 64]);
-    const MAX_THREADS: u64 = 1024;
+    pub(crate) const MAX_THREADS: u64 = 1024;
     /// An H100 takes 16 if the host asks for a size that is not portable.
     const MAX_CLUSTER_BLOCKS: u64 = 8;
 

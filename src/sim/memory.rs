@@ -216,8 +216,8 @@ impl Memory {
         );
         self.write(to, &data)?;
         let buffer = self.buffers.get_mut(&target).expect("`range` found the buffer");
-        for ((_, mask), (number, written)) in sectors_of(from_range.clone())
-            .zip((from_range.start / 32..).zip(written.unwrap_or_default()))
+        for ((number, mask), written) in
+            sectors_of(from_range.clone()).zip(written.unwrap_or_default())
         {
             for at in super::lanes_of(mask & !written)
                 .map(|bit| 32 * number + bit - from_range.start + to_range.start)

@@ -36,8 +36,7 @@ impl Convention {
 
     pub fn signature(&self, subject: &Subject) -> Result<Signature> {
         let parameters = &subject.program.parameters;
-        let types =
-            subject.name.parameter_types.as_deref().filter(|types| types.len() == parameters.len());
+        let types = types_of(subject);
         let classes = classes_of(subject);
         let under_contract = subject.declared.is_some() && self.args.is_empty();
         let mut roles = match &self.args[..] {
@@ -121,10 +120,14 @@ impl Convention {
     }
 }
 
+fn types_of(subject: &Subject) -> Option<&[String]> {
+    let count = subject.program.parameters.len();
+    subject.name.parameter_types.as_deref().filter(|types| types.len() == count)
+}
+
 pub fn classes_of(subject: &Subject) -> Vec<Class> {
     let parameters = &subject.program.parameters;
-    let types =
-        subject.name.parameter_types.as_deref().filter(|types| types.len() == parameters.len());
+    let types = types_of(subject);
     (0..parameters.len())
         .map(|at| class_of(&parameters[at], types.map(|types| &types[at][..])))
         .collect()

@@ -58,13 +58,12 @@ impl<'a> Runner<'a> {
             && c.is_some_and(|at| launch.filled_parameters.contains(&at));
         let mut in_bounds = None;
         for convention in readings {
-            let measured =
-                Self::new(subject, &convention, flags, card)?.with_measured_tile(&convention);
-            let conventions = [
-                Some(convention.clone()),
-                measured.filter(|_| convention.block.is_some() && convention.tile.is_none()),
-            ];
-            for convention in conventions.into_iter().flatten() {
+            // Measuring is a simulation, so it waits until the reading itself has failed.
+            let measured = std::iter::once_with(|| {
+                convention.block?;
+                Self::new(subject, &convention, flags, card).ok()?.with_measured_tile(&convention)
+            });
+            for convention in std::iter::once(convention.clone()).chain(measured.flatten()) {
                 let mut runner = Self::new(subject, &convention, flags, card)?;
                 let mut kinds = runner.findings_on_whole_tiles()?;
                 if may_accumulate && kinds == [FindingKind::Uninitialized] {

@@ -98,24 +98,23 @@ cublasStatus_t copy(const char* function, int64_t rows, int64_t columns, int64_t
 
 #define SIZES \
     cublasHandle_t handle, cublasOperation_t op_a, cublasOperation_t op_b, int m, int n, int k
-#define GEMM(name, ...) return gemm(name, handle, op_a, op_b, m, n, k, alpha, __VA_ARGS__)
+#define GEMM(...) return gemm(__func__, handle, op_a, op_b, m, n, k, alpha, __VA_ARGS__)
 
 #define TYPED_GEMMS(prefix, T, type, compute)                                                    \
     cublasStatus_t prefix##gemm(SIZES, const T* alpha, const T* a, int lda, const T* b, int ldb, \
                                 const T* beta, T* c, int ldc) {                                  \
-        GEMM(#prefix "gemm", {a, type, lda}, {b, type, ldb}, beta, {c, type, ldc}, compute);     \
+        GEMM({a, type, lda}, {b, type, ldb}, beta, {c, type, ldc}, compute);                     \
     }                                                                                            \
     cublasStatus_t prefix##gemmBatched(SIZES, const T* alpha, const T* const a[], int lda,       \
                                        const T* const b[], int ldb, const T* beta, T* const c[], \
                                        int ldc, int batch) {                                     \
-        GEMM(__func__, {a, type, lda}, {b, type, ldb}, beta, {c, type, ldc}, compute, batch,     \
-             true);                                                                              \
+        GEMM({a, type, lda}, {b, type, ldb}, beta, {c, type, ldc}, compute, batch, true);        \
     }                                                                                            \
     cublasStatus_t prefix##gemmStridedBatched(                                                   \
         SIZES, const T* alpha, const T* a, int lda, long long stride_a, const T* b, int ldb,     \
         long long stride_b, const T* beta, T* c, int ldc, long long stride_c, int batch) {       \
-        GEMM(__func__, {a, type, lda, stride_a}, {b, type, ldb, stride_b}, beta,                 \
-             {c, type, ldc, stride_c}, compute, batch);                                          \
+        GEMM({a, type, lda, stride_a}, {b, type, ldb, stride_b}, beta, {c, type, ldc, stride_c}, \
+             compute, batch);                                                                    \
     }
 
 extern "C" {
@@ -127,21 +126,20 @@ TYPED_GEMMS(cublasD, double, CUDA_R_64F, CUBLAS_COMPUTE_64F)
 cublasStatus_t cublasSgemmEx(SIZES, const float* alpha, const void* a, cudaDataType a_type, int lda,
                              const void* b, cudaDataType b_type, int ldb, const float* beta,
                              void* c, cudaDataType c_type, int ldc) {
-    GEMM(__func__, {a, a_type, lda}, {b, b_type, ldb}, beta, {c, c_type, ldc}, CUBLAS_COMPUTE_32F);
+    GEMM({a, a_type, lda}, {b, b_type, ldb}, beta, {c, c_type, ldc}, CUBLAS_COMPUTE_32F);
 }
 cublasStatus_t cublasGemmEx(SIZES, const void* alpha, const void* a, cudaDataType a_type, int lda,
                             const void* b, cudaDataType b_type, int ldb, const void* beta, void* c,
                             cudaDataType c_type, int ldc, cublasComputeType_t compute,
                             cublasGemmAlgo_t) {
-    GEMM(__func__, {a, a_type, lda}, {b, b_type, ldb}, beta, {c, c_type, ldc}, compute);
+    GEMM({a, a_type, lda}, {b, b_type, ldb}, beta, {c, c_type, ldc}, compute);
 }
 cublasStatus_t cublasGemmBatchedEx(SIZES, const void* alpha, const void* const a[],
                                    cudaDataType a_type, int lda, const void* const b[],
                                    cudaDataType b_type, int ldb, const void* beta, void* const c[],
                                    cudaDataType c_type, int ldc, int batch,
                                    cublasComputeType_t compute, cublasGemmAlgo_t) {
-    GEMM(__func__, {a, a_type, lda}, {b, b_type, ldb}, beta, {c, c_type, ldc}, compute, batch,
-         true);
+    GEMM({a, a_type, lda}, {b, b_type, ldb}, beta, {c, c_type, ldc}, compute, batch, true);
 }
 cublasStatus_t cublasGemmStridedBatchedEx(SIZES, const void* alpha, const void* a,
                                           cudaDataType a_type, int lda, long long stride_a,
@@ -150,8 +148,8 @@ cublasStatus_t cublasGemmStridedBatchedEx(SIZES, const void* alpha, const void* 
                                           cudaDataType c_type, int ldc, long long stride_c,
                                           int batch, cublasComputeType_t compute,
                                           cublasGemmAlgo_t) {
-    GEMM(__func__, {a, a_type, lda, stride_a}, {b, b_type, ldb, stride_b}, beta,
-         {c, c_type, ldc, stride_c}, compute, batch);
+    GEMM({a, a_type, lda, stride_a}, {b, b_type, ldb, stride_b}, beta, {c, c_type, ldc, stride_c},
+         compute, batch);
 }
 
 cublasStatus_t cublasCreate(cublasHandle_t* handle) {

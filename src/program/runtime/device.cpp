@@ -113,7 +113,7 @@ cudaError_t cudaDeviceGetStreamPriorityRange(int* least, int* greatest) {
 }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
-    if (auto error = check_device("cudaGetDeviceProperties", device)) return error;
+    if (auto error = check_device(__func__, device)) return error;
     cudaDeviceProp all = {"Simulated " CARD_NAME};
     all.totalGlobalMem = CARD_MEMORY_BYTES;
 #define SET(attribute, field, value) all.field = value;
