@@ -65,8 +65,9 @@ counters! {
     f32_flops,
     f64_flops,
     tensor_flops,
-    // The part of `tensor_flops` that is in TF32.
+    // The parts of `tensor_flops` that are in TF32 and in f64.
     tf32_flops,
+    f64_tensor_flops,
     // The global load requests of 16 bytes for each lane, and those that are `cp.async`.
     vector_load_requests,
     async_copy_requests,
@@ -93,11 +94,18 @@ impl Counters {
         self.f16_flops + self.f32_flops + self.f64_flops + self.tensor_flops
     }
 
+    /// The tensor cores' work in every type but f64. TF32 runs at half the rate, so it counts twice.
+    pub fn f16_equivalent_flops(&self) -> f64 {
+        self.tensor_flops.saturating_sub(self.f64_tensor_flops) as f64 + self.tf32_flops as f64
+    }
+
     pub(super) fn add_tensor_flops(&mut self, input: Type, multiply_adds: usize) {
         let flops = 2 * multiply_adds as u64;
         self.tensor_flops += flops;
-        if input == Type::Tf32 {
-            self.tf32_flops += flops;
+        match input {
+            Type::Tf32 => self.tf32_flops += flops,
+            Type::F64 => self.f64_tensor_flops += flops,
+            _ => {}
         }
     }
 

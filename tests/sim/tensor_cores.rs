@@ -1,5 +1,5 @@
-//! Each card's tensor-core rounding, through each kind of instruction. Every element of an operand
-//! has the same value, so a result is the accumulator plus k equal products.
+//! Each card's tensor-core rounding, through each kind of instruction. Mostly every element of an
+//! operand has the same value, so a result is the accumulator plus k equal products.
 
 use half::f16;
 
@@ -91,5 +91,80 @@ fn tf32_ignores_its_low_bits_and_has_half_the_group() {
     for (body, steps) in [(&*mma, 4.0), (wgmma, 4.0), (&*wmma, 5.0)] {
         let expected = 2.0 - steps * two_to(-23);
         assert_eq!(f32::from_bits(result("h100", body, operands)), expected, "{body}");
+    }
+}
+
+/// One warp runs `setup` and then `instruction`, with A, B and C in %a, %b and %c. Each lane stores
+/// its first element of D, which is in row `lane / 4` and column `2 * (lane % 4)`.
+fn in_f64(setup: &str, instruction: &str, [a, b, c]: [usize; 3]) -> Sim {
+    let d: String = (1..c).map(|index| format!(", %e{index}")).collect();
+    let [a, b, c] = [("%a", a), ("%b", b), ("%c", c)].map(|(name, n)| vec![name; n].join(", "));
+    let body = format!(
+        ".reg .f64 %a, %b, %c, %e<4>; {setup}
+         mma.sync.aligned.{instruction} {{%e0{d}}}, {{{a}}}, {{{b}}}, {{{c}}};
+         mad.wide.u32 %out, %t, 8, %out; @%p0 st.global.f64 [%out], %e0;"
+    );
+    let sim = Sim::of_text("test.ptx", kernel(&body).replace("sm_80", "sm_90"));
+    sim.flags("--grid 1 --block 32").output("f64", 32)
+}
+
+const M8N8K4: &str = "m8n8k4.row.col.f64.f64.f64.f64";
+
+#[test]
+fn f64_rounds_as_a_chain_of_fused_multiply_adds() {
+    // The first product cancels all of C but 2^-60, which is lost if that product is rounded.
+    let [a, b, c] = [1.0 + 2_f64.powi(-30), 1.0 - 2_f64.powi(-30), -1.0];
+    let setup = |values: [f64; 3]| {
+        let [a, b, c] = values.map(f64::to_bits);
+        format!("mov.b64 %a, {a}; mov.b64 %b, {b}; mov.b64 %c, {c}; setp.eq.u32 %p0, 0, 0;")
+    };
+    let only_first_k = "and.b32 %r0, %t, 3; setp.ne.u32 %p1, %r0, 0; @%p1 mov.b64 %a, 0;";
+    let fused = in_f64(&(setup([a, b, c]) + only_first_k), M8N8K4, [1, 1, 2]).values::<f64>();
+    assert_eq!(fused, [-(2_f64.powi(-60)); 32]);
+
+    // Each product is three quarters of C's last bit, and so adds a whole one.
+    for (shape, registers, k) in [
+        ("m8n8k4", [1, 1, 2], 4),
+        ("m16n8k4", [2, 1, 4], 4),
+        ("m16n8k8", [4, 2, 4], 8),
+        ("m16n8k16", [8, 4, 4], 16),
+    ] {
+        let instruction = format!("{shape}.row.col.f64.f64.f64.f64.rn");
+        let (d, json) =
+            in_f64(&setup([0.75, f64::EPSILON, 1.0]), &instruction, registers).results::<f64>();
+        assert_eq!(d, [1.0 + k as f64 * f64::EPSILON; 32], "{shape}");
+        let flops = 2 * 32 * registers[2] * k;
+        assert_eq!(json["counters"]["tensor_flops"], flops);
+        assert_eq!(json["counters"]["f64_tensor_flops"], flops);
+    }
+}
+
+#[test]
+fn poison_in_f64_reaches_only_the_results_that_it_feeds() {
+    // Lane 9 holds an element of row 2 of A, of column 2 of B, and of both in C.
+    // Each mask has the lanes whose first result is in that row, in that column, or in both.
+    for (register, fed) in [("%a", 0xf00_u32), ("%b", 0x2222_2222), ("%c", 0x200)] {
+        let stored_by = |lanes: u32| {
+            let setup = format!(
+                "mov.b64 %a, 0; mov.b64 %b, 0; mov.b64 %c, 0;
+                 mad.wide.u32 %d0, %t, 8, %out; st.global.f64 [%d0], %a;
+                 setp.eq.u32 %p1, %t, 9; @%p1 ld.shared.f64 {register}, [%s];
+                 shr.u32 %r0, {lanes}, %t; and.b32 %r0, %r0, 1; setp.ne.u32 %p0, %r0, 0;"
+            );
+            in_f64(&setup, M8N8K4, [1, 1, 2])
+        };
+        assert_eq!(stored_by(!fed).values::<f64>(), [0.0; 32]);
+        assert_eq!(stored_by(1 << fed.ilog2()).findings()[0]["kind"], "uninitialized");
+    }
+}
+
+#[test]
+fn other_forms_of_m8n8k4_are_refused() {
+    for instruction in [
+        &format!("{M8N8K4}.rz"),
+        "m8n8k4.row.col.f32.f16.f16.f32",
+        "m8n8k4.row.col.f32.f64.f64.f32",
+    ] {
+        in_f64("", instruction, [1, 1, 2]).run("").exits(2).says(instruction);
     }
 }

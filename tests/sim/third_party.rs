@@ -47,6 +47,24 @@ fn cute_products() {
 
 #[test]
 #[ignore = "needs CUTLASS"]
+fn cute_products_in_f64() {
+    let shape @ [m, n, k] = [32, 16, 32];
+    let (a, b) = (integers(1, m * k, 99), integers(2, n * k, 99));
+    let widen = |values: &[f32]| values.iter().copied().map(f64::from).collect::<Vec<_>>();
+    for kernel in ["m8n8k4", "m16n8k4", "m16n8k8", "m16n8k16"] {
+        let (c, json) = Sim::of(third_party_ptx("cute_f64"))
+            .flags(&format!("--kernel {kernel} --grid 1 --block 32"))
+            .input(&widen(&a))
+            .input(&widen(&b))
+            .output("f64", m * n)
+            .results::<f64>();
+        assert_eq!(c, widen(&product(&a, |row, col| b[col * k + row], shape)), "{kernel}");
+        assert_eq!(json["counters"]["f64_tensor_flops"], 2 * m * n * k);
+    }
+}
+
+#[test]
+#[ignore = "needs CUTLASS"]
 fn cute_wgmma_in_every_layout() {
     let shape @ [m, n, k] = [64, 128, 128];
     let (a, b) = (integers(1, m * k, 3), integers(2, n * k, 3));

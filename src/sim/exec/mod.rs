@@ -22,6 +22,7 @@ mod infinite_loop;
 mod layout;
 mod mbarrier;
 mod multiply;
+mod multiply_f64;
 mod overlay;
 mod print;
 mod recorder;

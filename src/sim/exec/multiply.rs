@@ -1,6 +1,7 @@
 //! Reads the operands of an MMA from registers, multiplies them, and writes the result back.
 
 use super::block::{Block, Step};
+use super::multiply_f64;
 use super::registers::Registers;
 use crate::sim::alu::rounding::{Exact, Rounding, widen};
 use crate::sim::alu::{TensorCore, with_vector_unit};
@@ -151,7 +152,24 @@ impl Fragment {
 
 impl Block<'_> {
     /// `mma` and `wmma.mma`.
-    pub fn multiply(&mut self, step: Step<'_>, [a, b, c, d]: &[Fragment; 4]) {
+    pub fn multiply(&mut self, step: Step<'_>, fragments @ [a, b, ..]: &[Fragment; 4]) {
+        if a.element == Type::F64 {
+            let (file, instruction) = (&mut self.warps[step.warp].registers, step.instruction);
+            multiply_f64::multiply(
+                file,
+                fragments,
+                &instruction.sources[1..],
+                &instruction.targets,
+            );
+        } else {
+            self.multiply_narrow(step, fragments);
+        }
+        self.counters(step).add_tensor_flops(a.element, a.rows * b.cols * a.cols);
+        self.count_overlap(step, 2 * (a.rows * b.cols * a.cols) as u64);
+    }
+
+    /// In the types that f32 can hold.
+    fn multiply_narrow(&mut self, step: Step<'_>, [a, b, c, d]: &[Fragment; 4]) {
         // If only one of C and D is f16, ptxas accumulates in f32 and converts.
         let accumulator = if c.element == d.element { c.element } else { Type::F32 };
         let mut core = TensorCore::new(self.grid.options.card.sm, a.element, accumulator);
@@ -169,7 +187,5 @@ impl Block<'_> {
             core,
         );
         acc.to_registers(file, d, &step.instruction.targets);
-        self.counters(step).add_tensor_flops(a.element, a.rows * b.cols * a.cols);
-        self.count_overlap(step, 2 * (a.rows * b.cols * a.cols) as u64);
     }
 }

@@ -19,6 +19,17 @@ pub enum Role {
     Accumulator,
 }
 
+impl Role {
+    /// Refuses all but the types that `mma`, WMMA and `wgmma` have in common.
+    fn check(self, element: Type) -> Lowered {
+        match (self, element) {
+            (Self::Accumulator, Type::F16 | Type::F32)
+            | (Self::A | Self::B, Type::F16 | Type::Bf16 | Type::Tf32) => Ok(()),
+            _ => Err(Refusal::Unsupported),
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct MmaShape {
     pub m: usize,
@@ -51,15 +62,7 @@ impl MmaShape {
         place: impl Fn(usize, usize) -> (usize, usize),
     ) -> Lowered<Fragment> {
         let (rows, cols) = self.size_of(role);
-        let types = if role == Role::Accumulator {
-            &[Type::F16, Type::F32][..]
-        } else {
-            &[Type::F16, Type::Bf16, Type::Tf32]
-        };
-        if !types.contains(&element) {
-            return Err(Refusal::Unsupported);
-        }
-        let per_register = 4 / element.bytes();
+        let per_register = (4 / element.bytes()).max(1);
         let places: Vec<_> = (0..registers.min(MAX_REGISTERS) * WARP_SIZE * per_register)
             .map(|index| {
                 place(
@@ -94,8 +97,13 @@ impl MmaShape {
         }
     }
 
-    /// The layouts that the PTX ISA gives for `mma` and `wgmma`: lanes work in groups of four.
     pub fn mma_fragment(self, role: Role, element: Type, registers: usize) -> Lowered<Fragment> {
+        role.check(element)?;
+        self.grouped_fragment(role, element, registers)
+    }
+
+    /// The layouts that the PTX ISA gives for `mma` and `wgmma`: lanes work in groups of four.
+    fn grouped_fragment(self, role: Role, element: Type, registers: usize) -> Lowered<Fragment> {
         let packed = (4 / element.bytes()).max(1);
         self.fragment(role, element, registers, |lane, index| {
             let (group, member, register) = (lane / 4, lane % 4, index / packed);
@@ -112,6 +120,7 @@ impl MmaShape {
 
     /// WMMA's layout is unspecified, so any will do. f16 inputs are held more than once.
     fn wmma_fragment(self, role: Role, element: Type, registers: usize) -> Lowered<Fragment> {
+        role.check(element)?;
         if registers > 8 {
             return Err(Refusal::Malformed("has too many registers in a fragment".into()));
         }
@@ -175,12 +184,22 @@ impl<'a> Lowerer<'a> {
         modifiers: &mut Modifiers<'_>,
         operands: &[Operand<'a>],
     ) -> Lowered {
-        let shape = MmaShape::take(modifiers, &["m16n8k4", "m16n8k8", "m16n8k16"])?;
+        let shape = MmaShape::take(modifiers, &["m8n8k4", "m16n8k4", "m16n8k8", "m16n8k16"])?;
         let types: Vec<_> = std::iter::from_fn(|| modifiers.take_type()).collect();
         let layouts = [(); 2].map(|()| modifiers.take_any(&["row", "col"]));
         let (&[d, a, b, c], [Some("row"), Some("col")]) = (&types[..], layouts) else {
             return Err(Refusal::Unsupported);
         };
+        if [d, a, b, c] == [Type::F64; 4] {
+            modifiers.take("rn");
+            return self.multiply(operands, [Type::F64; 4], |role, ty, registers| {
+                shape.grouped_fragment(role, ty, registers)
+            });
+        }
+        // In f16, m8n8k4 is four products with layouts of their own.
+        if shape.m == 8 {
+            return Err(Refusal::Unsupported);
+        }
         self.multiply(operands, [d, a, b, c], |role, ty, registers| {
             shape.mma_fragment(role, ty, registers)
         })
