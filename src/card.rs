@@ -10,6 +10,8 @@ pub struct Card {
     pub multiprocessors: u32,
     pub f32_tflops: f64,
     pub f64_share: f64,
+    /// The tensor cores' f64 rate, over the f32 peak. `None` if NVIDIA publishes none for the card.
+    pub f64_tensor_share: Option<f64>,
     pub tensor_tflops: f64,
     pub dram_gb_per_s: f64,
     pub l2_mb: f64,
@@ -37,6 +39,7 @@ impl Card {
         multiprocessors: 80,
         f32_tflops: 15.7,
         f64_share: 1.0 / 2.0,
+        f64_tensor_share: None,
         tensor_tflops: 125.0,
         dram_gb_per_s: 900.0,
         l2_mb: 6.0,
@@ -56,6 +59,7 @@ impl Card {
         multiprocessors: 40,
         f32_tflops: 8.1,
         f64_share: 1.0 / 32.0,
+        f64_tensor_share: None,
         tensor_tflops: 65.0,
         dram_gb_per_s: 320.0,
         l2_mb: 4.0,
@@ -75,6 +79,7 @@ impl Card {
         multiprocessors: 108,
         f32_tflops: 19.5,
         f64_share: 1.0 / 2.0,
+        f64_tensor_share: Some(1.0),
         tensor_tflops: 312.0,
         dram_gb_per_s: 1555.0,
         l2_mb: 40.0,
@@ -94,6 +99,7 @@ impl Card {
         multiprocessors: 84,
         f32_tflops: 38.7,
         f64_share: 1.0 / 64.0,
+        f64_tensor_share: None,
         tensor_tflops: 154.8,
         dram_gb_per_s: 768.0,
         l2_mb: 6.0,
@@ -113,6 +119,7 @@ impl Card {
         multiprocessors: 58,
         f32_tflops: 30.3,
         f64_share: 1.0 / 64.0,
+        f64_tensor_share: None,
         tensor_tflops: 121.0,
         dram_gb_per_s: 300.0,
         l2_mb: 48.0,
@@ -132,6 +139,7 @@ impl Card {
         multiprocessors: 132,
         f32_tflops: 66.9,
         f64_share: 1.0 / 2.0,
+        f64_tensor_share: Some(1.0),
         tensor_tflops: 989.0,
         dram_gb_per_s: 3350.0,
         l2_mb: 50.0,
@@ -150,6 +158,7 @@ impl Card {
         sm: 100,
         multiprocessors: 148,
         f32_tflops: 75.0,
+        f64_tensor_share: Some(1.0 / 2.0),
         tensor_tflops: 2250.0,
         dram_gb_per_s: 7700.0,
         l2_mb: 126.0,
@@ -267,6 +276,11 @@ impl Card {
     /// The clock that the peak rates assume.
     pub fn boost_mhz(&self) -> f64 {
         self.f32_tflops * 1e6 / f64::from(2 * self.f32_lanes * self.multiprocessors)
+    }
+
+    /// The peak of `mma` in f64. With no published rate, it is taken to be that of the FP64 cores.
+    pub fn f64_mma_tflops(&self) -> f64 {
+        self.f32_tflops * self.f64_tensor_share.unwrap_or(self.f64_share)
     }
 
     /// How many warps fit in an SM's register file. Each of its four partitions has its own

@@ -27,8 +27,8 @@ pub fn limits(card: &Card, counters: &Counters, dram_bytes: u64) -> [Limit; 4] {
     let arithmetic = [
         c.f32_flops as f64 / f32_rate,
         c.f64_flops as f64 / (f32_rate * card.f64_share),
-        // TF32 runs at half the rate, so it counts twice.
-        (c.tensor_flops as f64 + c.tf32_flops as f64) / (card.tensor_tflops * 1e12),
+        c.f16_equivalent_flops() / (card.tensor_tflops * 1e12)
+            + c.f64_tensor_flops as f64 / (card.f64_mma_tflops() * 1e12),
     ];
     let requests = c.global_load_requests
         + c.global_store_requests

@@ -90,6 +90,10 @@ phase! {
     /// Whole latencies of global memory that no other instruction of the warp covers.
     global_waits,
     barriers,
+
+    /// Last, since the calibration's kernels have none and its table has no column for it.
+    #[serde(default)]
+    f64_mma_flops,
 }
 
 impl Counts {
@@ -99,7 +103,12 @@ impl Counts {
     }
 
     pub fn uses_tensor_cores(&self) -> bool {
-        self.total(|phase| phase.mma_flops + phase.mma_f16_accumulator_flops + phase.wgmma_flops)
-            > 0.0
+        let flops = |phase: &Phase| {
+            phase.mma_flops
+                + phase.mma_f16_accumulator_flops
+                + phase.wgmma_flops
+                + phase.f64_mma_flops
+        };
+        self.total(flops) > 0.0
     }
 }

@@ -154,7 +154,8 @@ impl Phase {
             Operation::Mma { f16_accumulator: true } => &mut self.mma_f16_accumulator_flops,
             Operation::Wgmma => &mut self.wgmma_flops,
             _ => &mut self.mma_flops,
-        } += per_block(counters.tensor_flops) + per_block(counters.tf32_flops);
+        } += counters.f16_equivalent_flops() / blocks;
+        self.f64_mma_flops += per_block(counters.f64_tensor_flops);
 
         let (shared_requests, wavefronts) = shared_traffic(cost);
         let mut requests = counters.global_load_requests + counters.global_store_requests;

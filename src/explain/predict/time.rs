@@ -92,8 +92,8 @@ impl Busy {
             phase.special / SPECIAL_LANES,
         ];
 
-        let tensor_rate =
-            card.tensor_tflops * 1e6 / card.boost_mhz() / f64::from(card.multiprocessors);
+        let per_cycle =
+            |tflops: f64| tflops * 1e6 / card.boost_mhz() / f64::from(card.multiprocessors);
         let f16_speedup = if card.is_geforce { 2.0 } else { 1.0 };
         let mma_flops = phase.mma_flops + phase.mma_f16_accumulator_flops / f16_speedup;
 
@@ -108,7 +108,8 @@ impl Busy {
                 / SCHEDULERS,
             arithmetic: warp * pipes.into_iter().fold(0.0, f64::max),
             tensor: (mma_flops / Architecture::of(card).mma_share + phase.wgmma_flops)
-                / tensor_rate,
+                / per_cycle(card.tensor_tflops)
+                + phase.f64_mma_flops / per_cycle(card.f64_mma_tflops()),
             shared: load_store(
                 phase.shared_requests,
                 phase.single_shared_requests,
