@@ -4,6 +4,7 @@
 #include <type_traits>
 
 #include "copy.cuh"
+#include "f64.cuh"
 #include "swizzle.cuh"
 
 // copy.cuh's `Copy`, for 4 or 16 bytes, with a predicate and no zero fill. An `if` may become a
@@ -118,6 +119,8 @@ class TileLoader {
             void* at = address(to, v);
             if constexpr (WIDTH == 1)
                 *static_cast<float*>(at) = load_or_zero(matrix, ld, rows, cols, row, col);
+            else if constexpr (WIDTH == 2)
+                *static_cast<double2*>(at) = load2_or_zero(matrix, ld, rows, cols, row, col);
             else if constexpr (WIDTH == 4)
                 *static_cast<float4*>(at) = load4_or_zero(matrix, ld, rows, cols, row, col);
             else
@@ -137,6 +140,12 @@ class TileLoader {
         return (threadIdx.x % ACROSS + v % PER_ROW * ACROSS) * WIDTH;
     }
     __device__ static T* address(Tile& tile, int v) {
+        if constexpr (LAYOUT == Layout::SWIZZLED && WIDTH == 2) {
+            // The swizzle repeats every 8 rows. nvcc does not see that, and keeps an address for
+            // each copy, for which a kernel in f64 has no registers to spare.
+            const int skipped = v * DOWN / 8 * 8;
+            return swizzled(tile, y(0) + v * DOWN % 8, x(0)) + skipped * COLS;
+        }
         if constexpr (LAYOUT == Layout::SWIZZLED) return swizzled(tile, y(v), x(v));
         return TRANSPOSES ? &tile[x(v)][y(v)] : &tile[y(v)][x(v)];
     }

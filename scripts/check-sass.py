@@ -32,6 +32,7 @@ FEATURES = [
     ("TMA store", ".bulk_group", "UTMASTG"),
     ("setmaxnreg", "setmaxnreg.", "USETMAXREG"),
     ("TF32", ".tf32.tf32", r"HMMA.*\.TF32"),
+    ("m16n8k8 on sm_90", "m16n8k8.row.col.f64", r"DMMA\.16x8x8"),
 ]
 
 
@@ -53,6 +54,8 @@ class Ptx:
         """The instruction that does the multiply-adds."""
         if self.precision == "f32":
             return "FFMA"
+        if self.precision == "f64":
+            return "DMMA"
         return "HGMMA" if self.target == "sm_90a" else "HMMA"
 
 
@@ -194,7 +197,7 @@ def assemble_cached(cache: Path, tools: Path, ptx: Ptx, card: int) -> Assembled:
 def failed_checks(build: Assembled) -> list[str]:
     ptx, loop = build.ptx, build.main_loop
     global_loads, shared_loads = opcodes_like("LDG(?!DEPBAR)", loop), opcodes_like(r"LDS\b", loop)
-    loads = global_loads + (shared_loads if ptx.precision.endswith("32") else [])
+    loads = global_loads + (shared_loads if ptx.precision.endswith(("32", "64")) else [])
     if ptx.name.startswith("tuned_simt"):
         # It copies A an element at a time, to transpose it.
         loads = [load for load in loads if re.search(r"^LDS|\.128", load)]

@@ -276,7 +276,7 @@ fi
 on_gpu targets bench --kernels auto_bf16,cublas_bf16,auto_f32,cublas_f32 --sizes "$target_sizes" -o targets.json
 ! grep -qs '^cublas_f32.*: ' targets.txt || record cublas "did not run: see targets.txt"
 on_gpu targets-other-types bench --sizes "$lab_size" -o targets-other-types.json \
-    --kernels auto_f16,cublas_f16,auto_tf32,cublas_tf32,auto_3xtf32,cublas_f32
+    --kernels auto_f16,cublas_f16,auto_tf32,cublas_tf32,auto_3xtf32,cublas_f32,auto_f64,cublas_f64
 step doctor 0 must_pass "$binary" doctor
 
 verify_each ${rungs[@]+"${rungs[@]}"} ${others[@]+"${others[@]}"}
@@ -304,7 +304,7 @@ for name in ${tuned[@]+"${tuned[@]}"}; do
 done
 
 ((${#tuned[@]} == 0)) ||
-    on_gpu bench-tuned bench --kernels "$(commas "${tuned[@]}" cublas cublas_tf32)" --sizes "$lab_size" -o bench-tuned.csv
+    on_gpu bench-tuned bench --kernels "$(commas "${tuned[@]}" cublas cublas_tf32 cublas_f64)" --sizes "$lab_size" -o bench-tuned.csv
 
 ((${#ours[@]} == 0)) ||
     on_gpu predictions bench --predict --kernels "$(commas "${ours[@]}")" --sizes "$predicted_sizes" -o predictions.json
@@ -328,7 +328,7 @@ done
 for task in solve layer; do
     on_gpu "$task-f32" lab --task "$task" --precision f32 --size "$linalg_size" -o "$task-f32.json"
 done
-on_gpu bench bench --kernels "$(commas ${ours[@]+"${ours[@]}"} auto cublas cublas_tf32)" --sizes "$bench_sizes" -o bench.csv
+on_gpu bench bench --kernels "$(commas ${ours[@]+"${ours[@]}"} auto cublas cublas_tf32 cublas_f64)" --sizes "$bench_sizes" -o bench.csv
 if [[ -f $scripts/compare.py ]] && python3 -c 'import importlib.util as u; exit(not u.find_spec("cupy"))' 2>/dev/null; then
     step cupy 120 verdict_for_tool python3 "$scripts/compare.py" "$binary" --gpu --sizes "$linalg_size" --rounds 1
 else

@@ -91,7 +91,8 @@ fn other_tasks_and_f64_are_timed_on_the_cpu_and_simulated() {
     gemmlab("lab --precision f64 --size 40")
         .exits(0)
         .says("matrixmultiply_f64 f64")
-        .says("auto_f64 correct");
+        .says("auto_f64 correct")
+        .says("auto_f64 chose tuned_f64_small");
     gemmlab("lab --task solve --precision f16").exits(2).says("supports only f32 or f64");
 }
 

@@ -2,7 +2,7 @@
 //! times that `calibration/fit.rs` makes.
 
 use crate::card::Card;
-use crate::{Shape, Tiling};
+use crate::{Kernel, Shape, Tiling};
 
 pub const TABLE_HEADING: &str = "# Written by calibration/fit.rs. Do not edit.\n\
     # Compute capability, build, blocks on each SM, and their predicted ns: at k = 0, and for each k.\n";
@@ -55,6 +55,8 @@ pub struct Costs {
     waves: Vec<Line>,
     reduction: Line,
     multiprocessors: u64,
+    /// Of an element of a partial product.
+    element_bytes: usize,
 }
 
 fn rows_of(sm: u32, name: &str) -> Vec<Line> {
@@ -68,11 +70,12 @@ fn rows_of(sm: u32, name: &str) -> Vec<Line> {
 }
 
 impl Costs {
-    pub fn new(sm: u32, multiprocessors: u32, kernel: &str) -> Self {
+    pub fn new(sm: u32, multiprocessors: u32, kernel: &Kernel) -> Self {
         Self {
-            waves: rows_of(sm, kernel),
+            waves: rows_of(sm, kernel.name()),
             reduction: rows_of(sm, REDUCTION)[0],
             multiprocessors: multiprocessors.max(1).into(),
+            element_bytes: kernel.precision().accumulator().bytes(),
         }
     }
 
@@ -103,7 +106,8 @@ impl Costs {
         if splits == 1 {
             return product;
         }
-        let summed_kb = 4.0 * (splits + 1) as f64 * shape.m as f64 * shape.n as f64 / 1024.0;
+        let elements = (splits + 1) as f64 * shape.m as f64 * shape.n as f64;
+        let summed_kb = elements * self.element_bytes as f64 / 1024.0;
         product + self.reduction.at(summed_kb / self.multiprocessors as f64)
     }
 }

@@ -10,6 +10,7 @@ use std::cell::RefCell;
 
 use self::cost::Costs;
 pub use self::cost::{REDUCTION, TABLE_HEADING};
+use crate::card::Card;
 use crate::device::{Call, Choice, Device, Gemm, Launcher};
 use crate::kernel::products;
 use crate::verify::{Case, Trial};
@@ -36,6 +37,13 @@ struct Candidate<D: Device> {
     checked: [bool; 2],
 }
 
+/// Every card from sm_80 on runs `mma` in f64, but only those with a published rate for it are known
+/// to run it as fast as ordinary multiply-adds.
+pub fn suits(kernel: &Kernel, sm: u32) -> bool {
+    let uses_f64_mma = kernel.is_tuned() && kernel.precision() == Precision::F64;
+    !uses_f64_mma || Card::like(sm).f64_tensor_share.is_some()
+}
+
 impl<D: Device> Auto<D> {
     /// For a GPU, where a deadlock would hang the caller's process.
     pub fn cautious(device: &D, precision: Precision) -> Result<Self> {
@@ -51,7 +59,9 @@ impl<D: Device> Auto<D> {
         precision: Precision,
         kernels: impl Iterator<Item = &'static Kernel>,
     ) -> Result<Self> {
-        let fallbacks = kernels.filter(|kernel| kernel.precision() == precision).collect();
+        let fallbacks = kernels
+            .filter(|kernel| kernel.precision() == precision && suits(kernel, device.sm()))
+            .collect();
         let mut state = State { candidates: Vec::new(), fallbacks, warnings: Vec::new() };
         state.load_next_file(device)?;
         Ok(Self { precision, state: RefCell::new(state) })
@@ -118,8 +128,7 @@ impl<D: Device> State<D> {
             for kernel in self.fallbacks.extract_if(.., |kernel| kernel.file() == file) {
                 match Launcher::load(device, kernel) {
                     Ok(launcher) => {
-                        let costs =
-                            Costs::new(device.sm(), device.multiprocessors(), kernel.name());
+                        let costs = Costs::new(device.sm(), device.multiprocessors(), kernel);
                         self.candidates.push(Candidate {
                             kernel,
                             launcher,

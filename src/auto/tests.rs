@@ -1,7 +1,6 @@
 use rayon::prelude::*;
 
 use super::*;
-use crate::card::Card;
 use crate::device::Simulator;
 use crate::verify::{edge_cases, verify};
 
@@ -20,6 +19,7 @@ fn it_is_correct_on_the_edge_case_shapes_on_every_kind_of_card() {
         (Card::L4, Bf16),
         (Card::H100, F32),
         (Card::H100, Bf16),
+        (Card::L4, F64),
         (Card::A100, F64),
         (Card::A100, Tf32x3),
     ];
@@ -32,7 +32,7 @@ fn it_is_correct_on_the_edge_case_shapes_on_every_kind_of_card() {
         assert_eq!(auto.take_warnings(), [""; 0]);
         assert_eq!(
             auto.choice(long.shape).unwrap().splits > 1,
-            card != Card::V100 && precision != F64
+            card != Card::V100 && (card, precision) != (Card::L4, F64)
         );
     });
 }
@@ -47,6 +47,11 @@ fn a_large_product_gets_the_largest_tuned_build_that_the_card_runs_without_split
         (Card::L4, Precision::Bf16, "tuned_mma_bf16"),
         (Card::H100, Precision::F32, "tuned_simt"),
         (Card::H100, Precision::Bf16, "tuned_hopper_bf16"),
+        (Card::V100, Precision::F64, "gemm_f64"),
+        (Card::L4, Precision::F64, "gemm_f64"),
+        (Card::RTX5090, Precision::F64, "gemm_f64"),
+        (Card::A100, Precision::F64, "tuned_f64"),
+        (Card::H100, Precision::F64, "tuned_f64"),
         (Card::H100, Precision::Tf32, "tuned_tf32_large"),
         (Card::H100, Precision::Tf32x3, "tuned_tf32_3xtf32"),
     ] {
@@ -59,7 +64,8 @@ fn a_large_product_gets_the_largest_tuned_build_that_the_card_runs_without_split
 #[test]
 fn small_skinny_and_deep_products_still_fill_the_card() {
     for card in [Card::T4, Card::A100, Card::H100] {
-        for precision in [Precision::F32, Precision::F16] {
+        let f64 = card.f64_tensor_share.map(|_| Precision::F64);
+        for precision in [Precision::F32, Precision::F16].into_iter().chain(f64) {
             let auto = Auto::among(&Simulator::new(card), precision, products()).unwrap();
             let candidates = &auto.state.borrow().candidates;
             for text in ["1000", "8192x128x8192", "128x8192x8192", "64x64x1000000"] {

@@ -46,28 +46,30 @@ impl<D: Device> Launcher<D> {
         } else {
             splits.min(self.kernel.tiling.max_splits(k))
         };
+        let output = call.precision.accumulator();
         if m == 0 || n == 0 {
             Ok(())
         } else if k == 0 && !self.has_epilogue() {
-            self.reduction(device)?.launch_in_bands(device, call, 1)
+            self.reduction(device, output)?.launch_in_bands(device, call, 1)
         } else if splits <= 1 {
             self.launch_in_bands(device, call, 1)
         } else {
-            let ld = Precision::F32.aligned(n);
-            let partial = (self.workspace(device, splits as usize * m * ld * 4)?, ld);
+            let ld = output.aligned(n);
+            let partial = (self.workspace(device, splits as usize * m * ld * output.bytes())?, ld);
             self.launch_in_bands(
                 device,
                 Call { alpha: 1.0, beta: 0.0, c: partial, ..call },
                 splits,
             )?;
             let shape = Shape { k: splits as usize, ..shape };
-            self.reduction(device)?.launch_in_bands(device, Call { shape, a: partial, ..call }, 1)
+            let reduction = self.reduction(device, output)?;
+            reduction.launch_in_bands(device, Call { shape, a: partial, ..call }, 1)
         }
     }
 
-    fn reduction(&self, device: &D) -> Result<&Self> {
-        let load =
-            || Self::load(device, kernel::helper("sum_slices", Precision::F32)).map(Box::new);
+    fn reduction(&self, device: &D, output: Precision) -> Result<&Self> {
+        let entry = if output == Precision::F64 { "sum_slices_f64" } else { "sum_slices" };
+        let load = || Self::load(device, kernel::helper(entry, output)).map(Box::new);
         self.reduction.get_or_init(load).as_deref().map_err(Error::clone)
     }
 

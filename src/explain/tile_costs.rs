@@ -6,7 +6,7 @@ use super::predict::constants::{Architecture, Fitted};
 use super::predict::counts::{Counts, Grid};
 use super::predict::time::time;
 use super::profile_rung;
-use crate::auto::{REDUCTION, TABLE_HEADING};
+use crate::auto::{REDUCTION, TABLE_HEADING, suits};
 use crate::card::Card;
 use crate::kernel::builds;
 use crate::{Kernel, Result, Shape};
@@ -17,7 +17,8 @@ const DEPTHS: [usize; 2] = [512, 1536];
 pub fn tile_costs(fitted: &Fitted) -> Result<String> {
     let cards = Card::ALL.iter().filter(|card| Card::like(card.sm) == **card);
     let of_card = |card: &Card| {
-        let tuned: Vec<_> = builds().filter(|kernel| kernel.is_tuned()).collect();
+        let tuned: Vec<_> =
+            builds().filter(|kernel| kernel.is_tuned() && suits(kernel, card.sm)).collect();
         let rows = tuned.into_par_iter().map(|kernel| rows_of(kernel, card, fitted));
         Ok(rows.collect::<Result<String>>()? + &reduction_row(card, fitted))
     };

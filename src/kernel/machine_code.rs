@@ -48,7 +48,7 @@ const UNITS: [(Unit, char, &str); 17] = [
     (Unit::Half, 'h', "HFMA2 HMUL2 HADD2"),
     (Unit::Double, 'd', "DFMA DMUL DADD DSETP"),
     (Unit::Special, 's', "MUFU I2F F2I F2F FRND POPC FLO BREV"),
-    (Unit::Tensor, 't', "HMMA HGMMA"),
+    (Unit::Tensor, 't', "HMMA HGMMA DMMA"),
     (
         Unit::Other,
         'o',

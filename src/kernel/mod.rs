@@ -59,11 +59,12 @@ pub(crate) fn named_builds() -> impl Iterator<Item = &'static Kernel> {
     builds().chain(RENAMED.iter())
 }
 
-/// The candidates of `auto`, slowest first: the builds, and the one product in f64. A tuned kernel
-/// ranks above the rungs, except that any kernel with Hopper-only instructions ranks above those
-/// without.
+/// The candidates of `auto`, slowest first: the f64 product that every card runs, and the builds. A
+/// tuned kernel ranks above the rungs, except that any kernel with Hopper-only instructions ranks
+/// above those without.
 pub(crate) fn products() -> impl Iterator<Item = &'static Kernel> {
-    let mut products: Vec<_> = builds().chain([helper("gemm", Precision::F64)]).collect();
+    let mut products: Vec<_> =
+        [helper("gemm", Precision::F64)].into_iter().chain(builds()).collect();
     products.sort_by_key(|kernel| kernel.targets().any(|target| target.exclusive));
     products.into_iter()
 }

@@ -49,7 +49,9 @@ impl Contender {
 
     /// Those in f64: the CPU, `auto` and cuBLAS.
     pub fn all_in_f64() -> Vec<Self> {
-        Self::products().filter(|contender| contender.precision() == Precision::F64).collect()
+        let wanted =
+            |contender: &Self| contender.precision() == Precision::F64 && !contender.is_tuned();
+        Self::products().filter(wanted).collect()
     }
 
     /// In every type and tile.
@@ -126,11 +128,11 @@ impl Contender {
     /// `auto` and cuBLAS in TF32 are in no group, so only a user who names the type gets them.
     fn group(self) -> Option<&'static str> {
         Some(match self {
+            Self::Kernel(kernel) if kernel.has_former_name() => "tiles",
+            Self::Kernel(kernel) if kernel.is_tuned() => "tuned",
             _ if self.precision() == Precision::F64 => "f64",
             Self::Cpu(CpuRung::Baseline, _) | Self::Operation { .. } => "cpu",
             Self::Cpu(..) => "cpu_ladder",
-            Self::Kernel(kernel) if kernel.has_former_name() => "tiles",
-            Self::Kernel(kernel) if kernel.is_tuned() => "tuned",
             Self::Kernel(_) => "ladder",
             Self::Auto(precision) | Self::Cublas(precision) if precision.uses_tf32() => {
                 return None;
@@ -156,6 +158,7 @@ impl Contender {
         let name = name.trim().to_lowercase().replace('-', "_");
         ["all", &self.to_string()].contains(&&name[..])
             || self.group() == Some(&name)
+            || name == "f64" && self.serves(Precision::F64)
             || name == "all_tf32" && self.serves(Precision::Tf32)
             || name == "all_3xtf32" && self.serves(Precision::Tf32x3)
             || matches!(self, Self::Kernel(kernel) if kernel.name() == kernel.entry()

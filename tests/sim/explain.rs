@@ -87,6 +87,19 @@ fn tf32_takes_the_tensor_cores_twice_as_long_as_f16() {
 }
 
 #[test]
+fn f64_on_the_tensor_cores_has_the_published_ceiling() {
+    for (gpu, tflops) in [("a100", 19.5), ("h100", 66.9)] {
+        let kernel = json(&format!("tuned_f64 --size 4096x4096x512 --gpu {gpu}"));
+        let [ceiling, predicted] =
+            [&kernel["model"]["ceiling_tflops"], &kernel["prediction"]["tflops"]]
+                .map(|value| value.as_f64().unwrap());
+        assert!((ceiling / tflops - 1.0).abs() < 1e-6, "{gpu}: {ceiling}");
+        // Above what the FP64 cores could do.
+        assert!((tflops / 2.0..tflops).contains(&predicted), "{gpu}: {predicted}");
+    }
+}
+
+#[test]
 fn a_name_that_is_no_rung_lists_the_rungs() {
     run(&mut without_gpu(BINARY), "explain fastest")
         .exits(2)

@@ -102,6 +102,14 @@ fn the_secondary_builds_are_correct_on_all_those_shapes_too() {
     check_all(true, 3, &split_cases());
 }
 
+/// The two share no `mma` instruction, and the quick tests above take only the newer.
+#[test]
+fn the_f64_kernel_for_sm_80_is_correct_on_the_edge_case_shapes() {
+    let kernel = builds().find(|kernel| kernel.name() == "tuned_f64").unwrap();
+    assert!(kernel.variants[0].ptx.contains(".m16n8k8.") && kernel.ptx().contains(".m8n8k4."));
+    check(Card::A100, kernel, kernel.variants.last().unwrap(), 1, &edge_cases());
+}
+
 #[test]
 fn tiles_are_taken_once_each_when_the_last_group_of_rows_is_short() {
     let case = Case { beta: 1.0, ..Case::plain(Shape::new(128 * 18 + 1, 257, 1).unwrap()) };
@@ -185,7 +193,8 @@ fn offsets_past_32_bits_reach_the_correct_rows() {
 
         let module = Module::parse(variant.ptx).unwrap();
         let tiling = kernel::Tiling::declared_in(&module, rung.entry()).unwrap();
-        let (a, b, c) = ((base, ld), (base + 64, ld), (base + 128, LD));
+        let output = problem.output.bytes();
+        let (a, b, c) = ((base, ld), (base + 64, ld), (base + 128, 4 * LD / output));
         let call = Call {
             shape: problem.shape(),
             precision: rung.precision(),
@@ -207,7 +216,7 @@ fn offsets_past_32_bits_reach_the_correct_rows() {
         )
         .unwrap();
         assert_eq!(outcome.findings, [], "{}", rung.name());
-        let last_row = memory.read(base + (4 * LD * 5 + 128) as u64, 4 * SIZE).unwrap();
+        let last_row = memory.read(base + (4 * LD * 5 + 128) as u64, output * SIZE).unwrap();
         assert_eq!(
             problem.output.decode(last_row),
             CpuRung::Baseline.multiply(&problem)[5 * problem.c.ld..][..SIZE]
@@ -279,7 +288,8 @@ fn the_top_rungs_and_tuned_kernels_have_no_bank_conflicts_and_waste_no_sector() 
         let tiling = launcher.kernel.tiling;
         let [down, across] = tiling.tiles(shape).map(|tiles| tiles as usize);
         let down = down / tiling.cluster() as usize;
-        let needed = [(across * m + down * n) * k * rung.precision().bytes(), 4 * m * n];
+        let output = rung.precision().accumulator().bytes();
+        let needed = [(across * m + down * n) * k * rung.precision().bytes(), output * m * n];
         let moved = [counters.global_load_sectors, counters.global_store_sectors];
         let name = describe(rung, variant);
         assert_eq!(moved.map(|sectors| 32 * sectors as usize), needed, "{name}");
