@@ -10,5 +10,19 @@ using Real = double;
 using Real = float;
 #endif
 
-// The columns that solve factors at a time: one for each lane of a warp.
-constexpr int PANEL = 32;
+// The elements in 16 bytes.
+constexpr int WIDTH = 16 / sizeof(Real);
+
+struct alignas(16) Vector {
+    Real at[WIDTH];
+};
+
+__device__ inline Vector load_or_zeros(const Real* matrix, int ld, int rows, int cols, int row,
+                                       int col) {
+    Vector v = {};
+    if (row < rows && col < cols)
+        v = *reinterpret_cast<const Vector*>(&matrix[offset(row, col, ld)]);
+#pragma unroll
+    for (int e = 1; e < WIDTH; ++e) v.at[e] = col + e < cols ? v.at[e] : 0;
+    return v;
+}

@@ -30,6 +30,8 @@ pub enum ErrorKind {
     Usage,
     /// The driver, a tool or the operating system failed.
     System,
+    /// The caller asked the operation to stop.
+    Interrupted,
 }
 
 /// Something that went wrong, in words meant for the user.
@@ -48,6 +50,10 @@ impl Error {
 
     pub(crate) fn system(error: impl ToString) -> Self {
         Self::new(ErrorKind::System, error.to_string())
+    }
+
+    pub(crate) fn out_of_memory(what: impl std::fmt::Display) -> Self {
+        Self::new(ErrorKind::OutOfMemory, format!("{what} does not fit in memory"))
     }
 
     pub(crate) fn with_help(self, help: impl Into<String>) -> Self {

@@ -42,14 +42,18 @@ impl Element {
     /// The number that one real element holds.
     #[inline]
     pub fn value(self, bytes: &[u8]) -> f64 {
-        self.decode(bytes).unwrap_or_else(|| {
-            let negative = self.kind == 'i' && bytes.last().is_some_and(|&top| top >= 0x80);
-            let bits = bytes
-                .iter()
-                .rev()
-                .fold(-i128::from(negative), |bits, &byte| bits << 8 | i128::from(byte));
-            if self.kind == 'b' { f64::from(bits != 0) } else { bits as f64 }
-        })
+        self.decode(bytes).unwrap_or_else(|| self.integer(bytes) as f64)
+    }
+
+    /// The value of an integer or boolean element.
+    #[inline]
+    pub fn integer(self, bytes: &[u8]) -> i128 {
+        let negative = self.kind == 'i' && bytes.last().is_some_and(|&top| top >= 0x80);
+        let bits = bytes
+            .iter()
+            .rev()
+            .fold(-i128::from(negative), |bits, &byte| bits << 8 | i128::from(byte));
+        if self.kind == 'b' { i128::from(bits != 0) } else { bits }
     }
 
     #[inline]
@@ -159,7 +163,11 @@ pub fn read(
     let refuse = |error| unreadable(path, error);
     let (mut file, header, layout) = open(path).map_err(refuse)?;
     check_size(layout.bytes() as usize)?;
-    let mut data = vec![0; layout.bytes() as usize];
+    let buffer = || {
+        bytemuck::try_zeroed_vec(layout.bytes() as usize)
+            .map_err(|()| Error::out_of_memory(path.display()))
+    };
+    let mut data = buffer()?;
     file.read_exact(&mut data).map_err(refuse)?;
 
     let Element { kind, bytes } = layout.element;
@@ -168,7 +176,7 @@ pub fn read(
             .for_each(<[u8]>::reverse);
     }
     if header.order() == Order::Fortran {
-        data = to_row_major(&layout, header.strides(), &data);
+        data = to_row_major(&layout, header.strides(), &data, buffer()?);
     }
     Ok((layout, data))
 }
@@ -244,7 +252,7 @@ fn open(path: &Path) -> io::Result<(File, NpyHeader, Layout)> {
     Ok((file, header, layout))
 }
 
-fn to_row_major(layout: &Layout, strides: &[u64], data: &[u8]) -> Vec<u8> {
+fn to_row_major(layout: &Layout, strides: &[u64], data: &[u8], mut to: Vec<u8>) -> Vec<u8> {
     let bytes = layout.element.bytes;
     let source = |mut index: u64| {
         layout.shape.iter().zip(strides).rev().fold(0, |offset, (size, stride)| {
@@ -253,8 +261,8 @@ fn to_row_major(layout: &Layout, strides: &[u64], data: &[u8]) -> Vec<u8> {
             offset + along * stride
         })
     };
-    (0..(data.len() / bytes) as u64)
-        .flat_map(|index| &data[source(index) as usize * bytes..][..bytes])
-        .copied()
-        .collect()
+    for (index, element) in (0..).zip(to.chunks_exact_mut(bytes)) {
+        element.copy_from_slice(&data[source(index) as usize * bytes..][..bytes]);
+    }
+    to
 }

@@ -3,6 +3,7 @@
 import itertools
 import json
 import math
+import resource
 import subprocess
 import sys
 import tempfile
@@ -102,6 +103,57 @@ class AgainstNumpy(unittest.TestCase):
         self.agrees(
             a.astype("f2").astype("f4") @ b.astype("f2"), "matmul", [a, b], "--precision f16"
         )
+
+    def test_integers_are_exact_or_there_is_a_warning(self):
+        big = 100_000_001
+        for a, b, flags, result, words in [
+            ([big], [big], "", float(big**2), f"{big**2} became {big**2 - 1}"),
+            ([big, big - 1], [big, -big - 1], "", 1, None),
+            ([2**60 + 1, 2**60], [1, -1], "", 1, None),
+            ([2**30], [2**30], "", 2**60, None),
+            ([4097], [4097], "--precision f32", 4097**2 - 1, "may be rounded"),
+        ]:
+            for device in DEVICES:
+                _, printed = self.run_on("matmul", [a, b], f"{flags} --device {device}")
+                self.assertEqual(np.load(self.out), result)
+                self.assertEqual(
+                    [words in each for each in printed["warnings"]], [True] * bool(words)
+                )
+
+    def test_an_overflow_in_rounding_warns(self):
+        for a, flags, words in [
+            (np.float32([7e4]), "--precision f16", "an input overflowed to infinity"),
+            (np.float64([1e39]), "--precision f32", "rounded to f32"),
+            (np.float16([300]), "", "the result overflowed to infinity"),
+        ]:
+            for device in DEVICES:
+                _, printed = self.run_on("matmul", [a, a], f"{flags} --device {device}")
+                (warning,) = printed["warnings"]
+                self.assertIn(words, warning)
+
+    def test_under_any_cap_on_memory_it_succeeds_or_says_so(self):
+        np.save(self.folder / "a.npy", np.asfortranarray(self.random.normal(size=(900, 900))))
+        np.save(self.folder / "b.npy", np.ones((900, 1)))
+
+        def status_of(megabytes, *arguments):
+            limit = (megabytes << 20,) * 2
+            done = subprocess.run(
+                [BINARY, *arguments],
+                cwd=self.folder,
+                preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, limit),
+                capture_output=True,
+                check=False,
+            )
+            return "does not fit in memory" if b"not fit" in done.stderr else done.returncode
+
+        starts = next(size for size in itertools.count(20, 4) if status_of(size, "-V") == 0)
+        for call in ["matmul --precision f16", "solve", "layer"]:
+            call = [*call.split(), "a.npy", "a.npy", *["b.npy"] * (call == "layer"), "-o", "c.npy"]
+            caps = [*range(starts + 8, starts + 100, 5), 1 << 16]
+            statuses = {status_of(size, *call, "--device", "cpu") for size in caps}
+            self.assertEqual(statuses, {0, "does not fit in memory"})
+        call = ["matmul", "a.npy", "b.npy", "-o", "c.npy", "--device", "sim"]
+        self.assertEqual(status_of(starts + 80, *call), "does not fit in memory")
 
     def test_refusals_leave_the_old_output(self):
         eye = np.eye(2)

@@ -1,69 +1,29 @@
-// LU with partial pivoting of one panel: columns first to first + width, from the diagonal down.
+// Writes L and U over a panel whose rows are already swapped, given its U from choose_pivots.cu.
 //
-// Each column must wait for the one before, so one block does it all. A warp takes a row at a time,
-// a lane for each column, and looks for the next pivot as it goes. Rows are swapped only within the
-// panel: swap_rows.cu does the rest. pivots[n] becomes 1 + the first column that has no pivot.
+// With U known, no row depends on another. A warp takes a row, and a lane a column.
 //
 // Variants: sm_70 f32, sm_70 f64
 
-#include "../real.cuh"
+#include "../pivot.cuh"
 
-constexpr int WARPS = 32, THREADS = PANEL * WARPS;
+constexpr int WARPS = 8, THREADS = PANEL * WARPS;
 
 DECLARE_LAUNCH(factor_panel, .threads_x = PANEL, .threads_y = WARPS, .tile_rows = 1,
-               .tile_cols = PANEL)
-
-struct Candidate {
-    Real size;
-    int row;
-
-    // In a tie the upper row wins, as in LAPACK.
-    __device__ void consider(Candidate other) {
-        if (other.size > size || (other.size == size && other.row < row)) *this = other;
-    }
-};
+               .tile_cols = WARPS)
 
 extern "C" __global__ void __launch_bounds__(THREADS)
-    factor_panel(int n, int first, int width, Real* a, int lda, int* pivots) {
-    __shared__ Candidate best_of_warp[WARPS];
-    __shared__ Real pivot_row[PANEL];
+    factor_panel(int rows, int width, Real* panel, int ld, const Real (*__restrict__ u)[PANEL]) {
+    const int row = blockIdx.x * WARPS + threadIdx.y, col = threadIdx.x;
+    if (row >= rows) return;
+    const bool inside = col < width;
+    const Divisor pivot(inside ? u[col][col] : 1);
 
-    const int lane = threadIdx.x, warp = threadIdx.y;
-    const bool inside = lane < width;
-    const auto at = [&](int row) -> Real& { return a[offset(row, first + lane, lda)]; };
-
-    // Each lane keeps the best of its own column. Only that of the next column is ever asked for.
-    Candidate best = {-1, first};
-    for (int row = first + warp; inside && row < n; row += WARPS)
-        best.consider({fabs(at(row)), row});
-
-    for (int j = 0; j < width; ++j) {
-        const int diagonal = first + j;
-        if (lane == j) best_of_warp[warp] = best;
-        __syncthreads();  // All candidates are stored, and the last pivot row has been read.
-
-        if (warp == 0) {
-            best = best_of_warp[lane];
-            for (int apart = WARPS / 2; apart > 0; apart /= 2)
-                best.consider({__shfl_xor_sync(~0u, best.size, apart),
-                               __shfl_xor_sync(~0u, best.row, apart)});
-            if (lane == 0) pivots[diagonal] = best.row;
-            if (lane == 0 && !(best.size > 0) && pivots[n] == 0) pivots[n] = diagonal + 1;
-            const Real value = inside ? at(best.row) : 0;
-            pivot_row[lane] = value;
-            if (inside) at(best.row) = at(diagonal), at(diagonal) = value;
-        }
-        __syncthreads();  // The rows are swapped.
-
-        const Real pivot = pivot_row[j], above = pivot_row[lane];
-        best = {-1, diagonal + 1};
-        for (int row = diagonal + 1 + warp; row < n; row += WARPS) {
-            const Real old = inside ? at(row) : 0;
-            const Real below = __shfl_sync(~0u, old, j);
-            const Real factor = pivot == 0 ? 0 : below / pivot;
-            const Real value = lane == j ? factor : fma(-factor, above, old);
-            if (inside && lane >= j) at(row) = value;
-            best.consider({fabs(value), row});
-        }
+    Real value = inside ? panel[offset(row, col, ld)] : 0;
+#pragma unroll 8
+    for (int j = 0; j < min(row, width); ++j) {
+        const Real above = inside && col > j ? u[j][col] : 0;
+        const Real factor = __shfl_sync(ALL_LANES, pivot.divide(value), j);
+        if (col >= j) value = col == j ? factor : fma(-factor, above, value);
     }
+    if (inside) panel[offset(row, col, ld)] = col >= row ? u[row][col] : value;
 }

@@ -1,4 +1,5 @@
-// C = activation(alpha * A * B + beta * C + bias), for layers and for every product in f64.
+// C = activation(alpha * A * B + beta * C + bias), for layers, and for f64 on a card whose
+// tensor cores lack it.
 //
 // It is 06_vector_loads.cu in either type, with the two buffers of 08_double_buffer.cu. The bias
 // and the activation are applied in the epilogue, so C is written only once.
@@ -8,7 +9,6 @@
 #include "../real.cuh"
 #include "../vector.cuh"
 
-constexpr int WIDTH = 16 / sizeof(Real);
 constexpr int THREAD_M = 8, THREAD_N = 2 * WIDTH;
 constexpr int THREADS_Y = 16, THREADS_X = 16;
 constexpr int THREADS = THREADS_Y * THREADS_X;
@@ -20,22 +20,8 @@ using BMap = ThreadMap<Real, THREADS, BLOCK_K, BLOCK_N>;
 // As in src/activation.rs.
 enum Activation { NONE, RELU, GELU, SIGMOID, TANH };
 
-struct alignas(16) Vector {
-    Real at[WIDTH];
-};
-
 DECLARE_LAUNCH(gemm, .threads_x = THREADS, .threads_y = 1, .tile_rows = BLOCK_M,
                .tile_cols = BLOCK_N)
-
-__device__ inline Vector load_or_zeros(const Real* matrix, int ld, int rows, int cols, int row,
-                                       int col) {
-    Vector v = {};
-    if (row < rows && col < cols)
-        v = *reinterpret_cast<const Vector*>(&matrix[offset(row, col, ld)]);
-#pragma unroll
-    for (int e = 1; e < WIDTH; ++e) v.at[e] = col + e < cols ? v.at[e] : 0;
-    return v;
-}
 
 // One copy of this is enough: inlined for every accumulator, it would be most of the kernel.
 __device__ __noinline__ Real smooth(Real x, Activation activation) {

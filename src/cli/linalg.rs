@@ -8,10 +8,7 @@ use crate::files::Destination;
 use crate::lab::check_free_memory;
 use crate::linalg::files::{Operation, Plan};
 use crate::linalg::{Activation, Engine};
-use crate::{Error, ErrorKind, Precision, Result, report};
-
-/// About 1000³ multiply-adds.
-const MAX_SIMULATED_FLOPS: u64 = 1 << 31;
+use crate::{ErrorKind, Precision, Result, report};
 
 #[derive(clap::Args)]
 pub struct Common {
@@ -84,25 +81,11 @@ fn run(operation: Operation, inputs: &[&Path], common: &Common, json: bool) -> R
         },
         DeviceChoice::Gpu => Engine::gpu()?,
         DeviceChoice::Cpu => Engine::cpu(),
-        DeviceChoice::Sim => {
-            let widest = if operation == Operation::Solve {
-                plan.shape.n.max(plan.shape.m)
-            } else {
-                plan.shape.n
-            };
-            if (crate::Shape { n: widest.max(128), ..plan.shape }).flops() > MAX_SIMULATED_FLOPS {
-                return Err(Error::new(
-                    ErrorKind::Usage,
-                    format!("{} is too large to simulate", plan.shape),
-                )
-                .with_help("the limit is about 1024x1024x1024"));
-            }
-            Engine::simulator()
-        }
+        DeviceChoice::Sim => Engine::simulator(),
     };
 
     let outcome = plan.run(&engine)?;
-    destination.write(&plan.result.encode(&outcome.data))?;
+    destination.write(&outcome.file)?;
     outcome.warnings.iter().for_each(|warning| output::note(&report::notes::warning(warning)));
     output::print(&if json {
         report::to_json(&report::array_json(&common.output, &plan, &engine, &outcome))

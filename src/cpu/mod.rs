@@ -8,11 +8,13 @@ mod naive;
 mod pack;
 mod packed;
 mod product;
+mod shared_panels;
 mod simd;
 #[cfg(test)]
 mod tests;
 pub mod threads;
 pub mod vector;
+pub mod workers;
 
 use ndarray::{Array2, s};
 
@@ -21,6 +23,7 @@ pub use self::baseline::{
 };
 use self::product::even_pieces;
 pub use self::product::{Epilogue, Product, pieces};
+pub use self::shared_panels::SharedPanels;
 pub use self::simd::{Real, best_unit};
 use crate::matrix::{Matrix, Problem};
 use crate::precision::{MARKER, is_marker};

@@ -27,8 +27,12 @@ pub fn with_buffers(work: impl FnOnce(&mut Vec<u8>, &mut Vec<u8>)) {
 fn aligned<P: Pod>(buffer: &mut Vec<u8>, count: usize) -> &mut [P] {
     let bytes = count * size_of::<P>();
     buffer.resize(buffer.len().max(bytes + LINE_BYTES), 0);
-    let start = buffer.as_ptr().addr().wrapping_neg() % LINE_BYTES;
+    let start = first_aligned(buffer);
     cast_slice_mut(&mut buffer[start..][..bytes])
+}
+
+pub fn first_aligned(buffer: &[u8]) -> usize {
+    buffer.as_ptr().addr().wrapping_neg() % LINE_BYTES
 }
 
 /// Panels of ROWS rows, each stored slab after slab.

@@ -20,7 +20,7 @@ const BLOCK_M: usize = 1024;
 const A_PANEL_BYTES: usize = 18 << 10;
 /// Per vector of tile width, since CPUs with more registers have a larger L2. It leaves room for A
 /// and C to stream through: 192 KB of 512 with AVX2, and 384 KB of 1 MB with AVX-512.
-const B_BLOCK_BYTES: usize = 96 << 10;
+pub const B_BLOCK_BYTES: usize = 96 << 10;
 
 pub fn multiply<T: Real>(product: Product<'_, T>) {
     multiply_on(best_unit(), product);

@@ -6,16 +6,17 @@
 
 use ndarray::Axis;
 
-use super::{Product, Real, packed};
+use super::{Product, Real, packed, workers};
 
 /// Less work than this finishes before another thread can wake up.
 const FLOPS_FOR_A_THREAD: usize = 1 << 21;
 
 pub fn multiply<T: Real>(product: Product<'_, T>, threads: usize) {
     let flops = product.c.len().saturating_mul(2 * product.a.ncols());
-    match threads.min(flops / FLOPS_FOR_A_THREAD) {
-        0 | 1 => packed::multiply(product),
-        threads => rayon::in_place_scope(|scope| split_among_threads(product, threads, scope)),
+    let threads = threads.min(flops / FLOPS_FOR_A_THREAD);
+    match (threads > 1).then(workers::pool).flatten() {
+        Some(pool) => pool.in_place_scope(|scope| split_among_threads(product, threads, scope)),
+        None => packed::multiply(product),
     }
 }
 

@@ -1,12 +1,14 @@
 //! Loops over rows and vectors. With one use for each number there is nothing to tile, so these only
 //! stream through memory.
 
-use ndarray::{ArrayView1, ArrayView2, ArrayViewMut1};
+use ndarray::{ArrayView1, ArrayView2, ArrayViewMut1, s};
 
-use super::{Real, best_unit};
+use super::{Real, best_unit, pieces};
 
 /// The number of independent accumulators, which lets the compiler vectorise the loop.
 const ACCUMULATORS: usize = 16;
+/// Vectors are copied to make them contiguous, in pieces of this many elements.
+const MAX_COPIED: usize = 1 << 14;
 
 #[inline(always)]
 pub fn dot<T: Real>(a: &[T], b: &[T]) -> T {
@@ -28,6 +30,20 @@ pub fn add_multiple<T: Real>(y: &mut [T], factor: T, x: &[T]) {
 
 /// y += alpha·A·x, traversing A in memory order.
 pub fn add_product<T: Real>(
+    alpha: T,
+    a: ArrayView2<'_, T>,
+    x: ArrayView1<'_, T>,
+    mut y: ArrayViewMut1<'_, T>,
+) {
+    for rows in pieces(a.nrows(), MAX_COPIED) {
+        for cols in pieces(a.ncols(), MAX_COPIED) {
+            let (a, x) = (a.slice(s![rows.clone(), cols.clone()]), x.slice(s![cols]));
+            add_short_product(alpha, a, x, y.slice_mut(s![rows.clone()]));
+        }
+    }
+}
+
+fn add_short_product<T: Real>(
     alpha: T,
     a: ArrayView2<'_, T>,
     x: ArrayView1<'_, T>,

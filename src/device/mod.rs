@@ -41,9 +41,19 @@ pub trait Device {
     /// `name` is for messages.
     fn allocate(&self, name: &str, bytes: usize) -> Result<Self::Buffer>;
     fn address(buffer: &Self::Buffer) -> u64;
-    fn upload(&self, from: &[u8], to: &mut Self::Buffer) -> Result<()>;
+    fn copy_to_device(&self, from: &[u8], to: u64) -> Result<()>;
     /// Waits for earlier launches.
-    fn download(&self, from: &Self::Buffer, to: &mut [u8]) -> Result<()>;
+    fn copy_to_host(&self, from: u64, to: &mut [u8]) -> Result<()>;
+    /// Waits for all of this process's work, on other libraries' streams too.
+    fn synchronize(&self) -> Result<()>;
+
+    fn upload(&self, from: &[u8], to: &mut Self::Buffer) -> Result<()> {
+        self.copy_to_device(from, Self::address(to))
+    }
+
+    fn download(&self, from: &Self::Buffer, to: &mut [u8]) -> Result<()> {
+        self.copy_to_host(Self::address(from), to)
+    }
 
     /// `map` as a kernel's parameter.
     fn encode(&self, map: &TensorMap) -> Result<[u8; TensorMap::BYTES]>;

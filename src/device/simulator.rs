@@ -65,12 +65,16 @@ impl Device for Simulator {
         buffer.address
     }
 
-    fn upload(&self, from: &[u8], to: &mut Buffer) -> Result<()> {
-        Ok(self.memory.borrow_mut().write(to.address, from)?)
+    fn copy_to_device(&self, from: &[u8], to: u64) -> Result<()> {
+        Ok(self.memory.borrow_mut().write(to, from)?)
     }
 
-    fn download(&self, from: &Buffer, to: &mut [u8]) -> Result<()> {
-        to.copy_from_slice(self.memory.borrow().read(from.address, to.len())?);
+    fn copy_to_host(&self, from: u64, to: &mut [u8]) -> Result<()> {
+        to.copy_from_slice(self.memory.borrow().read(from, to.len())?);
+        Ok(())
+    }
+
+    fn synchronize(&self) -> Result<()> {
         Ok(())
     }
 

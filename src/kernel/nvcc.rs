@@ -8,8 +8,8 @@ use std::process::Command;
 /// The flags that affect the PTX, besides the architecture. The snapshot's hash covers them.
 pub const FLAGS: [&str; 3] = ["--ptx", "--generate-line-info", "--std=c++17"];
 
-pub const HOW_TO_GET: &str = "scripts/install-nvcc.sh installs nvcc without root; on a cluster try \
-    `module load cuda`; if it is installed, set NVCC to its path";
+pub const HOW_TO_GET: &str = "scripts/install-nvcc.sh installs nvcc without root (the wheel has it as \
+    `gemmlab-install-nvcc`); on a cluster try `module load cuda`; if it is installed, set NVCC to its path";
 
 pub struct Nvcc {
     pub path: PathBuf,

@@ -74,7 +74,6 @@ impl Workload<'_> {
         };
 
         // The run that is verified leaves behind every buffer that a timed run needs.
-        engine.keep_buffers();
         let result = compute(&inputs)?.to_array()?;
         if operation == Operation::Solve {
             let residual = scaled_residual(a.view(), result.view(), b.view());

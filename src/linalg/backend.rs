@@ -10,6 +10,9 @@ use crate::device::Gpu;
 use crate::device::Simulator;
 use crate::kernel::products;
 
+/// More than any one operation needs.
+const MAX_IDLE_BUFFERS: usize = 32;
+
 #[derive(Clone)]
 pub enum Backend {
     Cpu,
@@ -36,7 +39,7 @@ impl Backend {
     pub fn gpu() -> Result<Self> {
         #[cfg(feature = "cuda")]
         {
-            let accelerator = Accelerator::new(Gpu::open()?, Auto::cautious);
+            let accelerator = Accelerator::new(Gpu::open()?, Auto::cautious, MAX_IDLE_BUFFERS);
             accelerator.try_loading()?;
             Ok(Self::Gpu(Rc::new(accelerator)))
         }
@@ -47,10 +50,11 @@ impl Backend {
         ))
     }
 
-    /// Here a deadlock is only a finding, so `auto` may choose any kernel.
+    /// Here a deadlock is only a finding, so `auto` may choose any kernel. No buffer is reused,
+    /// since that would hide a read of uninitialised memory.
     pub fn simulator() -> Self {
         let among_all = |device: &_, precision| Auto::among(device, precision, products());
-        Self::Simulator(Rc::new(Accelerator::new(Simulator::default(), among_all)))
+        Self::Simulator(Rc::new(Accelerator::new(Simulator::default(), among_all, 0)))
     }
 
     /// Whether both are the same device, with the same memory.

@@ -1,20 +1,36 @@
-//! `solve` on a GPU: the recursion of `cpu_lu.rs`, with a kernel at each leaf. Only vectors come
-//! back to the host: the pivots, the column means, and those that estimate the condition number.
+//! `solve` on a GPU: a recursive LU, with kernels at each leaf. Only vectors come back to the host:
+//! the pivots, the column means, and those that estimate the condition number.
 
 use std::ops::Range;
 
 use ndarray::{ArrayView1, Axis};
 
 use super::accelerator::Argument::{Int, Matrix, Pointer};
-use super::accelerator::{Accelerator, Block, Stored};
+use super::accelerator::{Accelerator, Block, Flag, Stored};
 use super::condition::{Factors, conclude, finite_mean, singular};
-use super::cpu_lu::Triangle;
+use super::pool::Pooled;
+use super::triangle::Triangle;
 use super::{Element, Solution};
 use crate::device::Device;
 use crate::{Precision, Result};
 
-/// As in kernels/real.cuh. Every split is at a multiple of it, so every part is 16-byte aligned.
+/// As in kernels/pivot.cuh. Every split is at a multiple of it, so every part is 16-byte aligned.
 const PANEL: usize = 32;
+/// The threads of a block of choose_pivots.cu, and of solve_triangle.cu: one for each row.
+const ROWS_IN_A_MATCH: usize = 512;
+const LARGEST_TRIANGLE: usize = 256;
+
+/// An LU factorisation, which overwrites `a`.
+struct Factorisation<'a, D: Device> {
+    on: &'a Accelerator<D>,
+    a: Block,
+    pivots: Pooled<D>,
+    /// 1 + the first column that has no pivot.
+    singular: Flag<D>,
+    /// The rows that are left after a round of the tournament. Successive rounds take turns.
+    winners: [Pooled<D>; 2],
+    panel_u: Stored<D>,
+}
 
 struct Lu<'a, D: Device> {
     on: &'a Accelerator<D>,
@@ -28,33 +44,98 @@ pub fn solve<T: Element, D: Device>(
     a: Block,
     b: Block,
 ) -> Result<Solution<Stored<D>>> {
-    let n = a.rows;
     let a_mean = finite_mean(on.column_means(a)?, "A")?;
     finite_mean(on.column_means(b)?, "b")?;
 
-    // After the pivots comes 1 + the first column that has none.
-    let (mut found, mut pivots) =
-        (vec![0_u32; n + 1], on.pool.allocate("the pivots", 4 * (n + 1))?);
-    pivots.upload(bytemuck::cast_slice(&found))?;
-    let (factors, pivots_at) = (on.convert(a, a.precision)?, pivots.address());
-    on.factor(factors.block, 0..n, pivots_at)?;
-    pivots.download(bytemuck::cast_slice_mut(&mut found))?;
-    if let Some(column @ 1..) = found.pop() {
-        return Err(singular(column as usize - 1));
+    let (factors, x) = (on.gather(&a.into(), a.precision)?, on.gather(&b.into(), b.precision)?);
+    let mut pivots = vec![0_u32; a.rows];
+    solve_in_place(on, factors.block, x.block)?.download(bytemuck::cast_slice_mut(&mut pivots))?;
+
+    let (means, transposed) = (on.column_means(x.block)?, on.transpose(factors.block)?);
+    let pivots = pivots.into_iter().map(|row| row as usize).collect();
+    conclude::<T, _>(x, means, a_mean, &Lu { on, factors: [factors, transposed], pivots })
+}
+
+/// Makes `a` its own L and U, and `x` the solution of a·x = x. Returns the pivots.
+pub fn solve_in_place<D: Device>(on: &Accelerator<D>, a: Block, x: Block) -> Result<Pooled<D>> {
+    let lu = Factorisation::of(on, a)?;
+    lu.swap_rows(x, 0..a.rows)?;
+    Triangle::both(false).into_iter().try_for_each(|triangle| on.solve_triangle(triangle, a, x))?;
+    Ok(lu.pivots)
+}
+
+/// Makes `a`, which may be tall, its own L and U. Returns the pivots.
+#[cfg(test)]
+pub fn factor<D: Device>(on: &Accelerator<D>, a: Block) -> Result<Pooled<D>> {
+    Factorisation::of(on, a).map(|lu| lu.pivots)
+}
+
+impl<'a, D: Device> Factorisation<'a, D> {
+    fn of(on: &'a Accelerator<D>, a: Block) -> Result<Self> {
+        let rows = |name, count: usize| on.pool.allocate(name, count * size_of::<u32>());
+        let winners = || rows("the pivots' candidates", a.rows.div_ceil(ROWS_IN_A_MATCH) * PANEL);
+        let lu = Self {
+            on,
+            a,
+            pivots: rows("the pivots", a.cols)?,
+            singular: on.flag()?,
+            winners: [winners()?, winners()?],
+            panel_u: on.allocate(PANEL, PANEL, a.precision)?,
+        };
+        lu.factor(0..a.cols)?;
+        lu.singular.value()?.checked_sub(1).map_or(Ok(lu), |column| Err(singular(column)))
     }
 
-    let x = on.convert(b, b.precision)?;
-    on.swap_rows(x.block, 0..n, 0..0, pivots_at)?;
-    Triangle::both(false)
-        .into_iter()
-        .try_for_each(|triangle| on.solve_triangle(triangle, factors.block, x.block))?;
-    let (means, transposed) = (on.column_means(x.block)?, on.transpose(factors.block)?);
-    let lu = Lu {
-        on,
-        factors: [factors, transposed],
-        pivots: found.into_iter().map(|row| row as usize).collect(),
-    };
-    conclude::<T, _>(x, means, a_mean, &lu)
+    /// Factors these columns, from the diagonal down.
+    fn factor(&self, cols: Range<usize>) -> Result<()> {
+        let Self { on, a, .. } = *self;
+        if cols.len() <= PANEL {
+            self.choose_pivots(cols.clone())?;
+            self.swap_rows(a, cols.clone())?;
+            let panel = a.part(cols.start..a.rows, cols);
+            let u = Pointer(self.panel_u.block.address);
+            let arguments = [Int(panel.rows), Int(panel.cols), Matrix(panel), u];
+            return on.run("factor_panel", a.precision, [1, 1, panel.rows], &arguments);
+        }
+        let middle = cols.start + (cols.len() / 2).next_multiple_of(PANEL);
+        let (left, right, below) = (cols.start..middle, middle..cols.end, middle..a.rows);
+        self.factor(left.clone())?;
+        let beside = a.part(left.clone(), right.clone());
+        on.solve_triangle(Triangle::L, a.part(left.clone(), left.clone()), beside)?;
+        on.gemm(-1.0, [a.part(below.clone(), left), beside], 1.0, a.part(below, right.clone()))?;
+        self.factor(right)
+    }
+
+    /// Runs the rounds of the tournament, each on the winners of the last.
+    fn choose_pivots(&self, cols: Range<usize>) -> Result<()> {
+        let (mut count, mut entrants) = (self.a.rows - cols.start, 0);
+        for winners in self.winners.iter().map(Pooled::address).cycle() {
+            let arguments = [
+                Int(count),
+                Int(cols.start),
+                Int(cols.len()),
+                Matrix(self.a),
+                Pointer(entrants),
+                Pointer(winners),
+                Pointer(self.panel_u.block.address),
+                Pointer(self.pivots.address()),
+                Pointer(self.singular.address()),
+            ];
+            self.on.run("choose_pivots", self.a.precision, [1, 1, count], &arguments)?;
+            if count <= ROWS_IN_A_MATCH {
+                break;
+            }
+            count = count / ROWS_IN_A_MATCH * PANEL + (count % ROWS_IN_A_MATCH).min(PANEL);
+            entrants = winners;
+        }
+        Ok(())
+    }
+
+    fn swap_rows(&self, matrix: Block, rows: Range<usize>) -> Result<()> {
+        let pivots = Pointer(self.pivots.address());
+        let arguments = [Int(matrix.cols), Int(rows.start), Int(rows.end), Matrix(matrix), pivots];
+        self.on.run("swap_rows", matrix.precision, [1, rows.len().min(1), matrix.cols], &arguments)
+    }
 }
 
 impl<D: Device> Accelerator<D> {
@@ -65,49 +146,13 @@ impl<D: Device> Accelerator<D> {
         let means = self.allocate(1, matrix.cols, Precision::F64)?;
         let arguments =
             [Int(matrix.rows), Int(matrix.cols), Matrix(matrix), Pointer(means.block.address)];
-        self.run("column_means", matrix.precision, [1, matrix.cols], &arguments)?;
+        self.run("column_means", matrix.precision, [1, 1, matrix.cols], &arguments)?;
         Ok(means.download::<f64>()?.into_iter().collect())
-    }
-
-    /// Factors these columns, from the diagonal down.
-    fn factor(&self, a: Block, cols: Range<usize>, pivots: u64) -> Result<()> {
-        if cols.len() <= PANEL {
-            let arguments =
-                [Int(a.rows), Int(cols.start), Int(cols.len()), Matrix(a), Pointer(pivots)];
-            self.run("factor_panel", a.precision, [1, cols.len()], &arguments)?;
-            return self.swap_rows(a, cols.clone(), cols, pivots);
-        }
-        let middle = cols.start + (cols.len() / 2).next_multiple_of(PANEL);
-        let (left, right, below) = (cols.start..middle, middle..cols.end, middle..a.rows);
-        self.factor(a, left.clone(), pivots)?;
-        let beside = a.part(left.clone(), right.clone());
-        self.solve_triangle(Triangle::L, a.part(left.clone(), left.clone()), beside)?;
-        self.gemm(-1.0, a.part(below.clone(), left), beside, 1.0, a.part(below, right.clone()))?;
-        self.factor(a, right, pivots)
-    }
-
-    fn swap_rows(
-        &self,
-        matrix: Block,
-        rows: Range<usize>,
-        skip: Range<usize>,
-        pivots: u64,
-    ) -> Result<()> {
-        let arguments = [
-            Int(matrix.cols),
-            Int(rows.start),
-            Int(rows.end),
-            Int(skip.start),
-            Int(skip.end),
-            Matrix(matrix),
-            Pointer(pivots),
-        ];
-        self.run("swap_rows", matrix.precision, [rows.len().min(1), matrix.cols], &arguments)
     }
 
     /// Makes `x` the solution of `matrix`·x = x.
     fn solve_triangle(&self, triangle: Triangle, matrix: Block, x: Block) -> Result<()> {
-        if x.rows <= PANEL {
+        if x.rows <= LARGEST_TRIANGLE {
             let arguments = [
                 Int(x.rows),
                 Int(x.cols),
@@ -116,12 +161,12 @@ impl<D: Device> Accelerator<D> {
                 Matrix(matrix),
                 Matrix(x),
             ];
-            return self.run("solve_triangle", x.precision, [x.rows.min(1), x.cols], &arguments);
+            return self.run("solve_triangle", x.precision, [1, x.rows.min(1), x.cols], &arguments);
         }
         let [first, second] = triangle.halves(x.rows, PANEL);
         let [solved, rest] = [&first, &second].map(|rows| x.part(rows.clone(), 0..x.cols));
         self.solve_triangle(triangle, matrix.part(first.clone(), first.clone()), solved)?;
-        self.gemm(-1.0, matrix.part(second.clone(), first), solved, 1.0, rest)?;
+        self.gemm(-1.0, [matrix.part(second.clone(), first), solved], 1.0, rest)?;
         self.solve_triangle(triangle, matrix.part(second.clone(), second), rest)
     }
 }

@@ -1,17 +1,24 @@
 //! The operations on host arrays. The CPU works on them in place, and a device on resident copies.
 
+use std::cell::Cell;
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use ndarray::{Array, ArrayRef, ArrayRef1, ArrayRef2};
 
 use super::backend::{Backend, dispatch};
+use super::host_memory::{check_simulators_memory, mapped, zeros};
 use super::shapes::{
     as_matrix, check_result_shape, check_system_shape, from_matrix, layer_shape, product_shape,
-    zeros,
 };
-use super::{Activation, Element, Resident, Solution, VectorOrMatrix, cpu_lu, on_cpu};
+use super::{
+    Activation, Element, Resident, Solution, VectorOrMatrix, cpu_lu, on_cpu, overflow_warning,
+};
 use crate::sim::Counters;
-use crate::{Precision, Result, Shape};
+use crate::{Error, ErrorKind, Precision, Result, Shape};
+
+/// About 1000³ multiply-adds.
+const MAX_SIMULATED_FLOPS: u64 = 1 << 31;
 
 /// A device to compute on: the CPU, a GPU or the simulator. Clones share the same device.
 ///
@@ -29,6 +36,8 @@ use crate::{Precision, Result, Shape};
 pub struct Engine {
     pub(super) backend: Backend,
     inputs: Option<Precision>,
+    /// The type in which an input has overflowed on the CPU, since the warnings were last taken.
+    overflowed: Rc<Cell<Option<Precision>>>,
 }
 
 impl Engine {
@@ -53,7 +62,7 @@ impl Engine {
     }
 
     fn on(backend: Backend) -> Self {
-        Self { backend, inputs: None }
+        Self { backend, inputs: None, overflowed: Rc::default() }
     }
 
     /// `CPU`, `simulator`, or the GPU's name.
@@ -72,7 +81,7 @@ impl Engine {
 
     /// The same place, where `matmul` and `gemm` of f32 arrays first round A and B to f16, bf16 or
     /// TF32. A GPU then uses its tensor cores. Accumulators and results stay f32. Other calls
-    /// are unchanged.
+    /// are unchanged. An input that overflows to infinity leaves [a warning](Self::take_warnings).
     ///
     /// [`Precision::Tf32x3`] uses the tensor cores at about the accuracy of f32, so on the CPU it is f32.
     ///
@@ -93,14 +102,27 @@ impl Engine {
     }
 
     /// The warnings since the last call, such as for a kernel that failed its check on this card
-    /// and was replaced by a slower one.
+    /// and was replaced by a slower one, or for an input that [overflowed](Self::with_inputs).
     pub fn take_warnings(&self) -> Vec<String> {
-        dispatch!(self.backend, Cpu => Vec::new(), accelerator => accelerator.take_warnings())
+        dispatch!(self.backend,
+            Cpu => self.overflowed.take().map(overflow_warning).into_iter().collect(),
+            accelerator => accelerator.take_warnings(),
+        )
     }
 
-    /// From now on device memory is reused instead of freed, until the engine is dropped.
-    pub(crate) fn keep_buffers(&self) {
-        dispatch!(self.backend, Cpu => (), accelerator => accelerator.pool.keep_buffers())
+    /// Refuses a product, or work of its size, that the simulator would take minutes over, or
+    /// has no memory for.
+    pub(crate) fn check_size(&self, shape: Shape) -> Result<()> {
+        if !matches!(self.backend, Backend::Simulator(_)) {
+            return Ok(());
+        }
+        // A narrow C costs as much as one that fills its tiles.
+        let flops = Shape { n: shape.n.max(128), ..shape }.flops();
+        if flops > MAX_SIMULATED_FLOPS {
+            return Err(Error::new(ErrorKind::Usage, format!("{shape} is too large to simulate"))
+                .with_help("the limit is about 1024x1024x1024"));
+        }
+        check_simulators_memory(shape.bytes(Precision::F32) as usize)
     }
 
     /// On a GPU this is the time between two events.
@@ -157,14 +179,24 @@ impl Engine {
         c: &mut ArrayRef2<T>,
     ) -> Result<()> {
         check_result_shape(product_shape(a.shape(), b.shape())?, c.dim())?;
-        if self.is_cpu() {
-            on_cpu::gemm(self.input_type::<T>(), alpha, a.view(), b.view(), beta, c.view_mut());
-        } else {
+        if !self.is_cpu() {
             let mut resident = self.upload(c)?;
             resident.gemm(alpha, &self.upload(a)?, &self.upload(b)?, beta)?;
-            c.assign(&resident.to_array()?);
+            return resident.to_array().map(|result| c.assign(&result));
         }
-        Ok(())
+        let input = self.input_type::<T>();
+        if input == T::PRECISION {
+            return on_cpu::gemm(alpha, a.view(), b.view(), beta, c.view_mut());
+        }
+        let round = |value: T| {
+            let rounded = T::narrow(input.round_as_input(value.widen()));
+            if value.is_finite() && rounded.is_infinite() {
+                self.overflowed.set(Some(input));
+            }
+            rounded
+        };
+        let (a, b) = (mapped(a.view(), round)?, mapped(b.view(), round)?);
+        on_cpu::gemm(alpha, a.view(), b.view(), beta, c.view_mut())
     }
 
     /// As [`solve`](super::solve).
@@ -188,9 +220,11 @@ impl Engine {
         b: &ArrayRef1<T>,
         activation: Activation,
     ) -> Result<Array<T, D>> {
-        layer_shape(w.shape(), x.shape(), b.shape())?;
+        let Shape { m, n, .. } = layer_shape(w.shape(), x.shape(), b.shape())?;
         if self.is_cpu() {
-            return on_cpu::layer(w.view(), as_matrix(x), &b.to_vec(), activation).map(from_matrix);
+            let mut y = zeros(m, n)?;
+            on_cpu::layer([w.view(), as_matrix(x), as_matrix(b)], activation, y.view_mut())?;
+            return Ok(from_matrix(y));
         }
         let y = self.upload(w)?.layer(&self.upload(x)?, &self.upload(b)?, activation)?;
         y.to_array().map(from_matrix)

@@ -2,15 +2,18 @@
 
 use std::path::{Path, PathBuf};
 
-use ndarray::{Array2, ArrayView1};
+use bytemuck::Zeroable;
+use ndarray::Array2;
 
+use super::host_memory::{mapped, zeros};
+use super::integers::exact_product;
 use super::shapes::{check_system_shape, layer_shape, product_shape, written};
-use super::{Activation, Element, Engine};
+use super::{Activation, Element, Engine, overflow_warning};
 use crate::npy::{self, Layout};
 use crate::{Error, ErrorKind, Precision, Result, Shape};
 
-/// Above this, f64 does not hold every integer.
-const LARGEST_EXACT_INTEGER: f64 = (1_u64 << 53) as f64;
+/// Well within an `i128`.
+const MAX_EXACT_SUM: f64 = (1_u128 << 126) as f64;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Operation {
@@ -30,7 +33,8 @@ pub struct Plan {
 }
 
 pub struct Outcome {
-    pub data: Vec<u8>,
+    /// The result, as a `.npy` file.
+    pub file: Vec<u8>,
     pub condition: Option<f64>,
     pub warnings: Vec<String>,
 }
@@ -116,67 +120,154 @@ impl Plan {
     }
 
     pub fn run(&self, engine: &Engine) -> Result<Outcome> {
+        let Shape { m, n, .. } = self.shape;
+        let widest = if self.operation == Operation::Solve { n.max(m) } else { n };
+        engine.check_size(Shape { n: widest, ..self.shape })?;
         match self.precision {
             Precision::F64 => self.run_in::<f64>(engine),
             narrow => self.run_in::<f32>(&engine.with_inputs(narrow)),
         }
     }
 
+    /// One of the inputs as a matrix, of what `value_of` makes of each element's bytes.
+    fn read<T: Zeroable>(
+        &self,
+        index: usize,
+        mut value_of: impl FnMut(npy::Element, &[u8]) -> T,
+    ) -> Result<Array2<T>> {
+        let ((path, expected), Shape { m, n, k }) = (&self.inputs[index], self.shape);
+        let (layout, data) = npy::read(path, |_| Ok(()))?;
+        if layout != *expected {
+            return Err(usage(format!("{} changed while it was being read", path.display())));
+        }
+        let (rows, cols) = [(m, k), (k, n), (m, 1)][index];
+        let mut matrix = zeros(rows, cols)?;
+        for (value, bytes) in matrix.iter_mut().zip(data.chunks_exact(layout.element.bytes)) {
+            *value = value_of(layout.element, bytes);
+        }
+        Ok(matrix)
+    }
+
+    /// Also returns the largest magnitude in it, before rounding.
+    fn read_rounded<T: Element>(
+        &self,
+        index: usize,
+        warnings: &mut Vec<String>,
+    ) -> Result<(Array2<T>, f64)> {
+        let mut largest = 0.0_f64;
+        let matrix = self.read(index, |element, bytes| {
+            let value = element.value(bytes);
+            largest = if value.is_finite() { largest.max(value.abs()) } else { largest };
+            T::narrow(value)
+        })?;
+        if T::narrow(largest).is_infinite() {
+            warnings.push(overflow_warning(T::PRECISION));
+        }
+        Ok((matrix, largest))
+    }
+
     fn run_in<T: Element>(&self, engine: &Engine) -> Result<Outcome> {
-        let (Shape { m, n, k }, mut warnings, mut condition) = (self.shape, Vec::new(), None);
-        let mut read = |index: usize, rows: usize, cols: usize| {
-            let (path, expected) = &self.inputs[index];
-            let (layout, data) = npy::read(path, |_| Ok(()))?;
-            if layout != *expected {
-                return Err(usage(format!("{} changed while it was being read", path.display())));
+        let (mut warnings, mut condition) = (Vec::new(), None);
+        let inputs =
+            (0..self.inputs.len()).map(|index| self.read_rounded::<T>(index, &mut warnings));
+        let (inputs, largest): (Vec<_>, Vec<_>) = inputs.collect::<Result<_>>()?;
+        let largest_sum =
+            largest[0] * largest[1] * self.shape.k as f64 + largest.get(2).unwrap_or(&0.0);
+        let may_round_integers = self.operation != Operation::Solve
+            && self.inputs.iter().all(|(_, layout)| !layout.element.is_float())
+            && (largest_sum >= first_inexact_integer(T::PRECISION)
+                || largest.iter().any(|&own| own > first_inexact_integer(self.precision)));
+
+        let result = if may_round_integers
+            && (self.operation, self.precision) == (Operation::Matmul, Precision::F64)
+            && largest_sum < MAX_EXACT_SUM
+        {
+            drop(inputs);
+            self.multiply_exactly(engine, &mut warnings)?
+        } else {
+            for ((path, layout), &largest) in self.inputs.iter().zip(&largest) {
+                if !layout.element.is_float() && largest > first_inexact_integer(Precision::F64) {
+                    let path = path.display();
+                    warnings.push(format!("{path} has integers above 2^53, which were rounded"));
+                }
             }
-            let numbers =
-                || data.chunks_exact(layout.element.bytes).map(|bytes| layout.element.value(bytes));
-            if !layout.element.is_float()
-                && numbers().any(|value| value.abs() > LARGEST_EXACT_INTEGER)
-            {
+            if may_round_integers {
                 warnings.push(format!(
-                    "{} has integers above 2^53, which were rounded",
-                    path.display()
+                    "the integers are too large for exact arithmetic in {}, so the result may be rounded",
+                    self.precision
                 ));
             }
-            Ok(Array2::from_shape_vec((rows, cols), numbers().map(T::narrow).collect())
-                .expect("the plan has this shape"))
-        };
-        let (a, b) = (read(0, m, k)?, read(1, k, n)?);
-        let result = match self.operation {
-            Operation::Matmul => engine.matmul(&a, &b)?,
-            Operation::Layer(activation) => {
-                let bias: Vec<_> = read(2, m, 1)?.into_iter().collect();
-                engine.layer(&a, &b, &ArrayView1::from(&bias), activation)?
-            }
-            Operation::Solve => {
-                let solution = engine.solve(&a, &b)?;
-                condition = Some(solution.condition);
-                warnings.extend(solution.warning());
-                solution.x
+            let (a, b) = (&inputs[0], &inputs[1]);
+            match self.operation {
+                Operation::Matmul => engine.matmul(a, b)?,
+                Operation::Layer(activation) => {
+                    engine.layer(a, b, &inputs[2].column(0), activation)?
+                }
+                Operation::Solve => {
+                    let solution = engine.solve(a, b)?;
+                    condition = Some(solution.condition);
+                    warnings.extend(solution.warning());
+                    solution.x
+                }
             }
         };
 
-        let element = self.result.element;
-        let mut data = Vec::with_capacity(self.result.bytes() as usize);
-        result.iter().for_each(|value| element.push_float(value.widen(), &mut data));
-        if self.operation == Operation::Solve
-            && data.chunks_exact(element.bytes).any(|bytes| !element.value(bytes).is_finite())
-        {
-            return Err(Error::new(
-                ErrorKind::Singular,
-                format!("the solution overflows {element}"),
-            )
-            .with_help("save A and b as f64"));
-        }
+        let file = self.encode(&result, &mut warnings)?;
         if self.precision == Precision::Tf32x3 && engine.is_cpu() {
             warnings
                 .push("the CPU has no tensor cores, so f32 was used instead of 3xtf32".to_owned());
         }
         warnings.extend(engine.take_warnings());
-        Ok(Outcome { data, condition, warnings })
+        warnings.dedup();
+        Ok(Outcome { file, condition, warnings })
     }
+
+    /// Each element is rounded only once, and only if f64 cannot hold it.
+    fn multiply_exactly<T: Element>(
+        &self,
+        engine: &Engine,
+        warnings: &mut Vec<String>,
+    ) -> Result<Array2<T>> {
+        let (a, b) = (self.read(0, npy::Element::integer)?, self.read(1, npy::Element::integer)?);
+        let exact = exact_product(engine, a.view(), b.view())?;
+        if let Some(sum) = exact.iter().find(|&&sum| sum as f64 as i128 != sum) {
+            warnings.push(format!(
+                "the product has integers that f64 cannot hold, which were rounded: {sum} became {}",
+                *sum as f64 as i128
+            ));
+        }
+        mapped(exact.view(), |sum| T::narrow(sum as f64))
+    }
+
+    fn encode<T: Element>(
+        &self,
+        result: &Array2<T>,
+        warnings: &mut Vec<String>,
+    ) -> Result<Vec<u8>> {
+        let (element, mut file) = (self.result.element, self.result.encode(&[]));
+        let header_bytes = file.len();
+        (file.try_reserve_exact(self.result.bytes() as usize))
+            .map_err(|_| Error::out_of_memory("the result"))?;
+        result.iter().for_each(|value| element.push_float(value.widen(), &mut file));
+        let mut saved = result.iter().zip(file[header_bytes..].chunks_exact(element.bytes));
+        if saved.any(|(value, bytes)| value.is_finite() && !element.value(bytes).is_finite()) {
+            if self.operation == Operation::Solve {
+                let message = format!("the solution overflows {element}");
+                return Err(
+                    Error::new(ErrorKind::Singular, message).with_help("save A and b as f64")
+                );
+            }
+            warnings.push(format!(
+                "the result overflowed to infinity when it was rounded to {element}"
+            ));
+        }
+        Ok(file)
+    }
+}
+
+/// From here on, a type does not hold every integer.
+fn first_inexact_integer(precision: Precision) -> f64 {
+    1.0 / if precision == Precision::Tf32 { Precision::F16 } else { precision }.unit_roundoff()
 }
 
 fn header_of(path: &Path) -> Result<Layout> {

@@ -11,23 +11,32 @@ mod accelerator;
 mod backend;
 mod condition;
 mod cpu_lu;
+mod cpu_panel;
 mod device_lu;
+mod device_stacks;
 mod engine;
 pub(crate) mod files;
+mod host_memory;
+mod integers;
+mod interrupt;
 mod on_cpu;
 mod pool;
 mod resident;
 mod shapes;
+mod stack;
+#[doc(hidden)]
+pub mod strided;
 #[cfg(test)]
 mod tests;
+mod triangle;
 
 use ndarray::{Array, ArrayRef, ArrayRef1, ArrayRef2, Dimension, Ix1, Ix2};
 
 pub use self::condition::Solution;
 pub use self::engine::Engine;
 pub use self::resident::Resident;
-use crate::Result;
 pub use crate::activation::Activation;
+use crate::{Precision, Result};
 
 /// `f32` or `f64`.
 pub trait Element: crate::cpu::Real {}
@@ -40,6 +49,13 @@ pub trait VectorOrMatrix: Dimension {}
 
 impl VectorOrMatrix for Ix1 {}
 impl VectorOrMatrix for Ix2 {}
+
+fn overflow_warning(precision: Precision) -> String {
+    let limit = if precision == Precision::F16 { "65504" } else { "about 3.4e38" };
+    format!(
+        "an input overflowed to infinity when it was rounded to {precision}, which ends at {limit}"
+    )
+}
 
 thread_local!(static ENGINE: Engine = Engine::auto());
 

@@ -1,19 +1,17 @@
-//! Device memory that can be reused. Allocating and freeing it take longer than a small kernel,
-//! and freeing waits for the GPU, so a timed operation must do neither.
+//! Device memory that is reused. Allocating and freeing it take longer than a small kernel, and
+//! freeing waits for the GPU.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::VecDeque;
 use std::rc::Rc;
 
-use crate::Result;
 use crate::device::Device;
-
-/// Free buffers, by their size in bytes.
-type FreeLists<D> = HashMap<usize, Vec<<D as Device>::Buffer>>;
+use crate::{ErrorKind, Result};
 
 pub struct Pool<D: Device> {
-    /// `None` while dropped buffers are freed.
-    free_lists: RefCell<Option<FreeLists<D>>>,
+    /// Buffers that were dropped, oldest first, each with its size in bytes.
+    idle: RefCell<VecDeque<(usize, D::Buffer)>>,
+    max_idle: usize,
     // Last, so that it outlives its buffers.
     pub device: D,
 }
@@ -26,48 +24,58 @@ pub struct Pooled<D: Device> {
     pool: Rc<Pool<D>>,
 }
 
-const NOT_DROPPED: &str = "the buffer is taken only on drop";
-
 impl<D: Device> Pool<D> {
-    pub fn new(device: D) -> Rc<Self> {
-        Rc::new(Self { free_lists: RefCell::new(None), device })
-    }
-
-    /// From now on a dropped buffer is kept for the next request of its size. That is safe while
-    /// kernels still use it, because all work is on one stream.
-    pub fn keep_buffers(&self) {
-        self.free_lists.borrow_mut().get_or_insert_default();
+    /// The last `max_idle` buffers to be dropped are kept for requests of their size. That is safe
+    /// while kernels still use them, because all work is on one stream.
+    pub fn new(device: D, max_idle: usize) -> Rc<Self> {
+        Rc::new(Self { idle: RefCell::default(), max_idle, device })
     }
 
     pub fn allocate(self: &Rc<Self>, name: &str, bytes: usize) -> Result<Pooled<D>> {
-        let reused = self
-            .free_lists
-            .borrow_mut()
-            .as_mut()
-            .and_then(|free_lists| free_lists.get_mut(&bytes)?.pop());
-        let buffer = reused.map_or_else(|| self.device.allocate(name, bytes), Ok)?;
+        let same_size = self.idle.borrow().iter().rposition(|&(size, _)| size == bytes);
+        let buffer = match same_size.and_then(|index| self.idle.borrow_mut().remove(index)) {
+            Some((_, buffer)) => buffer,
+            None => self.retrying_when_full(|| self.device.allocate(name, bytes))?,
+        };
         Ok(Pooled { buffer: Some(buffer), bytes, pool: self.clone() })
+    }
+
+    pub fn free_idle(&self) {
+        self.idle.borrow_mut().clear();
+    }
+
+    /// If `attempt` runs out of memory, frees the idle buffers and tries once more.
+    pub fn retrying_when_full<T>(&self, attempt: impl Fn() -> Result<T>) -> Result<T> {
+        attempt().or_else(|error| match error.kind() {
+            ErrorKind::OutOfMemory => {
+                self.free_idle();
+                attempt()
+            }
+            _ => Err(error),
+        })
     }
 }
 
 impl<D: Device> Pooled<D> {
     pub fn address(&self) -> u64 {
-        D::address(self.buffer.as_ref().expect(NOT_DROPPED))
+        D::address(self.buffer.as_ref().expect("the buffer is taken only on drop"))
     }
 
-    pub fn upload(&mut self, from: &[u8]) -> Result<()> {
-        self.pool.device.upload(from, self.buffer.as_mut().expect(NOT_DROPPED))
+    pub fn upload(&self, from: &[u8]) -> Result<()> {
+        self.pool.device.copy_to_device(from, self.address())
     }
 
     pub fn download(&self, to: &mut [u8]) -> Result<()> {
-        self.pool.device.download(self.buffer.as_ref().expect(NOT_DROPPED), to)
+        self.pool.device.copy_to_host(self.address(), to)
     }
 }
 
 impl<D: Device> Drop for Pooled<D> {
     fn drop(&mut self) {
-        if let Some(free_lists) = self.pool.free_lists.borrow_mut().as_mut() {
-            free_lists.entry(self.bytes).or_default().extend(self.buffer.take());
+        let mut idle = self.pool.idle.borrow_mut();
+        idle.extend(self.buffer.take().map(|buffer| (self.bytes, buffer)));
+        if idle.len() > self.pool.max_idle {
+            idle.pop_front();
         }
     }
 }

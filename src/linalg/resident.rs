@@ -4,6 +4,7 @@ use ndarray::{Array2, ArrayView2};
 
 use super::accelerator::{Block, Stored};
 use super::backend::{Backend, dispatch};
+use super::host_memory::copied;
 use super::shapes::{check_result_shape, check_system_shape, layer_shape, product_shape};
 use super::{Activation, Element, Engine, Solution, device_lu};
 #[cfg(feature = "cuda")]
@@ -63,7 +64,7 @@ impl<T: Element> Resident<T> {
     pub(super) fn upload(engine: &Engine, matrix: ArrayView2<'_, T>) -> Result<Self> {
         Shape::new(matrix.nrows(), matrix.ncols(), 0)?;
         let storage = dispatch!(engine.backend,
-            Cpu => matrix.to_owned().into(),
+            Cpu => copied(matrix)?.into(),
             accelerator => accelerator.upload(matrix)?.into(),
         );
         Ok(Self { storage, engine: engine.clone() })
@@ -105,7 +106,7 @@ impl<T: Element> Resident<T> {
     /// Copies it back, once the work on it is done.
     pub fn to_array(&self) -> Result<Array2<T>> {
         match &self.storage {
-            Storage::Cpu(array) => Ok(array.clone()),
+            Storage::Cpu(array) => copied(array.view()),
             #[cfg(feature = "cuda")]
             Storage::Gpu(stored) => stored.download(),
             Storage::Simulator(stored) => stored.download(),
@@ -115,7 +116,7 @@ impl<T: Element> Resident<T> {
     /// Its transpose.
     pub fn t(&self) -> Result<Self> {
         Ok(dispatch!(self.engine.backend,
-            Cpu => self.on_same_engine(self.array()?.t().to_owned()),
+            Cpu => self.on_same_engine(copied(self.array()?.t())?),
             accelerator => self.on_same_engine(accelerator.transpose(self.block_of(self)?)?),
         ))
     }
@@ -143,7 +144,7 @@ impl<T: Element> Resident<T> {
             accelerator => {
                 let (a, b, c) = (self.block_of(a)?, self.block_of(b)?, self.block_of(self)?);
                 let input = self.engine.input_type::<T>();
-                accelerator.gemm_in(input, alpha.widen(), a, b, beta.widen(), c)
+                accelerator.gemm_in(input, None, alpha.widen(), [a, b], beta.widen(), c)
             },
         )
     }
@@ -173,7 +174,9 @@ impl<T: Element> Resident<T> {
             },
             accelerator => {
                 let (w, x, b) = (self.block_of(self)?, self.block_of(x)?, self.block_of(b)?);
-                self.on_same_engine(accelerator.layer(w, x, b, activation)?)
+                let y = accelerator.allocate(w.rows, x.cols, T::PRECISION)?;
+                accelerator.layer([w, x, b], activation, y.block)?;
+                self.on_same_engine(y)
             },
         ))
     }

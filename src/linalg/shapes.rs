@@ -2,7 +2,7 @@
 
 use ndarray::{Array, Array2, ArrayRef, ArrayView2, Axis, Ix2};
 
-use super::{Element, VectorOrMatrix};
+use super::VectorOrMatrix;
 use crate::{Error, ErrorKind, Result, Shape};
 
 pub fn as_matrix<T, D: VectorOrMatrix>(array: &ArrayRef<T, D>) -> ArrayView2<'_, T> {
@@ -18,17 +18,6 @@ pub fn from_matrix<T, D: VectorOrMatrix>(matrix: Array2<T>) -> Array<T, D> {
         matrix.into_dyn()
     };
     array.into_dimensionality().expect("it is a vector or a matrix")
-}
-
-/// Empty inputs can ask for any size of result, so this must fail and not abort.
-pub fn zeros<T: Element>(rows: usize, cols: usize) -> Result<Array2<T>> {
-    let values = rows.checked_mul(cols).and_then(|count| bytemuck::try_zeroed_vec(count).ok());
-    values.and_then(|values| Array2::from_shape_vec((rows, cols), values).ok()).ok_or_else(|| {
-        Error::new(
-            ErrorKind::OutOfMemory,
-            format!("a matrix of {} does not fit in memory", written(&[rows, cols])),
-        )
-    })
 }
 
 /// As NumPy writes a shape.

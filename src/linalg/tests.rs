@@ -150,7 +150,7 @@ fn check_solves<T: Element>(engine: &Engine, sizes: &[usize]) {
 #[test]
 fn solutions_have_lapacks_residual_on_random_pivot_needing_and_hilbert_matrices() {
     for (engine, sizes) in
-        engines().iter().zip([&[1, 2, 8, 9, 49, 128, 333][..], &[1, 2, 32, 33, 75]])
+        engines().iter().zip([&[1, 2, 8, 9, 49, 96, 97, 128, 333][..], &[1, 2, 32, 33, 75]])
     {
         check_solves::<f32>(engine, sizes);
         check_solves::<f64>(engine, sizes);
@@ -231,4 +231,71 @@ fn resident_matrices_chain_but_not_across_engines() {
 fn a_result_too_large_to_hold_is_an_error() {
     let (tall, wide) = (Array2::<f64>::zeros((1 << 30, 0)), Array2::zeros((0, 1 << 30)));
     assert_eq!(Engine::cpu().matmul(&tall, &wide).unwrap_err().kind(), ErrorKind::OutOfMemory);
+}
+
+#[test]
+fn a_triangle_of_several_blocks_and_the_cpus_wide_panels_are_solved() {
+    for (engine, n) in engines().into_iter().zip([2001, 270]) {
+        let (a, b) = (random::<f32>(n, n), random(n, 9));
+        assert!(scaled_residual(a.view(), engine.solve(&a, &b).unwrap().x.view(), b.view()) < 30.0);
+    }
+}
+
+#[test]
+fn a_tall_panel_is_factored_in_rounds_even_if_its_blocks_are_singular() {
+    let backend::Backend::Simulator(on) = Engine::simulator().backend else { unreachable!() };
+    // Two rounds, with a last block of five rows; and three rounds.
+    for (rows, cols, is_sparse) in [(517, 40, false), (517, 32, true), (8300, 32, false)] {
+        let mut a = random::<f64>(rows, cols);
+        if is_sparse {
+            // The first block has no pivots for the even columns below 10, which the second has.
+            a.slice_mut(s![..512, ..10;2]).fill(0.0);
+        }
+        let (stored, mut pivots) = (on.upload(a.view()).unwrap(), vec![0_u32; cols]);
+        let found = device_lu::factor(&on, stored.block).unwrap();
+        found.download(bytemuck::cast_slice_mut(&mut pivots)).unwrap();
+        let both = stored.download::<f64>().unwrap();
+
+        for (row, &other) in pivots.iter().enumerate() {
+            (0..cols).for_each(|col| a.swap([row, col], [other as usize, col]));
+        }
+        let l = Array2::from_shape_fn((rows, cols), |(row, col)| {
+            if row > col { both[[row, col]] } else { f64::from(row == col) }
+        });
+        let largest = |matrix: &Array2<f64>| matrix.fold(0.0, |most, value| value.abs().max(most));
+        assert!((l.dot(&both.slice(s![..cols, ..]).triu(0)) - a).iter().all(|x| x.abs() < 1e-13));
+        // Partial pivoting keeps L within 1, and a tournament nearly does.
+        assert!(largest(&l) < 2.0, "{}", largest(&l));
+    }
+}
+
+#[test]
+fn an_input_that_overflows_in_f16_leaves_one_warning() {
+    for engine in engines() {
+        let half = engine.with_inputs(Precision::F16);
+        for (value, warns) in [(65504.0, false), (-65520.0, true), (f32::INFINITY, false)] {
+            half.matmul(&array![[1.0, value]], &array![value, 1.0]).unwrap();
+            let warnings = engine.take_warnings();
+            assert_eq!(warnings.len(), usize::from(warns), "{value}");
+            assert!(warnings.iter().all(|warning| warning.contains("rounded to f16")));
+        }
+    }
+}
+
+#[test]
+fn large_integers_are_multiplied_exactly() {
+    let large = |rows, cols| random::<f64>(rows, cols).mapv(|value| (value * 4e18) as i128 | 1);
+    let (a, b) = (large(3, 5), large(5, 4));
+    assert_eq!(integers::exact_product(&Engine::cpu(), a.view(), b.view()).unwrap(), a.dot(&b));
+}
+
+#[test]
+fn an_operation_stops_when_it_is_asked_to() {
+    let a = random::<f64>(200, 200);
+    for engine in engines() {
+        let attempts = || [engine.matmul(&a, &a).map(drop), engine.solve(&a, &a).map(drop)];
+        for attempt in interrupt::interruptible(|| true, attempts) {
+            assert_eq!(attempt.unwrap_err().kind(), ErrorKind::Interrupted);
+        }
+    }
 }

@@ -85,6 +85,7 @@ forward! {
     cuDevicePrimaryCtxRelease_v2(device: i32);
     cuDevicePrimaryCtxSetFlags_v2(device: i32, flags: u32);
     cuCtxSetCurrent(context: Handle);
+    cuCtxSynchronize();
 
     cuMemGetInfo_v2(free: *mut usize, total: *mut usize);
     cuMemAlloc_v2(address: *mut u64, bytes: usize);

@@ -93,6 +93,11 @@ pub fn failure(code: u32, action: &str) -> Error {
     }
 }
 
+/// For the code that one of the functions of `driver` has just returned.
+pub fn check(code: u32, action: &str) -> Result<()> {
+    if code == 0 { Ok(()) } else { Err(failure(driver::LAST_ERROR.get(), action)) }
+}
+
 pub trait Explain<T> {
     /// `action` completes "the driver could not ...".
     fn trying_to(self, action: &str) -> Result<T>;

@@ -19,9 +19,7 @@ use std::time::Duration;
 
 use cust::device::DeviceAttribute;
 use cust::error::CudaResult;
-use cust::prelude::{
-    Context, CopyDestination, CudaFlags, DeviceBuffer, Event, EventFlags, Stream, StreamFlags,
-};
+use cust::prelude::{Context, CudaFlags, DeviceBuffer, Event, EventFlags, Stream, StreamFlags};
 
 use self::cublas::Cublas;
 pub use self::cublas_search::find_cublas;
@@ -237,15 +235,31 @@ impl Device for Gpu {
         buffer.as_device_ptr().as_raw()
     }
 
-    fn upload(&self, from: &[u8], to: &mut Self::Buffer) -> Result<()> {
+    fn copy_to_device(&self, from: &[u8], to: u64) -> Result<()> {
         self.gate.open();
-        to.copy_from(from).trying_to("copy to the GPU")
+        if from.is_empty() {
+            return Ok(());
+        }
+        // SAFETY: the host's side is the slice, and the driver checks the device's.
+        let code = unsafe { driver::cuMemcpyHtoD_v2(to, from.as_ptr().cast(), from.len()) };
+        errors::check(code, "copy to the GPU")
     }
 
-    fn download(&self, from: &Self::Buffer, to: &mut [u8]) -> Result<()> {
+    fn copy_to_host(&self, from: u64, to: &mut [u8]) -> Result<()> {
         self.gate.open();
         self.stream.synchronize().trying_to("wait for the kernel")?;
-        from.copy_to(to).trying_to("copy from the GPU")
+        if to.is_empty() {
+            return Ok(());
+        }
+        // SAFETY: as above.
+        let code = unsafe { driver::cuMemcpyDtoH_v2(to.as_mut_ptr().cast(), from, to.len()) };
+        errors::check(code, "copy from the GPU")
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        self.gate.open();
+        // SAFETY: it has no preconditions.
+        errors::check(unsafe { driver::cuCtxSynchronize() }, "wait for the kernel")
     }
 
     fn encode(&self, map: &TensorMap) -> Result<[u8; TensorMap::BYTES]> {

@@ -102,6 +102,7 @@ export! {
         HAS_CONTEXT.set(context != 0);
         0
     }
+    fn cuCtxSynchronize() { in_context(State::wait) }
 
     fn cuMemGetInfo_v2(free: *mut u64, total: *mut u64) {
         in_context(|state| answer(free, capacity() - state.memory.used_bytes()).and(answer(total, capacity())))

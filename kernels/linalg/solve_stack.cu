@@ -1,0 +1,56 @@
+// Solves A * X = B for each system of a stack, in one launch: Gaussian elimination with partial
+// pivoting, by one block for each. X replaces B, and A is overwritten.
+//
+// The systems lie one below the other. `singular` becomes 1 + a column that has no pivot.
+//
+// Variants: sm_70 f64
+
+#include "../pivot.cuh"
+
+constexpr int WARPS = 8, THREADS = 32 * WARPS;
+
+DECLARE_LAUNCH(solve_stack, .threads_x = 32, .threads_y = WARPS, .tile_rows = 1, .tile_cols = 1)
+
+extern "C" __global__ void __launch_bounds__(THREADS)
+    solve_stack(int n, int sides, Real* a, int lda, Real* b, int ldb, int* singular) {
+    __shared__ int pivot_row;
+
+    a += blockIdx.x * offset(n, 0, lda), b += blockIdx.x * offset(n, 0, ldb);
+    // The augmented matrix [A B].
+    const auto at = [&](int row, int col) -> Real& {
+        return col < n ? a[offset(row, col, lda)] : b[offset(row, col - n, ldb)];
+    };
+    const int lane = threadIdx.x, warp = threadIdx.y, cols = n + sides;
+    // Clears column j in rows `top` to `bottom`, as far as the columns from `left` are concerned.
+    const auto eliminate = [&](int j, int top, int bottom, int left) {
+        for (int row = top + warp; row < bottom; row += WARPS) {
+            const Real factor = at(row, j) / at(j, j);
+            for (int col = left + lane; col < cols; col += 32) at(row, col) -= factor * at(j, col);
+        }
+        __syncthreads();  // These rows are complete.
+    };
+
+    for (int j = 0; j < n; ++j) {
+        if (warp == 0) {
+            Candidate best;
+            for (int row = j + lane; row < n; row += 32)
+                best.consider(Candidate::of(at(row, j), row));
+            best = best.best_of_warp();
+            if (lane == 0) pivot_row = best.row;
+            if (lane == 0 && best.size == 0) atomicCAS(singular, 0, j + 1);
+        }
+        __syncthreads();  // The pivot is chosen.
+
+        for (int col = j + 32 * warp + lane; col < cols; col += THREADS) {
+            const Real held = at(j, col);
+            at(j, col) = at(pivot_row, col), at(pivot_row, col) = held;
+        }
+        __syncthreads();  // The rows are swapped.
+        eliminate(j, j + 1, n, j + 1);
+    }
+
+    for (int j = n - 1; j > 0; --j) eliminate(j, 0, j, n);
+    for (int row = warp; row < n; row += WARPS) {
+        for (int col = n + lane; col < cols; col += 32) at(row, col) /= at(row, row);
+    }
+}
