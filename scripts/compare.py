@@ -13,7 +13,7 @@ from collections.abc import Callable
 ITERATIONS = 7
 
 
-def gemmlab_ms(binary: str, task: str, size: int, on_gpu: bool) -> float:
+def command_ms(binary: str, task: str, size: int, on_gpu: bool) -> float:
     """Of a result that gemmlab has verified, with the inputs already where they are needed."""
     if task == "matmul":
         kernel = "auto_f64" if on_gpu else "cpu_threads_f64"
@@ -27,30 +27,44 @@ def gemmlab_ms(binary: str, task: str, size: int, on_gpu: bool) -> float:
     return float(json.loads(done.stdout)["rows"][-1]["timing"]["median_ms"])
 
 
-def peer_ms(module: str, task: str, size: int) -> float:
+def module_ms(module: str, task: str, size: int, on_gpu: bool) -> float:
     xp = importlib.import_module(module)
-    a, b = xp.random.random((2, size, size))
+    a, b = xp.random.random((size, size)), xp.random.random((size, size))
+    column, bias = b[0].copy(), b[:, :1].copy()
+    device = {"device": "gpu" if on_gpu else "cpu"} if module == "gemmlab" else {}
     tasks: dict[str, Callable[[], object]] = {
-        "matmul": lambda: a @ b,
-        "solve": lambda: xp.linalg.solve(a, b[0]),
-        "layer": lambda: xp.maximum(a @ b + b[:, :1], 0),
+        "matmul": lambda: xp.matmul(a, b, **device),
+        "solve": lambda: xp.linalg.solve(a, column, **device),
+        "layer": lambda: xp.layer(a, b, bias, **device) if device else xp.maximum(a @ b + bias, 0),
     }
-    times = []
-    # The first run is a warm-up.
-    for _ in range(1 + ITERATIONS):
+    # This run is also the warm-up. The check goes by way of a vector, which NumPy multiplies.
+    left, right, result = (xp.array(each) for each in (a, b, tasks[task]()))
+    if task == "solve":
+        got, expected = (left * result).sum(1), column
+    else:
+        got, expected = result.sum(1), (left * right.sum(1)).sum(1)
+        expected += size * bias[:, 0] * (task == "layer")
+    if not xp.allclose(got, expected, rtol=1e-9, atol=1e-6):
+        sys.exit(f"error: {module} gave a wrong {task} at {size}")
+    del left, right, result
+
+    # Tiny calls are timed by the thousand.
+    repeats, times = 1000 if size < 16 else 1, []
+    for _ in range(ITERATIONS):
         start = time.perf_counter()
-        tasks[task]()
-        if module == "cupy":
+        for _ in range(repeats):
+            tasks[task]()
+        if on_gpu:
             xp.cuda.Device().synchronize()
-        times.append(1e3 * (time.perf_counter() - start))
+        times.append(1e3 * (time.perf_counter() - start) / repeats)
     # OpenBLAS's threads spin for a moment, and would slow gemmlab's next turn.
     time.sleep(0.2)
-    return statistics.median(times[1:])
+    return statistics.median(times)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("binary", help="the gemmlab to time")
+    parser.add_argument("binary", nargs="?", help="a gemmlab to time [default: the Python package]")
     parser.add_argument("--gpu", action="store_true")
     tasks = ["matmul", "solve", "layer"]
     parser.add_argument("--tasks", nargs="+", choices=tasks, default=tasks)
@@ -58,6 +72,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, choices=range(1, 100), default=5, metavar="N")
     arguments = parser.parse_args()
     module = "cupy" if arguments.gpu else "numpy"
+    own_ms = command_ms if arguments.binary else module_ms
 
     print(f"| task, in f64 | size | gemmlab ms | {module} ms | time, to {module}'s |")
     print("|---|---|---|---|---|")
@@ -65,14 +80,14 @@ def main() -> None:
         for size in arguments.sizes:
             pairs = [
                 (
-                    gemmlab_ms(arguments.binary, task, size, arguments.gpu),
-                    peer_ms(module, task, size),
+                    own_ms(arguments.binary or "gemmlab", task, size, arguments.gpu),
+                    module_ms(module, task, size, arguments.gpu),
                 )
                 for _ in range(arguments.rounds)
             ]
             ours, theirs = map(statistics.median, zip(*pairs))
             ratio = statistics.median(own / peer for own, peer in pairs)
-            print(f"| {task} | {size} | {ours:.1f} | {theirs:.1f} | {ratio:.2f} |", flush=True)
+            print(f"| {task} | {size} | {ours:.4g} | {theirs:.4g} | {ratio:.2f} |", flush=True)
 
 
 if __name__ == "__main__":

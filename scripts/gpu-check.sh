@@ -329,8 +329,15 @@ for task in solve layer; do
     on_gpu "$task-f32" lab --task "$task" --precision f32 --size "$linalg_size" -o "$task-f32.json"
 done
 on_gpu bench bench --kernels "$(commas ${ours[@]+"${ours[@]}"} auto cublas cublas_tf32 cublas_f64)" --sizes "$bench_sizes" -o bench.csv
-if [[ -f $scripts/compare.py ]] && python3 -c 'import importlib.util as u; exit(not u.find_spec("cupy"))' 2>/dev/null; then
+has_module() { python3 -c "import importlib.util as u; exit(not u.find_spec('$1').origin)" 2>/dev/null; }
+if [[ -f $scripts/compare.py ]] && has_module cupy; then
     step cupy 120 verdict_for_tool python3 "$scripts/compare.py" "$binary" --gpu --sizes "$linalg_size" --rounds 1
+    if has_module gemmlab; then
+        step cupy-targets 180 verdict_for_tool python3 "$scripts/compare.py" --gpu --tasks matmul solve \
+            --sizes "$linalg_size" "$lab_size" $((2 * lab_size)) --rounds 3
+    else
+        record cupy-targets "skipped: no Python package of gemmlab"
+    fi
 else
     record cupy "skipped: no CuPy"
 fi

@@ -28,10 +28,11 @@ jobs:
       - uses: actions/cache@v4
         with:
           path: ~/.cache/gemmlab-ci
-          key: tools-${{ hashFiles('.ci/**', 'scripts/install-nvcc.sh', 'scripts/build-portable.sh') }}
+          key: tools-${{ hashFiles('.ci/**', 'scripts/install-nvcc.sh', 'scripts/old-glibc.sh') }}
       - run: .ci/run
       - run: scripts/build-portable.sh
+      - run: PATH=~/.cache/gemmlab-ci/python/bin:$PATH scripts/build-wheel.sh
       - uses: actions/upload-artifact@v4
         with:
           name: gemmlab-linux-x86_64
-          path: dist/gemmlab
+          path: dist/

@@ -1,0 +1,77 @@
+"""Which device a call runs on. Here `None` is the CPU."""
+
+import json
+import os
+import threading
+from typing import Literal
+
+from ._native import Device, Error, Method
+
+Choice = Literal["auto", "gpu", "sim", "cpu"]
+
+# Held while a device is opened, or an array moves to or from one.
+lock = threading.RLock()
+# What came of opening each, the first time that it was needed.
+_opened: dict[str, Device | Error] = {}
+
+
+def _open(name: str) -> Device | Error:
+    if name not in _opened:
+        with lock:
+            if name not in _opened:
+                try:
+                    _opened[name] = Device(simulated=name == "sim")
+                except Error as error:
+                    _opened[name] = error
+    return _opened[name]
+
+
+def _after_fork() -> None:
+    global lock
+    lock = threading.RLock()
+    _opened.pop("sim", None)
+
+
+os.register_at_fork(after_in_child=_after_fork)
+
+
+def gpu() -> Device | None:
+    opened = _open("gpu")
+    return opened if isinstance(opened, Device) else None
+
+
+def require(name: Literal["gpu", "sim"]) -> Device:
+    opened = _open(name)
+    if isinstance(opened, Error):
+        raise Error(*opened.args)
+    return opened
+
+
+def choose(choice: Choice, method: Method | None = None) -> Device | None:
+    """`method` is the kernel that the call has named, if any."""
+    if choice not in ("auto", "gpu", "sim", "cpu"):
+        raise ValueError(f'the device is "auto", "gpu", "sim" or "cpu", not {choice!r}')
+    if method and method.needs_cpu:
+        if choice in ("gpu", "sim"):
+            raise ValueError(f'this kernel is a CPU rung, so it cannot run on device="{choice}"')
+        return None
+    if choice == "gpu" or choice == "sim":
+        return require(choice)
+    device = gpu() if choice == "auto" else None
+    if method and method.needs_device and not device:
+        # The simulator is never the default, since its time would be taken for a GPU's.
+        why = "there is none" if choice == "auto" else "the call asks for the CPU"
+        raise Error(f'this kernel needs a GPU, and {why}\nhelp: pass device="sim" to simulate it')
+    return device
+
+
+def device_name() -> str:
+    """Where `@`, `solve` and `layer` run: the GPU's name, or "CPU"."""
+    device = gpu()
+    return device.name if device else "CPU"
+
+
+def simulated_counts() -> dict[str, int]:
+    """The memory traffic and arithmetic of the calls with `device="sim"` since the last such query."""
+    counts: dict[str, int] = json.loads(require("sim").take_counts())
+    return counts

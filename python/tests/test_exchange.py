@@ -1,0 +1,123 @@
+"""DLPack and the CUDA array interface. On the GPU, the other library is played by the driver."""
+
+import ctypes
+import gc
+import os
+import weakref
+from types import SimpleNamespace
+
+import numpy
+import pytest
+
+import gemmlab as np
+
+
+@pytest.mark.cpu
+def test_host_memory_is_shared_both_ways():
+    ours, theirs = np.zeros((2, 3)), numpy.zeros(4)
+    assert ours.__dlpack_device__() == (1, 0) and not hasattr(ours, "__cuda_array_interface__")
+    exported, imported = numpy.from_dlpack(ours.T), np.from_dlpack(theirs[::2])
+    ours[0, 1], theirs[2] = 5, 3
+    assert exported[1, 0] == 5 and imported @ imported == 9
+
+
+@pytest.fixture
+def driver():
+    library = ctypes.CDLL(os.environ.get("GEMMLAB_LIBCUDA", "libcuda.so.1"))
+    context = ctypes.c_void_p()
+    assert library.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0) == 0
+    assert library.cuCtxSetCurrent(context) == 0
+
+    def copy(function, to, source, size):
+        assert function(*map(ctypes.c_uint64, (to, source, size))) == 0
+
+    def read(address, count):
+        values = numpy.empty(count)
+        copy(library.cuMemcpyDtoH_v2, values.ctypes.data, address, values.nbytes)
+        return values.tolist()
+
+    def write(address, values):
+        values = numpy.array(values, float)
+        copy(library.cuMemcpyHtoD_v2, address, values.ctypes.data, values.nbytes)
+
+    def allocate(values):
+        address = ctypes.c_uint64()
+        assert library.cuMemAlloc_v2(ctypes.byref(address), ctypes.c_size_t(8 * len(values))) == 0
+        write(address.value, values)
+        return address.value
+
+    return SimpleNamespace(read=read, write=write, allocate=allocate)
+
+
+class Tensor(ctypes.Structure):
+    """DLTensor, from dlpack.h."""
+
+    _fields_ = (
+        ("data", ctypes.c_uint64),
+        ("device", ctypes.c_int32 * 2),
+        ("ndim", ctypes.c_int32),
+        ("dtype", ctypes.c_uint8 * 4),
+        ("shape", ctypes.POINTER(ctypes.c_int64)),
+        ("strides", ctypes.POINTER(ctypes.c_int64)),
+        ("byte_offset", ctypes.c_uint64),
+    )
+
+
+@pytest.mark.gpu
+def test_another_library_reads_and_writes_our_gpu_memory(driver):
+    a = np.arange(4.0).reshape(2, 2) @ np.eye(2)
+    interface = a.T.__cuda_array_interface__
+    address = interface["data"][0]
+    assert [interface[key] for key in ("shape", "strides", "typestr")] == [(2, 2), (8, 16), "<f8"]
+    assert driver.read(address, 4) == [0, 1, 2, 3]
+    driver.write(address, [1, 1])
+    assert (a @ a).tolist() == [[3, 4], [8, 11]] and a[0, 0] == 1
+    a[1] = 9
+    assert driver.read(address, 4) == [1, 1, 9, 9]
+    assert numpy.asarray(a).tolist() == [[1, 1], [9, 9]]
+
+
+@pytest.mark.gpu
+def test_a_capsule_describes_gpu_memory_and_keeps_it_alive(driver):
+    a = np.arange(6.0).reshape(2, 3)[:, 1:]
+    assert a.__dlpack_device__() == (2, 0)
+    assert numpy.from_dlpack(a, device="cpu").tolist() == [[1, 2], [4, 5]]
+    capsules = {
+        (b"dltensor", 0): a.__dlpack__(stream=1),
+        (b"dltensor_versioned", 32): a.__dlpack__(max_version=(1, 0)),
+    }
+    del a
+    assert (np.ones((2, 3)) @ np.ones((3, 3))).sum() == 18
+    for (name, offset), capsule in capsules.items():
+        tensor = Tensor.from_address(np._exchange._capsule_pointer(capsule, name) + offset)
+        assert (tensor.device[:], tensor.dtype[:]) == ([2, 0], [2, 64, 1, 0])
+        assert (tensor.shape[: tensor.ndim], tensor.strides[:2]) == ([2, 2], [3, 1])
+        assert driver.read(tensor.data + tensor.byte_offset, 5) == [1, 2, 3, 4, 5]
+
+
+@pytest.mark.gpu
+def test_we_compute_on_another_librarys_gpu_memory_in_place(driver):
+    address = driver.allocate([1, 2, 3, 4])
+
+    class Theirs:
+        @property
+        def __cuda_array_interface__(self):
+            layout = {"shape": (2, 2), "strides": (-16, 8), "typestr": "<f8"}
+            return {**layout, "data": (address + 16, False), "version": 3, "stream": 1}
+
+    theirs = Theirs()
+    a, alive = np.asarray(theirs), weakref.ref(theirs)
+    np.transfers()
+    square = np.matmul(theirs, a)
+    assert np.transfers() == [] and square.tolist() == [[13, 20], [5, 8]]
+    a += 1
+    assert driver.read(address, 4) == [2, 3, 4, 5]
+
+    capsules = SimpleNamespace(__dlpack__=a.__dlpack__, __dlpack_device__=a.__dlpack_device__)
+    b = np.from_dlpack(capsules)
+    assert b.__cuda_array_interface__["data"][0] == address + 16 and b.tolist() == [[4, 5], [2, 3]]
+    del theirs, a, capsules
+    assert alive()
+    del b
+    gc.collect()
+    assert not alive()
