@@ -191,9 +191,14 @@ def _attribute(name: str, lends_memory: bool) -> property:
     def change(self: ndarray, value: Any) -> None:
         _delegation.call(setattr, (self, name, value), {})
 
-    if lends_memory:
-        return property(lambda self: get(self._expose()), change)
-    return property(lambda self: self._derive(get), change)
+    def lend(self: ndarray) -> Any:
+        view = self._expose()
+        # A later write would not reach a mirror that another library shares.
+        if self._storage.mirror_is_shared:
+            view.flags.writeable = False
+        return get(view)
+
+    return property(lend if lends_memory else lambda self: self._derive(get), change)
 
 
 def _viewing(name: str) -> Callable[..., Any]:

@@ -63,7 +63,7 @@ def as_operand(a: Any) -> Any:
             raise BufferError("gemmlab does not take a GPU array that has a mask")
         if 0 in interface["shape"]:
             return _array.ndarray._adopt(numpy.empty(interface["shape"], interface["typestr"]))
-        return _import(_idle_gpu(), _unreadable_view(interface, a))
+        return _import(_idle_gpu(), _unreadable_view(interface, a), interface["data"][1])
     return _array.ndarray._adopt(numpy.asarray(a))
 
 
@@ -118,13 +118,14 @@ def _idle_gpu() -> Device:
     return gpu
 
 
-def _import(gpu: Device, unreadable: Host) -> _array.ndarray:
+def _import(gpu: Device, unreadable: Host, read_only: bool = False) -> _array.ndarray:
     """Nothing here may raise, since a debugger or a test runner would print the argument."""
     shape, dtype, strides = unreadable.shape, unreadable.dtype, unreadable.strides
     if unreadable.size == 0:
         return _array.ndarray._adopt(numpy.empty(shape, dtype))
     (low, high), start = byte_bounds(unreadable), address_of(unreadable)
     block = numpy.empty(high - low, numpy.uint8)
+    block.flags.writeable = not read_only
     imported = _array.ndarray._adopt(numpy.ndarray(shape, dtype, block, start - low, strides))
     storage = imported._storage
     storage.mirror = Mirror(gpu, low, unreadable)

@@ -13,7 +13,7 @@ from . import _array, _delegation, _devices, _exchange, _other_types
 from ._devices import Choice
 from ._dispatch import Operand, run
 from ._native import Method
-from ._storage import Host, users_frame
+from ._storage import users_frame
 
 DType = numpy.dtype[Any]
 Activation = Literal["relu", "gelu", "sigmoid", "tanh"]
@@ -29,16 +29,21 @@ class FallbackWarning(RuntimeWarning):
     __module__ = "gemmlab"
 
 
+def _no_matrices(dtype: DType) -> Any:
+    """NumPy works out a result's type from this without starting its BLAS, which may abort."""
+    return numpy.empty((0, 1, 1), dtype)
+
+
 @functools.cache
 def _product_type(a: DType, b: DType, asked: Any, casting: Any) -> DType:
     options: Any = {"dtype": asked, "casting": casting}
-    product: Host = numpy.matmul(numpy.ones((1, 1), a), numpy.ones((1, 1), b), **options)
-    return product.dtype
+    dtype: DType = numpy.matmul(_no_matrices(a), _no_matrices(b), **options).dtype
+    return dtype
 
 
 @functools.cache
 def _solution_type(a: DType, b: DType) -> DType:
-    return numpy.linalg.solve(numpy.ones((1, 1), a), numpy.ones(1, b)).dtype
+    return numpy.linalg.solve(_no_matrices(a), _no_matrices(b)).dtype
 
 
 def _stack_shape(a: tuple[int, ...], b: tuple[int, ...]) -> tuple[int, ...] | None:

@@ -134,7 +134,7 @@ class Storage:
             self.mirror = None
 
     def host_has_changed(self) -> None:
-        if self.mirror and self.mirror_is_shared:
+        if self.mirror and self.mirror_is_shared and self.root.flags.writeable:
             with _devices.lock:
                 self.upload(self.mirror)
 

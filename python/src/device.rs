@@ -10,7 +10,9 @@ use std::time::Duration;
 use std::{process, slice, thread};
 
 use gemmlab::Precision;
-use gemmlab::linalg::strided::{Allocation, RawDevice, Stack, interruptible};
+use gemmlab::linalg::strided::{
+    Allocation, RawDevice, Stack, check_room_for_a_thread, interruptible,
+};
 use numpy::{PyArray1, PyArrayMethods, PyUntypedArrayMethods};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -148,6 +150,7 @@ impl Device {
             std::mem::forget(rayon::ThreadPoolBuilder::new().use_current_thread().build());
             Ok((RawDevice::simulator(), None))
         };
+        check_room_for_a_thread().map_err(to_python)?;
         thread::Builder::new().name("gemmlab device".into()).spawn(move || match open() {
             Ok((device, ordinal)) => {
                 reply.send(Ok((device.engine().name().to_owned(), ordinal))).ok();

@@ -75,6 +75,13 @@ def test_another_library_reads_and_writes_our_gpu_memory(driver):
     a[1] = 9
     assert driver.read(address, 4) == [1, 1, 9, 9]
     assert numpy.asarray(a).tolist() == [[1, 1], [9, 9]]
+    frozen = np.asarray(
+        SimpleNamespace(__cuda_array_interface__={**interface, "data": (address, True)})
+    )
+    for refused in (a.flat, frozen):
+        with pytest.raises(ValueError, match="read-only"):
+            refused[0] = 5
+    assert frozen.tolist() == [[1, 9], [1, 9]]
 
 
 @pytest.mark.gpu

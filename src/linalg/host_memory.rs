@@ -42,6 +42,11 @@ pub fn check_simulators_memory(matrix_bytes: usize) -> Result<()> {
     check_room_for(bytes, "the simulation")
 }
 
+/// Fails unless there is room to start a thread, which would abort if it got a stack and no more.
+pub fn check_room_for_a_thread() -> Result<()> {
+    check_room_for(BYTES_FOR_A_THREAD, "a thread")
+}
+
 fn check_room_for(bytes: usize, what: &str) -> Result<()> {
     has_room_for(bytes).then_some(()).ok_or_else(|| Error::out_of_memory(what))
 }

@@ -9,6 +9,7 @@ use std::any::Any;
 use ndarray::{ArrayView2, ArrayViewD, ArrayViewMut2, ArrayViewMutD, Axis};
 
 use super::backend::{Backend, dispatch};
+pub use super::host_memory::check_room_for_a_thread;
 pub use super::interrupt::interruptible;
 pub use super::on_cpu::layer as layer_on_cpu;
 pub use super::stack::Stack;
