@@ -38,6 +38,14 @@ def _moved_to(device: tuple[int, int], capsule: Any) -> Any:
     return capsule
 
 
+class _Producer:
+    def __init__(self, capsule: Any) -> None:
+        self.capsule = capsule
+
+    def __dlpack__(self, **_: Any) -> Any:
+        return self.capsule
+
+
 def _unreadable_view(interface: dict[str, Any], owner: object) -> Host:
     """An array at a device's address. Reading an element of it would crash the process."""
     return numpy.asarray(SimpleNamespace(__array_interface__=interface, owner=owner))
@@ -104,8 +112,7 @@ def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> A
                 "help: set GEMMLAB_GPU_INDEX before the first call"
             )
         capsule = _moved_to((_CPU, 0), x.__dlpack__(stream=_DEFAULT_STREAM))
-        producer = SimpleNamespace(__dlpack__=lambda **_: capsule)
-        shared = _import(_idle_gpu(), numpy.from_dlpack(producer))
+        shared = _import(_idle_gpu(), numpy.from_dlpack(_Producer(capsule)))
     if device not in (None, "cpu"):
         raise ValueError(f'the device is None or "cpu", not {device!r}')
     return shared.copy() if copy or (device and shared.device != device) else shared

@@ -43,7 +43,8 @@ def _product_type(a: DType, b: DType, asked: Any, casting: Any) -> DType:
 
 @functools.cache
 def _solution_type(a: DType, b: DType) -> DType:
-    return numpy.linalg.solve(_no_matrices(a), _no_matrices(b)).dtype
+    dtype: DType = numpy.linalg.solve(_no_matrices(a), _no_matrices(b)).dtype
+    return dtype
 
 
 def _stack_shape(a: tuple[int, ...], b: tuple[int, ...]) -> tuple[int, ...] | None:
