@@ -6,6 +6,9 @@ use crate::Precision;
 /// As in kernels/stack.cuh. More, each of two matrices, would exceed the count that a kernel takes.
 const MAX_AXES: usize = 30;
 
+/// Its size, and its stride in bytes.
+type Axis = (usize, isize);
+
 /// Where the elements of a stack are. Its last two axes are those of each matrix.
 #[derive(Debug, Clone)]
 pub struct Stack {
@@ -13,12 +16,12 @@ pub struct Stack {
     pub address: u64,
     /// f16, f32 or f64.
     pub precision: Precision,
-    /// The size of each axis, and its stride in bytes.
-    pub axes: Vec<(usize, isize)>,
+    /// Outermost first.
+    pub axes: Vec<Axis>,
 }
 
 impl Stack {
-    fn split(&self) -> (&[(usize, isize)], [(usize, isize); 2]) {
+    fn split(&self) -> (&[Axis], [Axis; 2]) {
         let (outer, matrix) = self.axes.split_last_chunk().expect("a stack has two axes or more");
         (outer, *matrix)
     }
