@@ -21,7 +21,7 @@ def _place(array: _array.ndarray, device: Device) -> tuple[_array.ndarray, Mirro
 
 
 class Operand:
-    """An array in a type that the kernels read. The caller may give `view` other axes."""
+    """An array in a type that the kernels read. In `view`, a vector is a column."""
 
     __slots__ = ("mirror", "storage", "view")
     storage: Storage
@@ -35,12 +35,11 @@ class Operand:
         if not (is_readable and host.dtype.isnative and host.flags.aligned):
             array = array._adopt(array._read().astype(working))
         if device:
-            if array._storage.root.dtype.hasobject:
-                array = array._adopt(array._read().copy())
             array, self.mirror = _place(array, device)
         else:
             array._storage.fetch()
-        self.storage, self.view = array._storage, array._host
+        self.storage = array._storage
+        self.view = array._host[:, None] if host.ndim == 1 else array._host
 
 
 def run(

@@ -145,11 +145,9 @@ def _multiply(
         return _array.ndarray._adopt(numpy.zeros(shape, result_type))
     working = F64 if result_type == F64 else F32
     left, right = Operand(a, working, device), Operand(b, working, device)
-    if left.view.ndim == 1:
-        left.view = left.view[None]
-    if right.view.ndim == 1:
-        right.view = right.view[:, None]
-    elif stack and right.view.ndim == 2 and left.view.flags.c_contiguous:
+    if a._host.ndim == 1:
+        left.view = left.view.T
+    elif stack and b._host.ndim == 2 and left.view.flags.c_contiguous:
         # The whole stack is one tall matrix.
         left.view, stack = left.view.reshape(-1, left.view.shape[-1]), ()
     matrix = left.view.shape[-2], right.view.shape[-1]
@@ -198,8 +196,6 @@ def solve(a: Any, b: Any, *, device: Choice = "auto") -> Any:
 
     # NumPy too solves in f64, whatever it returns.
     matrices, sides = Operand(a, F64, chosen), Operand(b, F64, chosen)
-    if len(right) == 1:
-        sides.view = sides.view[:, None]
     matrix = sides.view.shape[-2:]
     return run("solve", chosen, [matrices, sides], stack, matrix, shape, result_type)
 
@@ -230,9 +226,6 @@ def layer(
         return layer(*zeros, b, activation, device=device)
 
     operands = [Operand(each, F64 if result_type == F64 else F32, chosen) for each in (w, x, b)]
-    for operand in operands:
-        if operand.view.ndim == 1:
-            operand.view = operand.view[:, None]
     matrix = len(w), operands[1].view.shape[1]
     return run("layer", chosen, operands, (), matrix, shape, result_type, activation)
 

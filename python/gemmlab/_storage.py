@@ -92,11 +92,11 @@ class Storage:
         return address, view.itemsize, view.shape, view.strides
 
     def mirror_on(self, device: Device) -> Mirror | None:
-        """`None` if the mirror could not be kept current."""
+        """`None` if the block holds Python objects, or the mirror could not be kept current."""
         with _devices.lock:
             if self.mirror and self.mirror.device is device:
                 return self.mirror
-            if self.mirror_is_shared or not self.is_private():
+            if self.mirror_is_shared or self.root.dtype.hasobject or not self.is_private():
                 return None
             self.fetch()
             self.mirror = mirror = self.allocate_on(device)

@@ -25,7 +25,6 @@ struct Factorisation<'a, D: Device> {
     on: &'a Accelerator<D>,
     a: Block,
     pivots: Pooled<D>,
-    /// 1 + the first column that has no pivot.
     singular: Flag<D>,
     /// The rows that are left after a round of the tournament. Successive rounds take turns.
     winners: [Pooled<D>; 2],
@@ -64,6 +63,11 @@ pub fn solve_in_place<D: Device>(on: &Accelerator<D>, a: Block, x: Block) -> Res
     Ok(lu.pivots)
 }
 
+/// A kernel sets `flag` to 1 + a column that has no pivot.
+pub fn check_pivots<D: Device>(flag: &Flag<D>) -> Result<()> {
+    flag.value()?.checked_sub(1).map_or(Ok(()), |column| Err(singular(column)))
+}
+
 /// Makes `a`, which may be tall, its own L and U. Returns the pivots.
 #[cfg(test)]
 pub fn factor<D: Device>(on: &Accelerator<D>, a: Block) -> Result<Pooled<D>> {
@@ -83,7 +87,7 @@ impl<'a, D: Device> Factorisation<'a, D> {
             panel_u: on.allocate(PANEL, PANEL, a.precision)?,
         };
         lu.factor(0..a.cols)?;
-        lu.singular.value()?.checked_sub(1).map_or(Ok(lu), |column| Err(singular(column)))
+        check_pivots(&lu.singular).map(|()| lu)
     }
 
     /// Factors these columns, from the diagonal down.

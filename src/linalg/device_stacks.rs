@@ -3,7 +3,6 @@
 
 use super::accelerator::Argument::{Int, Matrix, Pointer, Strided};
 use super::accelerator::{Accelerator, Block, Stored};
-use super::condition::singular;
 use super::stack::Stack;
 use super::{Activation, device_lu};
 use crate::device::Device;
@@ -55,7 +54,7 @@ impl<D: Device> Accelerator<D> {
             [Int(n), Int(sides), Matrix(a.block), Matrix(b.block), Pointer(flag.address())];
         self.run("solve_stack", Precision::F64, [1, 1, count], &arguments)?;
         self.copy(&Stack::cut_from(b.block, count), x)?;
-        flag.value()?.checked_sub(1).map_or(Ok(()), |column| Err(singular(column)))
+        device_lu::check_pivots(&flag)
     }
 
     /// Each is one matrix.
