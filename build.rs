@@ -3,6 +3,8 @@
 
 #[path = "build/artifact.rs"]
 mod artifact;
+#[path = "build/host_code.rs"]
+mod host_code;
 #[cfg(feature = "regenerate")]
 #[path = "src/kernel/machine_code.rs"]
 #[allow(dead_code)]
@@ -66,6 +68,7 @@ fn build() -> Result<()> {
         fs::write(out.join(format!("{folder}.rs")), format!("{texts:?}"))?;
     }
 
+    host_code::export_hashes()?;
     if env::var_os("CARGO_FEATURE_CUDA").is_some() {
         satisfy_link_to_libcuda(&out)?;
     }
@@ -80,7 +83,7 @@ fn table_row(build: &Build, nvcc: Option<&Nvcc>, out: &Path) -> Result<String> {
         for Artifact { path, nvcc, registers } in artifacts(build, arch, nvcc, out)? {
             let path = fs::canonicalize(path)?;
             variants += &format!(
-                "Variant {{ ptx: include_str!({path:?}), nvcc: {nvcc:?}, registers: &{registers:?} }},"
+                "Variant {{ ptx: include_str!({path:?}), cubin: &[], nvcc: {nvcc:?}, registers: &{registers:?} }},"
             );
         }
     }

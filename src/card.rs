@@ -273,6 +273,16 @@ impl Card {
         Self::ALL.iter().copied().rfind(|card| card.sm <= sm).unwrap_or(Self::V100)
     }
 
+    /// `cublas_shares`, without those that are borrowed from a sibling card.
+    pub fn published_cublas_shares(&self) -> [Option<f64>; 2] {
+        let [of_f32, of_tensor] = self.cublas_shares.map(Some);
+        match *self {
+            Self::RTX2080TI | Self::RTX3070 | Self::RTX4070TISUPER => [None, None],
+            Self::V100 | Self::RTX2080SUPER => [of_f32, None],
+            _ => [of_f32, of_tensor],
+        }
+    }
+
     /// The clock that the peak rates assume.
     pub fn boost_mhz(&self) -> f64 {
         self.f32_tflops * 1e6 / f64::from(2 * self.f32_lanes * self.multiprocessors)

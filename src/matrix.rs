@@ -1,8 +1,10 @@
 //! Shapes, host matrices, and one product to compute.
 
 use std::fmt;
+use std::ops::Range;
 use std::str::FromStr;
 
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::precision::MARKER;
@@ -115,6 +117,26 @@ impl FromStr for Shape {
     }
 }
 
+/// Host work on more elements than this is shared among threads. Less starts none.
+pub const BAND_ELEMENTS: usize = 1 << 20;
+
+/// Does `work` on consecutive ranges of `rows`, each of about [`BAND_ELEMENTS`].
+pub fn in_bands<T: Send>(
+    rows: usize,
+    elements_in_row: usize,
+    work: impl Fn(Range<usize>) -> T + Sync,
+) -> Vec<T> {
+    if rows * elements_in_row <= BAND_ELEMENTS {
+        return vec![work(0..rows)];
+    }
+    let band = BAND_ELEMENTS.div_ceil(elements_in_row);
+    (0..rows)
+        .into_par_iter()
+        .step_by(band)
+        .map(|first| work(first..rows.min(first + band)))
+        .collect()
+}
+
 /// A row-major matrix whose rows lie `ld` elements apart.
 #[derive(Debug, Clone)]
 pub struct Matrix {
@@ -127,6 +149,19 @@ pub struct Matrix {
 impl Matrix {
     pub fn row(&self, row: usize) -> &[f64] {
         &self.data[row * self.ld..][..self.cols]
+    }
+
+    /// As a device holds it, padding included.
+    pub fn encoded(&self, precision: Precision) -> Vec<u8> {
+        if self.data.len() <= BAND_ELEMENTS {
+            return precision.encode(&self.data);
+        }
+        let mut bytes = vec![0; self.data.len() * precision.bytes()];
+        let bands = bytes.par_chunks_mut(BAND_ELEMENTS * precision.bytes());
+        bands
+            .zip(self.data.par_chunks(BAND_ELEMENTS))
+            .for_each(|(to, from)| to.copy_from_slice(&precision.encode(from)));
+        bytes
     }
 
     /// Its padding holds the marker.

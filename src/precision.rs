@@ -52,6 +52,11 @@ impl Precision {
         matches!(self, Self::Tf32 | Self::Tf32x3)
     }
 
+    /// The type that A and B have in memory.
+    pub(crate) fn stored(self) -> Self {
+        if self.uses_tf32() { Self::F32 } else { self }
+    }
+
     /// The type of similar accuracy in which cuBLAS is its baseline.
     pub(crate) fn in_cublas(self) -> Self {
         if self == Self::Tf32x3 { Self::F32 } else { self }

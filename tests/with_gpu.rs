@@ -1,5 +1,5 @@
 //! The cust and cuBLAS paths, against the stand-in libraries. Their clock is fake: a kernel takes
-//! 80 ms, cuBLAS 40, a copy 10 and the flush of L2 7.
+//! 80 ms, cuBLAS 40, and a copy 10.
 
 #![cfg(feature = "cuda")]
 
@@ -7,7 +7,7 @@ mod common;
 
 use std::fs;
 
-use common::{BINARY, Run, run, stand_in_library, with_stand_in};
+use common::{BINARY, Run, run, stand_in_library, with_stand_in, without_gpu};
 use serde_json::json;
 
 const LAB: &str = "lab --size 35x79x19 --iterations 4";
@@ -60,8 +60,21 @@ fn the_lab_times_the_kernel_alone_and_the_copies_apart() {
 }
 
 #[test]
+fn the_first_screen_compares_each_kernel_with_cublas_and_the_cpu() {
+    let times = ("MS", "coalesced:160,tuned_simt:32,tuned_hopper:20");
+    on_card(&[times], "lab --size 35x79x19 --iterations 6")
+        .exits(0)
+        .says("auto_bf16 chose tuned_hopper_bf16")
+        .says("125.0% ±0.0")
+        .says("The GPU's clock was 1,500 MHz. It drew 300 W.")
+        .says("the speed of the CPU, and 200.0% of cuBLAS's.")
+        .says("made the f32 product 2× as fast (measured), from coalesced to")
+        .says("too small to fill the card");
+}
+
+#[test]
 fn the_screen_has_the_card_the_table_and_the_chart() {
-    on_card(&[("CARD", "l4")], LAB)
+    on_card(&[("CARD", "l4")], &format!("{LAB} --verbose"))
         .exits(0)
         .says("GPU: Stand-in L4, sm_89")
         .says(
@@ -79,12 +92,106 @@ fn the_screen_has_the_card_the_table_and_the_chart() {
 #[test]
 fn a_kernel_is_verified_and_warmed_up_before_it_is_timed_from_a_cold_cache() {
     let (_, log) = logged("bench --kernels naive --sizes 8 --iterations 3");
-    let timed = &["host function", "fill 2x L2", "event", "launch naive", "event"]
+    let timed = &["host function", "launch flush_l2", "event", "launch naive", "event"]
         .map(|what| format!("{what} on stream 1\n"))
         .concat();
     let (before, _) = log.split_once(timed).unwrap();
     assert_eq!(before.matches("launch naive on stream 1\ndownload").count(), 3);
     assert_eq!(log.matches(timed).count(), 2 + 3);
+    // A fill would leave dirty lines. The only one makes the buffer that the flush reads.
+    assert_eq!(log.matches("fill ").count(), 1);
+    assert!(before.contains("fill 2x L2"));
+}
+
+#[test]
+fn contenders_share_their_operands() {
+    let allocations = |kernels| {
+        logged(&format!("bench --kernels {kernels} --sizes 8")).1.matches("allocate").count()
+    };
+    assert_eq!(allocations("1,2,3,tf32,cublas_f32"), allocations("1"));
+}
+
+#[test]
+fn a_contender_is_not_blamed_for_what_another_did_to_the_shared_inputs() {
+    let bench = on_card(&[("FAULTS", "scribble:naive")], "bench --kernels 1,2 --sizes 8 --json");
+    assert!(bench.row("coalesced")["error"].is_null(), "{}", bench.stdout);
+}
+
+#[test]
+fn a_difference_of_two_percent_shows_although_the_clock_drifts_by_far_more() {
+    let settings = [("MS", "naive:1.02,coalesced:0.98,cublas:1"), ("DRIFT", "0.0003")];
+    let bench = on_card(&settings, "bench --kernels 1,2,cublas_f32 --sizes 8 --json").exits(0);
+    for (kernel, share) in [("naive", 1.0 / 1.02), ("coalesced", 1.0 / 0.98)] {
+        let row = bench.row(kernel);
+        let number = |pointer| row.pointer(pointer).unwrap().as_f64().unwrap();
+        assert!(number("/timing/max_ms") > 1.1 * number("/timing/min_ms"), "{row}");
+        assert!(number("/timing/iterations") > 50.0 && number("/clock_mhz") < 1400.0, "{row}");
+        for figure in ["/share_of_cublas", "/share_of_cublas_range/0", "/share_of_cublas_range/1"] {
+            assert!((number(figure) - share).abs() < 0.002, "{row}");
+        }
+    }
+}
+
+#[test]
+fn a_large_spread_gets_a_warning() {
+    let bench = on_card(&[("FAULTS", "erratic:naive")], "bench --kernels 1,2 --sizes 8");
+    let bench = bench.exits(0).says("1400.0%").says("naive: warning: the times have a spread");
+    assert_eq!(bench.stdout.matches("warning").count(), 1, "{}", bench.stdout);
+}
+
+#[test]
+fn the_sensors_are_those_of_the_chosen_gpu_and_may_be_missing() {
+    let bench = "bench --kernels 1 --sizes 8 --json --gpu-index 1";
+    assert_eq!(on_card(&[("CARD", "t4,h100")], bench).row("naive")["power_w"], 600.0);
+    let mut command = with_stand_in(BINARY);
+    command.env("STAND_IN_CARD", "t4,h100").env("GEMMLAB_LIBNVML", "no-such-nvml.so");
+    assert!(run(&mut command, bench).exits(0).row("naive")["clock_mhz"].is_null());
+}
+
+#[test]
+fn every_split_that_auto_considers_can_be_timed_and_verify_covers_split_k() {
+    let call = "bench --kernels tuned_simt_small,cublas_f32 --splits --sizes 9x9x40,9x9x9 --json";
+    let names = |run: &Run| {
+        Vec::from_iter(run.rows().iter().map(|row| row["kernel"].to_string()))
+            .join(" ")
+            .replace('"', "")
+    };
+    assert_eq!(
+        names(&on_card(&[], call).exits(0)),
+        "tuned_simt_small tuned_simt_small/2 tuned_simt_small/3 cublas_f32 tuned_simt_small cublas_f32"
+    );
+    let faults = [("FAULTS", "wrong:sum_slices")];
+    assert_eq!(
+        failures(&on_card(&faults, call).exits(1)),
+        ["tuned_simt_small/2 wrong-result", "tuned_simt_small/3 wrong-result"]
+    );
+    let (_, log) = logged("verify --kernels tuned_simt_small");
+    assert!(log.contains("launch tuned_simt on stream 1\nlaunch sum_slices"), "{log}");
+}
+
+#[test]
+fn saved_times_get_their_predictions_later_on_any_machine() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("saved.json");
+    let bench = format!("bench --kernels 1,2,auto_f32,cublas_f32 --sizes 64 -o {}", file.display());
+    on_card(&[("CARD", "t4")], &bench).exits(0);
+    let mut saved: serde_json::Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
+    saved["rows"][0]["fingerprint"] = json!("of a naive that has since been edited");
+    fs::write(&file, saved.to_string()).unwrap();
+
+    let call = format!("bench --predict --json --measured {}", file.display());
+    let predictions = run(&mut without_gpu(BINARY), &call).exits(0).json()["predictions"].clone();
+    assert_eq!(predictions.as_array().unwrap().len(), 2);
+    for (index, kernel) in ["coalesced", "auto_f32"].into_iter().enumerate() {
+        let own = &predictions[index];
+        assert!(
+            own["kernel"] == kernel
+                && own["prediction"]["gpu"] == "T4"
+                && own["measured_ms"].is_f64()
+        );
+    }
+    fs::write(&file, "[]").unwrap();
+    run(&mut without_gpu(BINARY), &call).exits(2).says("cannot use");
 }
 
 #[test]
@@ -240,7 +347,7 @@ fn a_driver_with_no_usable_gpu_says_why() {
         ("803", "unsupported display driver"),
         ("998", "CUDA error 998"),
     ] {
-        on_card(&[("INIT", code)], "--size 8").exits(0).says(why).says("Simulated at 8x8x8");
+        on_card(&[("INIT", code)], "--size 8").exits(0).says(why).says("verified in the simulator");
         on_card(&[("INIT", code)], "--device gpu").exits(2).says(why);
     }
 }
@@ -348,34 +455,46 @@ fn no_cublas_costs_only_its_own_rows() {
 }
 
 #[test]
-fn auto_takes_an_mbarrier_kernel_only_once_it_has_passed_on_a_gpu() {
-    let folder = tempfile::tempdir().unwrap();
-    let record = folder.path().join("passed.json");
-    let auto = || {
-        let mut command = with_stand_in(BINARY);
-        command.env("STAND_IN_CARD", "h100").env("GEMMLAB_PASSED_ON_GPU", &record);
-        run(&mut command, "bench --kernels auto_f16 --sizes 8 --iterations 1")
-    };
-    let verify = |faults, device| {
-        let call = format!(
-            "verify --kernels tuned_hopper_small --device {device} -o {}",
-            record.display()
-        );
-        on_card(&[("FAULTS", faults)], &call)
-    };
-    // The committed record may vouch for them too.
-    let vouched = include_str!("../kernels/passed-on-gpu.json").contains("fingerprint");
+fn with_nothing_set_auto_takes_hoppers_kernel_after_a_trial_that_covers_split_k() {
+    let bench = "bench --kernels auto_bf16 --sizes 8x8x4096 --iterations 1";
+    on_card(&[], bench).exits(0).says("chose tuned_hopper_bf16_small, with split-K");
+    on_card(&[("FAULTS", "wrong:sum_slices")], bench)
+        .exits(0)
+        .says("`tuned_hopper_bf16_small` failed its check");
+    on_card(&[("FAULTS", "wrong:tuned_hopper")], bench).exits(0).says("chose clusters_bf16");
+}
 
-    auto().exits(2).says("cannot read");
-    for (faults, device, status) in [("", "sim", 0), ("wrong:tuned_hopper", "gpu", 1)] {
-        verify(faults, device).exits(status);
-        let cautious = auto().exits(0);
-        if !vouched {
-            cautious.says("chose tuned_mma_small").says("`auto_f16` leaves out `tuned_hopper`");
-        }
+/// The body of the next test, in a process of its own.
+#[test]
+#[ignore = "needs the variables that the next test sets"]
+fn engine_auto_in_a_child_process() {
+    use gemmlab::linalg::{self, Activation, Engine};
+    let (a, b) = (ndarray::array![[2.0_f32]], ndarray::array![1.0_f32]);
+    let errors = [
+        Engine::auto().with_inputs(gemmlab::Precision::Bf16).matmul(&a, &a).err(),
+        linalg::gemm(1.0, &a, &a, 0.0, &mut a.clone()).err(),
+        linalg::solve(&a, &b).err(),
+        linalg::layer(&a, &b, &b, Activation::Relu).err(),
+        Engine::auto().upload(&a).err(),
+    ];
+    let kinds = errors.map(|error| error.map_or("none".to_owned(), |own| own.kind().to_string()));
+    assert_eq!(kinds, [0; 5].map(|_| std::env::var("EXPECTED").unwrap_or("none".into())));
+}
+
+#[test]
+fn in_rust_a_gpu_that_fails_or_hangs_is_an_error_and_only_a_missing_one_means_the_cpu() {
+    for (variable, value, expected) in [
+        ("STAND_IN_INIT", "100", "none"),
+        ("STAND_IN_INIT", "803", "system"),
+        ("GEMMLAB_GPU_INDEX", "7", "usage"),
+        ("STAND_IN_FAULTS", "hang:tuned_hopper", "timeout"),
+    ] {
+        let mut child = with_stand_in(std::env::current_exe().unwrap());
+        child.env("STAND_IN_CARD", "h100").env(variable, value).env("EXPECTED", expected);
+        run(&mut child, "--ignored --exact engine_auto_in_a_child_process")
+            .exits(0)
+            .says("1 passed");
     }
-    verify("", "gpu").exits(0);
-    assert!(!auto().exits(0).says("chose tuned_hopper_").stdout.contains("leaves out"));
 }
 
 #[test]
@@ -398,6 +517,9 @@ fn constants_can_be_swept_and_a_setting_that_does_not_compile_costs_only_its_row
         bench.exits(0).says("the kernel does not compile").row("warp_tile[BLOCK_K=16 WARP_M=32]")["gflops"]
             .is_f64()
     );
+
+    // The driver is offered the machine code, which saves it from compiling each variant again.
+    assert!(logged("bench --kernels 7 --set BLOCK_K=16 --sizes 8").1.contains("cubin"));
 
     // The number reaches the kernel: half the tile fetches B twice as often.
     let counts = on_card(&[], "bench --device sim --kernels 7 --set BLOCK_M=64 --sizes 128 --json");
@@ -449,6 +571,15 @@ fn files_are_multiplied_on_the_gpu_if_it_runs_our_kernels_and_else_on_the_cpu() 
         on_card(settings, &call).exits(0).says(place);
         assert!(fs::read(&c).unwrap().ends_with(&9_f32.to_le_bytes()));
     }
+    for (settings, why) in
+        [(("INIT", "803"), "unsupported display driver"), (("CUDA", "12000"), "cannot load PTX")]
+    {
+        on_card(&[settings], &call).exits(2).says("the GPU cannot be used").says(why);
+    }
+    on_card(&[("FAULTS", "hang:tuned_hopper")], &format!("{call} --precision bf16"))
+        .exits(1)
+        .says("checking `tuned_hopper_bf16")
+        .says("a kernel was still running after 10 s");
     for precision in ["tf32", "3xtf32"] {
         let call = format!("{call} --precision {precision}");
         on_card(&[], &call).exits(0).says(&format!("computed in {precision} on the Stand-in H100"));

@@ -11,15 +11,15 @@ fn gemmlab(arguments: &str) -> Run {
 }
 
 #[test]
-fn the_lab_says_why_there_is_no_gpu_and_what_each_rung_reduces() {
-    gemmlab("--size 128 --iterations 2")
+fn with_verbose_the_lab_says_why_there_is_no_gpu_and_what_each_rung_reduces() {
+    gemmlab("--size 128 --iterations 2 --verbose")
         .exits(0)
         .says("No GPU: ")
         .says("Measured at 128x128x128")
         .says("These are counts, not times")
         .says("coalesced correct 327,680 131,072 0 sectors ÷6.6")
         .says("Why tiling matters")
-        .says("[2/");
+        .says("[7/");
 }
 
 #[test]
@@ -129,11 +129,15 @@ fn bad_calls_are_refused_with_the_reason() {
         ("--size 1000000000x100000x1", "would fit"),
         ("--iterations 0", "1..=10000"),
         ("bench --kernels tiled", "no kernel named `tiled`"),
-        ("bench --kernels 1 --sizes 4096", "too large to simulate"),
+        ("bench --kernels 1 --sizes 4096 --device sim", "too large to simulate"),
         ("bench --kernels 8 --set BLOCK_K", "as in BLOCK_K=8,16"),
         ("bench --kernels 8 --set THREADS=64", "no constant `THREADS`, only BLOCK_M, BLOCK_N"),
         ("bench --kernels 8 --set A=1,2,3,4,5,6,7,8,9 --set B=1,2,3,4,5,6,7,8", "the limit is 64"),
         ("bench --kernels naive --sweep", "has constants to tune"),
+        ("bench --kernels missing.cu", "cannot read missing.cu"),
+        ("bench --kernel naive", "for your own file, and none was given"),
+        ("bench --kernels cpu --gpu t4", "add --predict"),
+        ("lab --task solve --with mine.cu", "--with needs --task matmul"),
         ("bench --csv --json", "cannot be used with"),
         ("bench -o no/such/folder/out.csv", "cannot write"),
         ("bench -o mine.cu", "must end in .json or .csv"),

@@ -5,7 +5,7 @@ import os
 import threading
 from typing import Literal
 
-from ._native import Device, Error, Method
+from ._native import Device, Error, Method, NoGpu
 
 Choice = Literal["auto", "gpu", "sim", "cpu"]
 
@@ -36,8 +36,12 @@ os.register_at_fork(after_in_child=_after_fork)
 
 
 def gpu() -> Device | None:
-    opened = _open("gpu")
-    return opened if isinstance(opened, Device) else None
+    """`None` if there is no GPU. One that is there and fails raises its error."""
+    return None if isinstance(_open("gpu"), NoGpu) else require("gpu")
+
+
+def has_usable_gpu() -> bool:
+    return isinstance(_open("gpu"), Device)
 
 
 def require(name: Literal["gpu", "sim"]) -> Device:

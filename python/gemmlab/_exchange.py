@@ -182,7 +182,7 @@ def to_dlpack(
 
 
 def cuda_array_interface(a: _array.ndarray) -> dict[str, Any]:
-    if not _devices.gpu() or a._host.dtype.kind not in "biufc":
+    if not _devices.has_usable_gpu() or a._host.dtype.kind not in "biufc":
         raise AttributeError("only an array of numbers, with a GPU, has __cuda_array_interface__")
     interface, _ = _export(a)
     data = interface["data"] if a._host.size else (0, False)

@@ -8,6 +8,7 @@ _Layout: TypeAlias = tuple[int, int, tuple[int, ...], tuple[int, ...]]
 VERSION: str
 
 class Error(RuntimeError): ...
+class NoGpu(Error): ...
 
 @final
 class Method:

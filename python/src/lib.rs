@@ -15,7 +15,7 @@ mod _native {
     #[pymodule_export]
     use super::device::{Device, Memory};
     #[pymodule_export]
-    use super::errors::Error;
+    use super::errors::{Error, NoGpu};
     #[pymodule_export]
     use super::method::Method;
     #[pymodule_export]

@@ -19,6 +19,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     config.addinivalue_line("markers", "cpu: only for a run with no GPU")
     config.addinivalue_line("markers", "gpu: only for a run with one")
+    config.addinivalue_line("markers", "stand_in: only where that one is the stand-in driver")
     config.addinivalue_line("filterwarnings", "error")
     config.addinivalue_line("filterwarnings", "ignore:numpy.dot received:DeprecationWarning")
     if HAS_GPU != (config.getoption("--on") == "gpu"):

@@ -112,6 +112,7 @@ def test_results_stay_on_the_gpu_until_they_are_read():
 
 
 @pytest.mark.gpu
+@pytest.mark.stand_in
 def test_a_stack_takes_one_launch_and_a_loop_allocates_once(script, tmp_path):
     script(
         """
@@ -131,6 +132,7 @@ def test_a_stack_takes_one_launch_and_a_loop_allocates_once(script, tmp_path):
 
 
 @pytest.mark.gpu
+@pytest.mark.stand_in
 def test_a_full_gpu_gives_memory_error_and_the_pool_gives_way(script):
     script(
         """

@@ -49,6 +49,38 @@ def test_another_thread_runs_meanwhile_and_ctrl_c_stops_the_call(script, call):
 
 
 @pytest.mark.gpu
+@pytest.mark.stand_in
+def test_hopper_is_the_default_and_its_hang_is_an_error(script, tmp_path):
+    product = """
+        import gemmlab as np, pytest
+        a = np.ones((8, 8), "float32")
+        product = lambda: np.matmul(a, a, kernel="auto_bf16").sum()
+    """
+    script(product + "    assert product() == 512", STAND_IN_LOG="log")
+    assert "launch tuned_hopper" in (tmp_path / "log").read_text()
+    script(
+        product + '    pytest.raises(np.Error, product).match("tuned_hopper.*still running")',
+        STAND_IN_FAULTS="hang:tuned_hopper",
+    )
+
+
+@pytest.mark.gpu
+@pytest.mark.stand_in
+def test_a_gpu_that_fails_is_an_error_and_only_a_missing_one_means_the_cpu(script):
+    script(
+        """
+        import gemmlab as np, pytest
+        a = np.ones((2, 2))
+        pytest.raises(np.Error, lambda: a @ a).match("unsupported display driver")
+        assert not np.cuda.is_available() and np.matmul(a, a, device="cpu").sum() == 8
+        """,
+        STAND_IN_INIT="803",
+    )
+    script("import gemmlab as np; assert np.device_name() == 'CPU'", STAND_IN_INIT="100")
+
+
+@pytest.mark.gpu
+@pytest.mark.stand_in
 def test_ctrl_c_stops_a_wait_for_a_kernel_that_never_ends(script):
     script(
         """

@@ -30,6 +30,13 @@ pub fn best_plan<'a>(
     Some((best.build, best.splits))
 }
 
+/// Split-K is considered only if the grid would leave SMs idle, which also keeps the workspace small.
+pub fn most_splits(tiling: Tiling, shape: Shape, multiprocessors: u32) -> u32 {
+    let (tiles, sms) = (tiling.tiles(shape).iter().product::<u64>(), u64::from(multiprocessors));
+    let room = if tiles < sms { 2 * sms / tiles.max(1) } else { 1 };
+    tiling.max_splits(shape.k).min(room as u32)
+}
+
 struct Plan {
     build: usize,
     tile_area: u32,
@@ -86,10 +93,7 @@ impl Costs {
             return (1, f64::INFINITY);
         }
         let tiles: u64 = tiling.tiles(shape).iter().product();
-        // Use split-K only if the grid would leave SMs idle, which also keeps the workspace small.
-        let room =
-            if tiles < self.multiprocessors { 2 * self.multiprocessors / tiles.max(1) } else { 1 };
-        let splits = 1..=tiling.max_splits(shape.k).min(room as u32);
+        let splits = 1..=most_splits(tiling, shape, self.multiprocessors as u32);
         let costs = splits.map(|splits| (splits, self.ns(tiling, shape, tiles, splits.into())));
         costs.min_by(|a, b| a.1.total_cmp(&b.1)).expect("one split is always possible")
     }

@@ -2,18 +2,17 @@
 //! shape.
 
 mod cost;
-mod evidence;
 #[cfg(test)]
 mod tests;
+mod trial;
 
 use std::cell::RefCell;
 
 use self::cost::Costs;
-pub use self::cost::{REDUCTION, TABLE_HEADING};
+pub use self::cost::{REDUCTION, TABLE_HEADING, most_splits};
 use crate::card::Card;
 use crate::device::{Call, Choice, Device, Gemm, Launcher};
 use crate::kernel::products;
-use crate::verify::{Case, Trial};
 use crate::{Error, ErrorKind, Kernel, Precision, Result, Shape};
 
 pub struct Auto<D: Device> {
@@ -45,16 +44,11 @@ pub fn suits(kernel: &Kernel, sm: u32) -> bool {
 }
 
 impl<D: Device> Auto<D> {
-    /// For a GPU, where a deadlock would hang the caller's process.
-    pub fn cautious(device: &D, precision: Precision) -> Result<Self> {
-        let passed = evidence::passed_on_gpu()?;
-        let is_safe = |kernel: &&Kernel| {
-            !kernel.can_deadlock() || passed.iter().any(|known| known == kernel.fingerprint)
-        };
-        Self::among(device, precision, products().filter(is_safe))
+    pub fn new(device: &D, precision: Precision) -> Result<Self> {
+        Self::among(device, precision, products())
     }
 
-    pub fn among(
+    fn among(
         device: &D,
         precision: Precision,
         kernels: impl Iterator<Item = &'static Kernel>,
@@ -65,26 +59,6 @@ impl<D: Device> Auto<D> {
         let mut state = State { candidates: Vec::new(), fallbacks, warnings: Vec::new() };
         state.load_next_file(device)?;
         Ok(Self { precision, state: RefCell::new(state) })
-    }
-
-    /// Adds a warning if `cautious` has left out the fastest file that the card runs.
-    pub fn with_skipped_kernel_warning(mut self, device: &D) -> Self {
-        let runs = |kernel: &&Kernel| {
-            kernel.precision() == self.precision && kernel.target_for(device.sm()).is_some()
-        };
-        let state = self.state.get_mut();
-        if let Some(fastest) = products().filter(runs).last().filter(|kernel| kernel.can_deadlock())
-            && state.candidates.iter().all(|taken| taken.kernel.file() != fastest.file())
-        {
-            state.warnings.push(format!(
-                "`auto_{}` leaves out `{}`, which has not yet been verified on a GPU: run \
-                 `gemmlab verify --kernels tuned -o FILE.json`, and set {} to that file",
-                self.precision,
-                fastest.entry(),
-                evidence::VARIABLE
-            ));
-        }
-        self
     }
 
     /// The release of nvcc that made the PTX in use.
@@ -100,23 +74,6 @@ impl<D: Device> Auto<D> {
     fn plan(&self, candidates: &[Candidate<D>], shape: Shape) -> Option<(usize, u32)> {
         let builds = candidates.iter().map(|own| (&own.costs, own.launcher.kernel.tiling));
         cost::best_plan(builds, shape)
-    }
-
-    /// A known-answer test on small integers, with partial tiles in every dimension and a k long
-    /// enough to reuse every pipeline stage.
-    fn check(&self, device: &D, launcher: &Launcher<D>, splits: u32) -> Result<()> {
-        let tiling = launcher.kernel.tiling;
-        // For a cluster, an odd number of tiles.
-        let rows = tiling.tile_rows * tiling.cluster() as u32;
-        let [m, n, k] = [rows + 3, tiling.tile_cols + 5, 9 * tiling.slice_unit.max(8) + 3];
-        let shape = Shape::new(m as usize, n as usize, k as usize)?;
-        // A kernel that stores C through TMA does so only where beta is zero.
-        let betas = [-1.0].into_iter().chain(tiling.c_box_rows.map(|_| 0.0));
-        betas.map(|beta| Case { shape, alpha: 2.0, beta, padded: true }).try_for_each(|case| {
-            Trial::Integers.run(case, self.precision, |problem| {
-                (launcher, splits.min(2)).multiply(device, problem)
-            })
-        })
     }
 }
 
@@ -158,7 +115,11 @@ impl<D: Device> Gemm<D> for Auto<D> {
             };
             let Candidate { kernel, launcher, checked, .. } = &mut state.candidates[index];
             let checked = &mut checked[usize::from(splits > 1)];
-            match if *checked { Ok(()) } else { self.check(device, launcher, splits) } {
+            match if *checked {
+                Ok(())
+            } else {
+                trial::run(device, launcher, self.precision, splits > 1)
+            } {
                 Ok(()) => {
                     *checked = true;
                     return launcher.enqueue_split_k(device, call, splits);

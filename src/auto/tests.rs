@@ -2,10 +2,10 @@ use rayon::prelude::*;
 
 use super::*;
 use crate::device::Simulator;
-use crate::verify::{edge_cases, verify};
+use crate::verify::{Case, edge_cases, verify};
 
 fn choice(card: Card, precision: Precision, shape: &str) -> String {
-    let auto = Auto::among(&Simulator::new(card), precision, products()).unwrap();
+    let auto = Auto::new(&Simulator::new(card), precision).unwrap();
     auto.choice(shape.parse().unwrap()).unwrap().to_string()
 }
 
@@ -25,7 +25,7 @@ fn it_is_correct_on_the_edge_case_shapes_on_every_kind_of_card() {
     ];
     kinds.into_par_iter().for_each(|(card, precision)| {
         let simulator = Simulator::new(card);
-        let auto = Auto::among(&simulator, precision, products()).unwrap();
+        let auto = Auto::new(&simulator, precision).unwrap();
         for case in edge_cases().into_iter().chain([long]) {
             verify(case, precision, |problem| auto.multiply(&simulator, problem)).unwrap();
         }
@@ -57,7 +57,7 @@ fn a_large_product_gets_the_largest_tuned_build_that_the_card_runs_without_split
     ] {
         assert_eq!(choice(card, precision, "8192"), rung);
     }
-    let error = Auto::among(&Simulator::new(Card::T4), Precision::Bf16, products()).err().unwrap();
+    let error = Auto::new(&Simulator::new(Card::T4), Precision::Bf16).err().unwrap();
     assert!(error.to_string().contains("needs compute capability 8.0 or later"), "{error}");
 }
 
@@ -66,7 +66,7 @@ fn small_skinny_and_deep_products_still_fill_the_card() {
     for card in [Card::T4, Card::A100, Card::H100] {
         let f64 = card.f64_tensor_share.map(|_| Precision::F64);
         for precision in [Precision::F32, Precision::F16].into_iter().chain(f64) {
-            let auto = Auto::among(&Simulator::new(card), precision, products()).unwrap();
+            let auto = Auto::new(&Simulator::new(card), precision).unwrap();
             let candidates = &auto.state.borrow().candidates;
             for text in ["1000", "8192x128x8192", "128x8192x8192", "64x64x1000000"] {
                 let shape = text.parse().unwrap();

@@ -2,27 +2,28 @@
 
 use std::path::PathBuf;
 
-use super::Verdict;
 use super::options::{
     DeviceArgs, DeviceChoice, Iterations, SaveArgs, card, shape_to_time, with_cards,
 };
-use super::output;
+use super::{Verdict, output, user_files};
+use crate::auto::most_splits;
 use crate::card::Card;
-use crate::explain::profile_each;
+use crate::course::CheckFlags;
 use crate::files::Destination;
 use crate::kernel::Setting;
-use crate::lab::{Place, SIMULATED_SIZE, Session, Task};
-use crate::{Contender, Error, ErrorKind, Result, Shape, report};
+use crate::lab::{Machine, Place, Results, SIMULATED_SIZE, Saved, Session, Task, can_simulate};
+use crate::{Contender, Error, ErrorKind, Kernel, Result, Shape, report};
 
 const SIZES: [usize; 4] = [512, 1024, 2048, 4096];
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Sizes such as 1024 or 35x79x19 (MxNxK) [default: 512,1024,2048,4096; 256 in the simulator]
+    /// Sizes such as 1024 or 35x79x19 (MxNxK) [default: 512,1024,2048,4096; with no GPU,
+    /// simulated at 256 and predicted at 4096]
     #[arg(long, num_args = 1.., value_delimiter = ',', value_parser = shape_to_time)]
     sizes: Vec<Shape>,
-    /// Kernel names, rung numbers, or the groups cpu, cpu_ladder, ladder, tuned, tiles, auto,
-    /// cublas, all_tf32, all_3xtf32, f64, all [default: all that can be timed here]
+    /// Your own .cu or .ptx files, kernel names, rung numbers, or the groups cpu, cpu_ladder, ladder,
+    /// tuned, tiles, auto, cublas, all_tf32, all_3xtf32, f64, all [default: all that can be timed here]
     #[arg(long, num_args = 1.., value_delimiter = ',')]
     kernels: Vec<String>,
     /// Also compile the chosen kernels with these values of a constant, as in BLOCK_K=8,16. Needs nvcc
@@ -31,10 +32,16 @@ pub struct Args {
     /// Also compile the kernels with the settings that their files suggest. Needs nvcc
     #[arg(long)]
     sweep: bool,
+    /// Also run each tuned kernel with every split-K factor that auto considers, as tuned_simt/2
+    #[arg(long, requires = "kernels")]
+    splits: bool,
     /// Also predict each kernel's time. With no GPU, the kernels are only predicted
     #[arg(long, conflicts_with = "csv")]
     predict: bool,
-    #[arg(long, requires = "predict", value_parser = card, help = with_cards("The card to predict for, if not this machine's GPU or, with none, the H100"))]
+    /// Predict the rows that a GPU saved in this file, and show each beside its measured time
+    #[arg(long, value_name = "FILE.json", requires = "predict", conflicts_with_all = ["sizes", "kernels", "sweep", "gpu", "device"])]
+    measured: Option<PathBuf>,
+    #[arg(long, value_parser = card, help = with_cards("The card to predict for, if not this machine's GPU or, with none, the H100"))]
     gpu: Option<Card>,
     #[command(flatten)]
     runs: Iterations,
@@ -48,6 +55,8 @@ pub struct Args {
     /// Also plot speed against size
     #[arg(long, value_name = "FILE.svg", num_args = 0..=1, default_missing_value = "bench.svg")]
     plot: Option<PathBuf>,
+    #[command(flatten, next_help_heading = user_files::FLAGS_HEADING)]
+    flags: CheckFlags,
 }
 
 fn setting(text: &str) -> Result<Setting, &'static str> {
@@ -60,77 +69,16 @@ fn setting(text: &str) -> Result<Setting, &'static str> {
 }
 
 pub fn run(args: &Args, json: bool) -> Result<Verdict> {
-    let mut contenders = Contender::select(&args.kernels)?;
     let destination = args.save.destination()?;
     let picture =
         args.plot.as_deref().map(|path| Destination::with_extension(path, &["svg"])).transpose()?;
-    let mut session = args.device.open()?;
-    let card = args.gpu.unwrap_or(session.machine().card());
-    let only_predicts = args.predict && session.kernels_on() == Some(Place::Sim);
-
-    if contenders.is_empty() && args.sweep {
-        contenders = Contender::to_sweep();
-        contenders.retain(|&contender| session.place_of(contender).is_some());
-    } else if contenders.is_empty() {
-        // A benchmark is about time, so it simulates only when asked to.
-        let wanted = |place| match only_predicts {
-            true => place == Place::Sim,
-            false => place != Place::Sim || args.device.device == DeviceChoice::Sim,
-        };
-        contenders = Contender::all()
-            .into_iter()
-            .filter(|&contender| session.place_of(contender).is_some_and(wanted))
-            .collect();
-    }
-    if args.sweep || !args.settings.is_empty() {
-        contenders = with_rebuilt(contenders, args, &mut session, &card)?;
-    }
-    let simulates =
-        contenders.iter().any(|&contender| session.place_of(contender) == Some(Place::Sim));
-    let default_sizes = match (only_predicts, simulates) {
-        (true, _) => &SIZES[SIZES.len() - 1..],
-        (false, true) => &[SIMULATED_SIZE],
-        (false, false) => &SIZES,
+    let results = match &args.measured {
+        Some(file) => predict_saved(&Saved::read(file)?),
+        None => measure(args)?,
     };
-    let shapes = if args.sizes.is_empty() {
-        default_sizes.iter().map(|&size| Shape::cube(size)).collect::<Result<_>>()?
-    } else {
-        args.sizes.clone()
-    };
-
-    // A slow CPU rung skips the large sizes, unless it was requested by name.
-    let takes_part = |contender: Contender, shape| !matches!(contender, Contender::Cpu(rung, _) if args.kernels.is_empty() && rung.within_reach(shape) != shape);
-    let (mut jobs, mut to_predict) = (Vec::new(), Vec::new());
-    for shape in shapes {
-        let task = Task::Measure { shape, iterations: args.runs.iterations };
-        jobs.extend(
-            contenders
-                .iter()
-                .filter(|&&contender| takes_part(contender, shape))
-                .map(|&contender| (contender, task)),
-        );
-        let kernels = contenders.iter().filter_map(|contender| contender.kernel());
-        to_predict.extend(kernels.filter(|_| args.predict).map(|kernel| (kernel, shape)));
-    }
-    // A build that did not compile keeps its row, which says why.
-    jobs.retain(|&(contender, _)| {
-        !only_predicts
-            || session.place_of(contender) != Some(Place::Sim)
-            || session.compile_error(contender).is_some()
-    });
-    let mut results = output::run_with_progress(session, &jobs);
-    to_predict.retain(|(kernel, _)| !results.has_failed(kernel));
-    output::note(&report::notes::predicting(to_predict.len(), card.name));
-    results.add_predictions(&profile_each(&to_predict, card));
-    if only_predicts && results.predictions.is_empty() {
-        let message = format!("nothing could be predicted for the {}", card.name);
-        return Err(Error::new(ErrorKind::Usage, message).with_help(
-            "name a rung or a tuned kernel in --kernels. `gemmlab explain` says why one cannot run",
-        ));
-    }
 
     if let Some(error) = results.machine.no_gpu.as_ref().filter(|_| json || args.csv) {
-        output::note(&report::problem("No GPU", error));
+        output::note(&report::no_gpu_line(error));
     }
     let text = match (json, args.csv) {
         (true, _) => report::to_json(&results),
@@ -141,12 +89,125 @@ pub fn run(args: &Args, json: bool) -> Result<Verdict> {
     if let Some(picture) = picture {
         let nothing = || {
             Error::new(ErrorKind::Usage, "nothing was timed, so there is nothing to plot")
-                .with_help("the simulator reports counts, not times: run on a GPU, or add cpu to --kernels")
+                .with_help(
+                    "the simulator reports counts, not times: run on a GPU, or pass --predict",
+                )
         };
         picture.write(report::speed_plot(&results).ok_or_else(nothing)?.as_bytes())?;
         output::note(&report::notes::saved("The plot is", picture.path()));
     }
     Ok(verdict)
+}
+
+fn predict_saved(saved: &Saved) -> Results {
+    let mut results = Results::new(Machine::without_gpu(), Vec::new());
+    output::predict(&mut results, &saved.jobs(), saved.card);
+    results.predictions.iter_mut().for_each(|own| own.measured_ms = saved.ms_of(own));
+    results
+}
+
+fn measure(args: &Args) -> Result<Results> {
+    let (files, names): (Vec<_>, Vec<_>) =
+        args.kernels.iter().cloned().partition(|name| user_files::is_file(name));
+    let named = Contender::select(&names)?;
+    let mut session = args.device.open()?;
+    let card = args.gpu.unwrap_or(session.machine().card());
+    let in_simulator = session.kernels_on() == Some(Place::Sim);
+    let only_predicts = args.predict && in_simulator;
+
+    let mut contenders = if args.kernels.is_empty() { usual(args, &session) } else { named };
+    user_files::add(&mut contenders, &files, &args.flags, &session, card)?;
+    if args.sweep || !args.settings.is_empty() {
+        contenders = with_rebuilt(contenders, args, &mut session, &card)?;
+    }
+    let is_simulated = |contender| session.place_of(contender) == Some(Place::Sim);
+    let simulates = contenders.iter().copied().any(is_simulated);
+    // A benchmark is about time, so with no GPU it predicts, unless it was asked for counts.
+    let predicts =
+        args.predict || simulates && args.device.device == DeviceChoice::Auto && !args.csv;
+    if args.gpu.is_some() && !predicts {
+        return Err(Error::new(ErrorKind::Usage, "--gpu chooses the card to predict for")
+            .with_help("add --predict; --gpu-index chooses among this machine's GPUs"));
+    }
+
+    let sizes_or = |usual: &[usize]| match &args.sizes[..] {
+        [] => usual.iter().map(|&size| Shape::cube(size)).collect(),
+        given => Ok(given.to_vec()),
+    };
+    let largest = &SIZES[SIZES.len() - 1..];
+    let run_at = sizes_or(match (only_predicts, simulates) {
+        (true, _) => largest,
+        (false, true) => &[SIMULATED_SIZE],
+        (false, false) => &SIZES,
+    })?;
+    let predict_at = if in_simulator { sizes_or(largest)? } else { run_at.clone() };
+    let sms =
+        session.machine().gpu.as_ref().map_or(card.multiprocessors, |gpu| gpu.multiprocessors);
+
+    let task = |shape| Task::Measure { shape, iterations: args.runs.iterations };
+    let is_run = |&(contender, shape): &(Contender, Shape)| match contender {
+        // One that did not compile, or failed its check, keeps its row, which says why.
+        _ if session.refusal(contender, task(shape)).is_some() => true,
+        // A slow CPU rung skips the large sizes, unless it was requested by name.
+        Contender::Cpu(rung, _) => !args.kernels.is_empty() || rung.within_reach(shape) == shape,
+        Contender::Cublas(_) => !(only_predicts && args.kernels.is_empty()),
+        _ => !(is_simulated(contender) && (only_predicts || predicts && !can_simulate(shape))),
+    };
+    let jobs = pairs(&contenders, &run_at, args.splits.then_some(sms))?;
+    let jobs: Vec<_> =
+        jobs.into_iter().filter(is_run).map(|(own, shape)| (own, task(shape))).collect();
+    let mut to_predict = pairs(&contenders, &predict_at, args.splits.then_some(sms))?;
+    to_predict.retain(|&(own, shape)| predicts && session.refusal(own, task(shape)).is_none());
+
+    let mut results = output::run_with_progress(session, &jobs);
+    output::predict(&mut results, &to_predict, card);
+    let has_failed = results.failure().is_some_and(ErrorKind::is_caused_by_kernel);
+    if (only_predicts || jobs.is_empty()) && results.predictions.is_empty() && !has_failed {
+        let error = match results.unpredicted.first() {
+            Some((_, why)) => why.clone(),
+            None => Error::new(ErrorKind::Usage, "there is no kernel to predict")
+                .with_help("name a rung, a tuned kernel, auto or your own file in --kernels"),
+        };
+        return Err(error.during(format_args!("nothing could be predicted for the {}", card.name)));
+    }
+    Ok(results)
+}
+
+/// The contenders when none is named.
+fn usual(args: &Args, session: &Session) -> Vec<Contender> {
+    let is_wanted =
+        |&contender: &Contender| match (session.place_of(contender), session.kernels_on()) {
+            (place, _) if args.sweep => place.is_some(),
+            (place, Some(Place::Sim)) if args.predict => place != Some(Place::Cpu),
+            // A benchmark is about time, so it simulates only when asked to.
+            (Some(Place::Sim), _) => args.device.device == DeviceChoice::Sim,
+            (place, _) => place.is_some(),
+        };
+    let all = if args.sweep { Contender::to_sweep() } else { Contender::all() };
+    all.into_iter().filter(is_wanted).collect()
+}
+
+/// Each contender at each shape. With a number of SMs, a tuned kernel is followed by its splits.
+fn pairs(
+    contenders: &[Contender],
+    shapes: &[Shape],
+    split_for: Option<u32>,
+) -> Result<Vec<(Contender, Shape)>> {
+    let mut pairs = vec![Vec::new(); shapes.len()];
+    for &contender in contenders {
+        // A build that did not compile has no variant.
+        let kernel =
+            contender.kernel().filter(|own| split_for.is_some() && !own.variants.is_empty());
+        let tiling = kernel.map(Kernel::tiling).transpose()?;
+        for (&shape, at_shape) in shapes.iter().zip(&mut pairs) {
+            at_shape.push((contender, shape));
+            if let (Some(kernel), Some(tiling), Some(sms)) = (kernel, tiling, split_for) {
+                let splits = 2..=most_splits(tiling, shape, sms);
+                at_shape.extend(splits.map(|splits| (Contender::Split(kernel, splits), shape)));
+            }
+        }
+    }
+    Ok(pairs.concat())
 }
 
 /// Inserts each kernel's rebuilds with other constants after it.

@@ -2,11 +2,13 @@
 
 use std::path::PathBuf;
 
-use super::options::{DeviceArgs, Iterations, SaveArgs, card, shape_to_time, with_cards};
-use super::{Verdict, output};
+use super::options::{
+    DeviceArgs, DeviceChoice, Iterations, SaveArgs, card, shape_to_time, with_cards,
+};
+use super::{Verdict, output, user_files};
 use crate::card::Card;
-use crate::explain::profile_each;
-use crate::lab::{Place, SIMULATED_SIZE, Task};
+use crate::course::CheckFlags;
+use crate::lab::{Place, Results, SIMULATED_SIZE, Task};
 use crate::{Contender, Error, ErrorKind, Operation, Precision, Result, Shape, ladder, report};
 
 /// A solve takes many launches, so its simulated size is smaller than a product's.
@@ -45,6 +47,17 @@ pub struct Args {
     /// Also write a one-page HTML report with charts, to hand in
     #[arg(long, value_name = "FILE.html")]
     report: Option<PathBuf>,
+    /// Also check your own .cu or .ptx file, and time or predict it beside the others
+    #[arg(long, value_name = "FILE", num_args = 1.., value_delimiter = ',')]
+    with: Vec<String>,
+    /// Print every table and chart: the simulated counts, and the predicted times with their ranges
+    #[arg(long, short)]
+    verbose: bool,
+    /// Leave out the predictions, which take several seconds
+    #[arg(long, conflicts_with = "gpu")]
+    no_predict: bool,
+    #[command(flatten, next_help_heading = user_files::FLAGS_HEADING)]
+    flags: CheckFlags,
 }
 
 impl Args {
@@ -86,7 +99,15 @@ impl Args {
 pub fn run(args: &Args, json: bool) -> Result<Verdict> {
     let destination = args.save.destination()?;
     let page = output::page_destination(args.report.as_deref())?;
-    let contenders = args.contenders()?;
+    let mut contenders = args.contenders()?;
+    if !args.with.is_empty()
+        && (args.task != LabTask::Matmul || args.device.device == DeviceChoice::Cpu)
+    {
+        return Err(Error::new(
+            ErrorKind::Usage,
+            "--with needs --task matmul, on a GPU or in the simulator",
+        ));
+    }
     let classic = args.task == LabTask::Matmul && args.precision != Some(Precision::F64);
     let mut size = args.size.map_or_else(|| Shape::cube(if classic { 4096 } else { 1000 }), Ok)?;
     if args.task == LabTask::Solve {
@@ -94,44 +115,53 @@ pub fn run(args: &Args, json: bool) -> Result<Verdict> {
     }
     let mut session = args.device.open()?;
     session.check_fit(size)?;
+    let card = args.gpu.unwrap_or(session.machine().card());
+    user_files::add(&mut contenders, &args.with, &args.flags, &session, card)?;
+    // A build in another type of the same width would repeat the same counts.
+    let simulates = session.kernels_on() == Some(Place::Sim);
+    let repeats = |own: &Contender| own.kernel().is_some_and(|own| own.name() != own.entry());
+    contenders.retain(|own| !(simulates && args.precision.is_none() && repeats(own)));
 
     let cut = |most: usize| Shape { m: size.m.min(most), n: size.n.min(most), k: size.k.min(most) };
     let job = |contender| {
         let shape = match (contender, session.place_of(contender)?) {
             (Contender::Cpu(rung, _), _) => rung.within_reach(size),
-            // A build in another type of the same width would repeat the same counts.
-            (Contender::Kernel(kernel), Place::Sim)
-                if args.precision.is_none() && kernel.name() != kernel.entry() =>
-            {
-                return None;
-            }
             (Contender::Operation { .. }, Place::Sim) => cut(SIMULATED_OPERATION_SIZE),
+            (Contender::File(file), Place::Sim) => file.nearest_below(size, SIMULATED_SIZE),
             (_, Place::Sim) => cut(SIMULATED_SIZE),
             _ => size,
         };
         Some((contender, Task::Measure { shape, iterations: args.runs.iterations }))
     };
-    let jobs: Vec<_> = contenders.into_iter().filter_map(job).collect();
+    let jobs: Vec<_> = contenders.iter().copied().filter_map(job).collect();
 
+    let predicts = !args.no_predict && session.kernels_on().is_some();
     let mut results = output::run_with_progress(session, &jobs);
-    let card = args.gpu.unwrap_or(results.machine.card());
-    let mut rungs: Vec<_> =
-        jobs.iter().filter_map(|(contender, _)| Some((contender.kernel()?, size))).collect();
-    let are_rows = !rungs.is_empty();
-    rungs.retain(|(rung, _)| !results.has_failed(rung));
-    // The report shows the ladder's traffic, whatever the task.
-    if !are_rows && page.is_some() {
-        rungs = ladder().map(|rung| (rung, size)).collect();
+    if predicts {
+        output::predict(
+            &mut results,
+            &Vec::from_iter(contenders.iter().map(|&own| (own, size))),
+            card,
+        );
     }
-    output::note(&report::notes::predicting(rungs.len(), card.name));
-    let profiles = profile_each(&rungs, card);
-    if are_rows {
-        results.add_predictions(&profiles);
-    }
-    let text = if json { report::to_json(&results) } else { report::lab(&results) };
+
+    let board = report::Scoreboard::new(&results, size, card);
+    let has_speeds = results.machine.gpu.is_some() || !results.predictions.is_empty();
+    let text = match json {
+        true => report::to_json(&results),
+        false if classic && has_speeds && !args.verbose => report::first_screen(&board),
+        false => report::lab(&board),
+    };
     let verdict = output::finish(&results, &text, destination)?;
     if let Some(page) = page {
-        output::save_page(&page, &report::lab_page(&results, &profiles, card))?;
+        // The report shows the ladder's traffic, whatever the task.
+        let mut modelled = Results::new(results.machine.clone(), Vec::new());
+        if !args.no_predict && !jobs.iter().any(|(contender, _)| contender.kernel().is_some()) {
+            let rungs = ladder().map(|rung| (Contender::Kernel(rung), size));
+            output::predict(&mut modelled, &Vec::from_iter(rungs), card);
+        }
+        modelled.predictions.extend_from_slice(&results.predictions);
+        output::save_page(&page, &report::lab_page(&board, &modelled.predictions))?;
     }
     Ok(verdict)
 }

@@ -8,7 +8,7 @@ use crate::files::Destination;
 use crate::lab::check_free_memory;
 use crate::linalg::files::{Operation, Plan};
 use crate::linalg::{Activation, Engine};
-use crate::{ErrorKind, Precision, Result, report};
+use crate::{Precision, Result, report};
 
 #[derive(clap::Args)]
 pub struct Common {
@@ -74,11 +74,7 @@ fn run(operation: Operation, inputs: &[&Path], common: &Common, json: bool) -> R
     let destination = Destination::for_array(&common.output, &taken)?;
     check_free_memory(plan.bytes_needed())?;
     let engine = match common.device {
-        DeviceChoice::Auto => match Engine::gpu() {
-            // If the requested GPU does not exist, report that instead of falling back to the CPU.
-            Err(error) if error.kind() == ErrorKind::Usage => return Err(error),
-            other => other.unwrap_or_else(|_| Engine::cpu()),
-        },
+        DeviceChoice::Auto => Engine::gpu_or_cpu()?,
         DeviceChoice::Gpu => Engine::gpu()?,
         DeviceChoice::Cpu => Engine::cpu(),
         DeviceChoice::Sim => Engine::simulator(),

@@ -14,6 +14,7 @@ mod output;
 mod run;
 mod sim;
 mod slurm;
+mod user_files;
 mod verify;
 mod watch;
 
@@ -33,19 +34,19 @@ use crate::{ErrorKind, Result};
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
-    #[command(flatten)]
-    lab: lab::Args,
     /// Print one JSON object
     #[arg(long, global = true)]
     json: bool,
     /// The GPU to use, as numbered by `doctor` [default: 0]
     #[arg(long, global = true, value_name = "N")]
     gpu_index: Option<u16>,
+    #[command(flatten)]
+    lab: lab::Args,
 }
 
 #[derive(Subcommand)]
 enum Command {
-    /// Verify and time the CPU, every rung and cuBLAS; with no GPU, simulate the rungs
+    /// Verify and time the CPU, every rung, auto and cuBLAS; with no GPU, simulate and predict
     Lab(lab::Args),
     /// Benchmark kernels over several sizes, and print a table, CSV or JSON
     Bench(bench::Args),
@@ -75,6 +76,12 @@ enum Command {
     Slurm(slurm::Args),
     /// Print the completions for a shell
     Completions { shell: clap_complete::Shell },
+    /// For gpu-check.sh: the name, kind, type and hash of each of these contenders that runs on a GPU
+    #[command(hide = true)]
+    Fingerprints {
+        #[arg(value_delimiter = ',')]
+        kernels: Vec<String>,
+    },
     #[command(name = crate::worker::COMMAND, hide = true)]
     Worker {
         #[arg(long)]
@@ -133,6 +140,11 @@ fn run(command: Command, json: bool) -> Result<Verdict> {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "gemmlab", &mut script);
             output::print(&String::from_utf8_lossy(&script)).map(|()| None)
+        }
+        Command::Fingerprints { kernels } => {
+            let lines = crate::lab::fingerprints(&crate::Contender::select(&kernels)?);
+            output::print(&String::from_iter(lines.iter().map(|line| line.join(" ") + "\n")))
+                .map(|()| None)
         }
         Command::Worker { survey } => {
             if survey {

@@ -62,8 +62,9 @@ impl SaveArgs {
 #[derive(clap::Args)]
 pub struct Iterations {
     /// Timed runs of each kernel. A slow kernel stops early, and its row shows how many it had
-    #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..=10_000))]
-    pub iterations: u32,
+    /// [default: 10; up to 100 for a fast kernel on a GPU]
+    #[arg(long, value_parser = clap::value_parser!(u32).range(1..=10_000))]
+    pub iterations: Option<u32>,
 }
 
 #[derive(clap::Args)]

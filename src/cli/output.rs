@@ -7,9 +7,10 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::Verdict;
+use crate::card::Card;
 use crate::files::Destination;
 use crate::lab::{Contender, Results, Session, Task};
-use crate::{Error, ErrorKind, Result, report};
+use crate::{Error, ErrorKind, Result, Shape, report};
 
 pub fn print(text: &str) -> Result<()> {
     match io::stdout().write_all(text.as_bytes()) {
@@ -44,7 +45,8 @@ pub fn progress_bar(length: usize) -> ProgressBar {
 /// Runs the jobs under a progress bar or, where there is no terminal, with a line for each.
 pub fn run_with_progress(session: Session, jobs: &[(Contender, Task)]) -> Results {
     let bar = progress_bar(jobs.len());
-    let results = session.run(jobs, &mut |done, next| {
+    let results = session.run(jobs, &mut |done, contenders, task| {
+        let next = &report::notes::work(contenders, task);
         bar.set_position(done as u64);
         bar.set_message(next.to_owned());
         if bar.is_hidden() {
@@ -53,6 +55,14 @@ pub fn run_with_progress(session: Session, jobs: &[(Contender, Task)]) -> Result
     });
     bar.finish_and_clear();
     results
+}
+
+/// Predicts the kernels among `jobs` that have not failed, and adds cuBLAS's published speed.
+pub fn predict(results: &mut Results, jobs: &[(Contender, Shape)], card: Card) {
+    let kernels = results.worth_predicting(jobs);
+    note(&report::notes::predicting(kernels.len(), card.name));
+    results.predict(&kernels, card);
+    results.add_published(jobs.iter().map(|job| job.0), card);
 }
 
 /// Prints `text`, and saves the results even if that fails.

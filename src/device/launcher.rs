@@ -2,6 +2,7 @@
 //! hardware's limit, and the split-K reduction.
 
 use std::cell::{OnceCell, RefCell};
+use std::ops::Deref;
 
 use super::{Call, Device, Gemm, LoadedKernel};
 use crate::kernel::{self, Kernel, Tiling};
@@ -39,6 +40,11 @@ impl<D: Device> Launcher<D> {
 
     /// Runs split-K with `splits` splits, or with as many as the kernel and the shape allow.
     pub fn enqueue_split_k(&self, device: &D, call: Call, splits: u32) -> Result<()> {
+        self.enqueue_on(device, device.multiprocessors(), call, splits)
+    }
+
+    /// The same, with a persistent grid sized for this many SMs.
+    pub fn enqueue_on(&self, device: &D, sms: u32, call: Call, splits: u32) -> Result<()> {
         let shape @ Shape { m, n, k } = call.shape;
         // Partial products are m rows apart, which a launch over only some of the rows cannot know.
         let splits = if m > Launch::MAX_GRID.0[1] as usize {
@@ -50,26 +56,26 @@ impl<D: Device> Launcher<D> {
         if m == 0 || n == 0 {
             Ok(())
         } else if k == 0 && !self.has_epilogue() {
-            self.reduction(device, output)?.launch_in_bands(device, call, 1)
+            self.reduction(device, output)?.launch_in_bands(device, sms, call, 1)
         } else if splits <= 1 {
-            self.launch_in_bands(device, call, 1)
+            self.launch_in_bands(device, sms, call, 1)
         } else {
             let ld = output.aligned(n);
             let partial = (self.workspace(device, splits as usize * m * ld * output.bytes())?, ld);
             self.launch_in_bands(
                 device,
+                sms,
                 Call { alpha: 1.0, beta: 0.0, c: partial, ..call },
                 splits,
             )?;
             let shape = Shape { k: splits as usize, ..shape };
             let reduction = self.reduction(device, output)?;
-            reduction.launch_in_bands(device, Call { shape, a: partial, ..call }, 1)
+            reduction.launch_in_bands(device, sms, Call { shape, a: partial, ..call }, 1)
         }
     }
 
     fn reduction(&self, device: &D, output: Precision) -> Result<&Self> {
-        let entry = if output == Precision::F64 { "sum_slices_f64" } else { "sum_slices" };
-        let load = || Self::load(device, kernel::helper(entry, output)).map(Box::new);
+        let load = || Self::load(device, kernel::reduction_for(output)).map(Box::new);
         self.reduction.get_or_init(load).as_deref().map_err(Error::clone)
     }
 
@@ -81,7 +87,7 @@ impl<D: Device> Launcher<D> {
         Ok(D::address(&workspace.insert(kept.map_or_else(allocate, Ok)?).1))
     }
 
-    fn launch_in_bands(&self, device: &D, call: Call, splits: u32) -> Result<()> {
+    fn launch_in_bands(&self, device: &D, sms: u32, call: Call, splits: u32) -> Result<()> {
         let band_rows = Launch::MAX_GRID.0[1] as usize * self.kernel.tiling.tile_rows as usize;
         for first_row in (0..call.shape.m).step_by(band_rows) {
             let skip_rows = |(address, ld): (u64, usize), precision: Precision| {
@@ -96,7 +102,7 @@ impl<D: Device> Launcher<D> {
                     .map(|(bias, activation)| (skip_rows(bias, call.precision), activation)),
                 ..call
             };
-            let launch = self.kernel.tiling.launch(band.shape, splits, device.multiprocessors());
+            let launch = self.kernel.tiling.launch(band.shape, splits, sms);
             let mut arguments = band.arguments(device, self.kernel.tiling, splits)?;
             if self.has_epilogue() {
                 let ((bias, stride), activation) = band
@@ -153,7 +159,7 @@ impl<D: Device> Gemm<D> for Launcher<D> {
 }
 
 /// A launcher with a fixed split-K factor.
-impl<D: Device> Gemm<D> for (&Launcher<D>, u32) {
+impl<D: Device, L: Deref<Target = Launcher<D>>> Gemm<D> for (L, u32) {
     fn enqueue(&self, device: &D, call: Call) -> Result<()> {
         self.0.enqueue_split_k(device, call, self.1)
     }

@@ -42,6 +42,7 @@ impl<D: Device> LoadedKernel<D> {
         let (tiling, entry) = (Tiling::declared_in(&module, kernel.entry())?, kernel.entry());
         let function = device.load(&Code {
             ptx: variant.ptx.into(),
+            cubin: variant.cubin,
             entry: entry.into(),
             file: kernel.file().into(),
             nvcc: nvcc.into(),

@@ -9,6 +9,7 @@ mod operands;
 mod simulator;
 #[cfg(test)]
 mod tests;
+mod time_limit;
 
 use std::borrow::Cow;
 
@@ -21,6 +22,7 @@ pub use launcher::Launcher;
 pub use loaded::LoadedKernel;
 pub use operands::{Call, Gemm, Operands};
 pub use simulator::Simulator;
+pub use time_limit::TimeLimit;
 
 use crate::Result;
 use crate::launch::Launch;
@@ -66,12 +68,19 @@ pub trait Device {
         launch: Launch,
         arguments: &[Vec<u8>],
     ) -> Result<()>;
+
+    /// Makes the next wait for the launches so far fail once it has lasted for `limit`. The
+    /// simulator finds a hang by itself.
+    fn watch(&self, _limit: TimeLimit) {}
 }
 
 /// One kernel's PTX, to be loaded.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Code {
     pub ptx: Cow<'static, str>,
+    /// What ptxas made of it for this card, which saves the driver from compiling it. May be empty.
+    #[serde(skip)]
+    pub cubin: &'static [u8],
     pub entry: String,
     /// The source file, and the release of nvcc that compiled it, for messages.
     pub file: String,
@@ -79,6 +88,15 @@ pub struct Code {
     /// For each thread, if known.
     pub registers: Option<u32>,
     pub dynamic_shared_bytes: u32,
+}
+
+/// What a GPU's sensors say, where it has them.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Reading {
+    /// Of the SMs.
+    pub clock_mhz: Option<f64>,
+    /// Of the whole board. Most cards since Ampere average it over a second.
+    pub power_w: Option<f64>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -27,7 +27,7 @@ pub struct Operands<D: Device> {
 impl<D: Device> Operands<D> {
     pub fn upload(device: &D, problem: &Problem) -> Result<Self> {
         let upload = |name, matrix: &Matrix, precision: Precision| {
-            let bytes = precision.encode(&matrix.data);
+            let bytes = matrix.encoded(precision);
             let mut buffer = device.allocate(name, bytes.len())?;
             device.upload(&bytes, &mut buffer).map(|()| ((D::address(&buffer), matrix.ld), buffer))
         };

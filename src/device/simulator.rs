@@ -14,7 +14,12 @@ pub struct Simulator {
     card: Card,
     memory: Rc<RefCell<Memory>>,
     counters: Cell<Counters>,
+    /// Set for a dry run.
+    skipped: Option<RefCell<Vec<SkippedLaunch>>>,
 }
+
+/// With the bytes of each parameter.
+pub type SkippedLaunch = (Launch, Vec<Vec<u8>>);
 
 pub struct Buffer {
     address: u64,
@@ -29,7 +34,17 @@ impl Drop for Buffer {
 
 impl Simulator {
     pub fn new(card: Card) -> Self {
-        Self { card, memory: Rc::default(), counters: Cell::default() }
+        Self { card, memory: Rc::default(), counters: Cell::default(), skipped: None }
+    }
+
+    /// Runs no kernel, but lists the launches. New buffers hold zeros.
+    pub fn dry_run(card: Card) -> Self {
+        Self { skipped: Some(RefCell::default()), ..Self::new(card) }
+    }
+
+    /// The launches of a dry run, and the memory that they point into.
+    pub fn into_launches(self) -> (Vec<SkippedLaunch>, Memory) {
+        (self.skipped.unwrap_or_default().into_inner(), self.memory.take())
     }
 
     /// The counts since the last call.
@@ -57,7 +72,12 @@ impl Device for Simulator {
     }
 
     fn allocate(&self, name: &str, bytes: usize) -> Result<Buffer> {
-        let address = self.memory.borrow_mut().allocate(name, bytes)?;
+        let mut memory = self.memory.borrow_mut();
+        memory.check_capacity(bytes)?;
+        let address = match self.skipped {
+            Some(_) => memory.allocate_from(name, vec![0; bytes])?,
+            None => memory.allocate(name, bytes)?,
+        };
         Ok(Buffer { address, memory: self.memory.clone() })
     }
 
@@ -102,6 +122,10 @@ impl Device for Simulator {
         launch: Launch,
         arguments: &[Vec<u8>],
     ) -> Result<()> {
+        if let Some(skipped) = &self.skipped {
+            skipped.borrow_mut().push((launch, arguments.to_vec()));
+            return Ok(());
+        }
         let mut outcome =
             sim::run(program, launch, arguments, &mut self.memory.borrow_mut(), options)?;
         outcome.counters += self.counters.get();

@@ -1,5 +1,6 @@
 //! A kernel's traffic by line, what would limit it on a card, and how long it would take there.
 
+mod launches;
 mod model;
 pub mod predict;
 mod tile_costs;
@@ -7,8 +8,7 @@ pub mod trace;
 
 use std::collections::BTreeMap;
 
-use rayon::prelude::*;
-
+pub use self::launches::profile_launches;
 pub use self::model::occupancy;
 use self::model::{Limit, Occupancy};
 pub use self::predict::Prediction;
@@ -102,8 +102,8 @@ pub fn explain(opened: Opened, call: &Call<'_>, options: &Options) -> Result<Exp
             profile_product(&subject, &signature, shape, options)?
         }
         Call::Any(launch, arguments) => {
-            let bound = Bound::new(arguments, &subject.program.parameters)?;
-            profile(&subject, launch, bound, None, options)?
+            let mut bound = Bound::new(arguments, &subject.program.parameters)?;
+            profile(&subject, launch, &mut bound, None, options)?
         }
     };
     let (profile, findings) =
@@ -124,24 +124,22 @@ pub fn profile_product(
     options: &Options,
 ) -> Result<Result<Profile, Vec<Finding>>> {
     let zeros = |array: &Array| Some(vec![0; array.bytes()]);
-    let (bound, _) = Bound::of_product(signature, Case::plain(shape), [1.0, 0.0], zeros)?;
+    let (mut bound, _) = Bound::of_product(signature, Case::plain(shape), [1.0, 0.0], zeros)?;
     let launch = signature.launch(shape, options.card.multiprocessors);
     let options = Options { is_persistent: signature.tiling.persistent, ..*options };
-    profile(subject, launch, bound, Some((shape, signature.arrays(shape, false))), &options)
+    profile(subject, launch, &mut bound, Some((shape, signature.arrays(shape, false))), &options)
 }
 
 fn profile(
     subject: &Subject,
     launch: Launch,
-    mut bound: Bound,
+    bound: &mut Bound,
     product: Option<(Shape, Vec<Array>)>,
     options: &Options,
 ) -> Result<Result<Profile, Vec<Finding>>> {
     let options = Options { profile: true, record_work: true, ..*options };
-    let (outcome, assembly) = rayon::join(
-        || subject.run(launch, &mut bound, &options),
-        || subject.assembly(&options.card),
-    );
+    let (outcome, assembly) =
+        rayon::join(|| subject.run(launch, bound, &options), || subject.assembly(&options.card));
     let outcome = outcome?;
     if !outcome.findings.is_empty() {
         return Ok(Err(outcome.findings));
@@ -202,17 +200,6 @@ pub fn profile_rung(rung: &Kernel, shape: Shape, card: Card) -> Result<Profile> 
     profile_product(&subject, &signature, shape, &Options { card, ..Options::default() })?.map_err(
         |findings| Error::new(ErrorKind::Fault, format!("{}: {}", rung.name(), findings[0])),
     )
-}
-
-/// Leaves out a kernel that `card` does not run, and a shape that is past the simulator's limits.
-pub fn profile_each(
-    jobs: &[(&'static Kernel, Shape)],
-    card: Card,
-) -> Vec<(&'static Kernel, Profile)> {
-    let one = |&(kernel, shape): &(&'static Kernel, Shape)| {
-        Some((kernel, profile_rung(kernel, shape, card).ok()?))
-    };
-    jobs.par_iter().with_max_len(1).filter_map(one).collect()
 }
 
 /// A helper's traffic is charged to the line that calls it, unless the kernel is one such call.

@@ -118,6 +118,11 @@ impl Compilation {
         read_text(&self.ptx_path()).map_err(Error::system)
     }
 
+    /// What [`Self::registers`] has assembled.
+    pub fn cubin(&self) -> Result<Vec<u8>> {
+        fs::read(self.ptx_path().with_extension("cubin")).map_err(Error::system)
+    }
+
     pub fn release(&self) -> String {
         format!("{}.{}", self.nvcc.release.0, self.nvcc.release.1)
     }

@@ -69,11 +69,21 @@ pub(crate) fn products() -> impl Iterator<Item = &'static Kernel> {
     products.into_iter()
 }
 
-/// A kernel that is not a rung.
+/// The kernels that are neither rungs nor tuned products.
+pub(crate) fn helpers() -> impl Iterator<Item = &'static Kernel> {
+    KERNELS.iter().filter(|kernel| kernel.number().is_none() && !kernel.is_tuned())
+}
+
+/// One of the [`helpers`].
 pub(crate) fn helper(entry: &str, precision: Precision) -> &'static Kernel {
     let mut found =
-        KERNELS.iter().filter(|kernel| (kernel.entry, kernel.precision) == (entry, precision));
+        helpers().filter(|kernel| (kernel.entry, kernel.precision) == (entry, precision));
     found.next().unwrap_or_else(|| panic!("kernels/ has no {entry} in {precision}"))
+}
+
+/// The kernel that adds up split-K's partial products, which have this type.
+pub(crate) fn reduction_for(output: Precision) -> &'static Kernel {
+    helper(if output == Precision::F64 { "sum_slices_f64" } else { "sum_slices" }, output)
 }
 
 /// One of the files in `kernels/`, compiled for one type of input and one size of tile.
@@ -96,6 +106,8 @@ pub struct Kernel {
 #[derive(Debug)]
 pub(crate) struct Variant {
     pub ptx: &'static str,
+    /// Only a kernel that was rebuilt for this card has one.
+    pub cubin: &'static [u8],
     pub nvcc: &'static str,
     /// (architecture, registers for each thread)
     registers: &'static [(u32, u32)],
@@ -180,19 +192,14 @@ impl Kernel {
             "the simulator runs every rung: pass --device sim, or --gpu h100 to `explain`",
         )
     }
-
-    /// Whether it uses an `mbarrier`, whose misuse causes a deadlock that a process cannot recover
-    /// from.
-    pub(crate) fn can_deadlock(&self) -> bool {
-        self.variants.iter().any(|variant| variant.ptx.contains("mbarrier."))
-    }
 }
 
 #[cfg(test)]
 impl Kernel {
     /// `like`, with other PTX.
     pub(crate) fn from_ptx(like: &Self, ptx: String) -> Self {
-        let variants = vec![Variant { ptx: ptx.leak(), nvcc: "", registers: &[] }].leak();
+        let variants =
+            vec![Variant { ptx: ptx.leak(), cubin: &[], nvcc: "", registers: &[] }].leak();
         Self { variants, ..like.clone() }
     }
 

@@ -44,6 +44,8 @@ pub struct Rebuilt {
     /// Such as `multistage[BLOCK_K=64]`.
     name: String,
     ptx: String,
+    #[serde(with = "hex")]
+    cubin: Vec<u8>,
     nvcc: String,
     registers: Vec<(u32, u32)>,
 }
@@ -94,17 +96,17 @@ impl Kernel {
             Err(why) => return Ok(Err(compile_error(&why))),
         };
         let name = self.placeholder(settings).name.to_owned();
-        Rebuilt { name, ptx: compilation.ptx()?, nvcc: compilation.release(), registers }
-            .into_kernel()
-            .map(Ok)
+        let (ptx, cubin, nvcc) = (compilation.ptx()?, compilation.cubin()?, compilation.release());
+        Rebuilt { name, ptx, cubin, nvcc, registers }.into_kernel().map(Ok)
     }
 
     pub(crate) fn as_rebuilt(&self) -> Option<Rebuilt> {
-        let Variant { ptx, nvcc, registers } =
+        let Variant { ptx, cubin, nvcc, registers } =
             *self.variants.first().filter(|_| self.name.contains('['))?;
         Some(Rebuilt {
             name: self.name.into(),
             ptx: ptx.into(),
+            cubin: cubin.into(),
             nvcc: nvcc.into(),
             registers: registers.into(),
         })
@@ -123,6 +125,7 @@ impl Rebuilt {
         })?;
         let variant = Variant {
             ptx: self.ptx.leak(),
+            cubin: self.cubin.leak(),
             nvcc: self.nvcc.leak(),
             registers: self.registers.leak(),
         };

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::Operation;
+use super::{Operation, UserFile};
 use crate::cpu::usable_threads;
 use crate::kernel::{builds, named_builds};
 use crate::{CpuRung, Error, ErrorKind, Kernel, Precision, Result, Shape};
@@ -20,6 +20,12 @@ pub enum Contender {
     Auto(Precision),
     /// cuBLAS, with f32 accumulators and output.
     Cublas(Precision),
+    /// A tuned kernel with this split-K factor. Only the command makes one.
+    #[doc(hidden)]
+    Split(&'static Kernel, u32),
+    /// A user's own kernel. Only the command makes one.
+    #[doc(hidden)]
+    File(&'static UserFile),
     /// `solve` or `layer`, from [`linalg`](crate::linalg).
     #[non_exhaustive]
     Operation {
@@ -35,6 +41,20 @@ pub enum Contender {
 impl Contender {
     pub(crate) fn kernel(self) -> Option<&'static Kernel> {
         if let Self::Kernel(kernel) = self { Some(kernel) } else { None }
+    }
+
+    /// The contender to load, and the split-K factor to launch it with.
+    pub(crate) fn without_split(self) -> (Self, u32) {
+        if let Self::Split(kernel, splits) = self {
+            (Self::Kernel(kernel), splits)
+        } else {
+            (self, 1)
+        }
+    }
+
+    /// Whether it is a product in PTX, which the simulator can run and predict.
+    pub(crate) fn is_kernel(self) -> bool {
+        matches!(self, Self::Kernel(_) | Self::Split(..) | Self::Auto(_) | Self::File(_))
     }
 
     /// The products in f32, f16 and bf16: for each, the CPU, the rungs, `auto` and cuBLAS. Then the
@@ -128,6 +148,7 @@ impl Contender {
     /// `auto` and cuBLAS in TF32 are in no group, so only a user who names the type gets them.
     fn group(self) -> Option<&'static str> {
         Some(match self {
+            Self::Split(..) | Self::File(_) => return None,
             Self::Kernel(kernel) if kernel.has_former_name() => "tiles",
             Self::Kernel(kernel) if kernel.is_tuned() => "tuned",
             _ if self.precision() == Precision::F64 => "f64",
@@ -145,7 +166,8 @@ impl Contender {
     /// The type of A and B.
     pub fn precision(self) -> Precision {
         match self {
-            Self::Kernel(kernel) => kernel.precision(),
+            Self::Kernel(kernel) | Self::Split(kernel, _) => kernel.precision(),
+            Self::File(file) => file.precision,
             Self::Cpu(_, precision)
             | Self::Auto(precision)
             | Self::Cublas(precision)
@@ -199,6 +221,8 @@ impl fmt::Display for Contender {
                 write!(f, "{}_{operation}", if *on_cpu { "cpu" } else { "gpu" })
             }
             Self::Kernel(kernel) => f.write_str(kernel.name()),
+            Self::Split(kernel, splits) => write!(f, "{}/{splits}", kernel.name()),
+            Self::File(file) => f.write_str(&file.name),
             Self::Auto(precision) => write!(f, "auto_{precision}"),
             Self::Cublas(precision) => write!(f, "cublas_{precision}"),
         }

@@ -2,55 +2,61 @@
 
 use super::load::Loaded;
 use super::results::Measured;
-use super::verification::verify_cases;
-use super::{Contender, Operation, Task, Workload};
+use super::user_product::UserProduct;
+use super::{Contender, Task, Workload};
 use crate::device::Simulator;
 use crate::linalg::Engine;
 use crate::verify::{Case, verify};
-use crate::{Error, ErrorKind, Precision, Result, Shape};
+use crate::{Error, ErrorKind, Result, Shape};
 
 /// Of m·n·k, with m and n rounded up to whole tiles. About 1000³.
 const MAX_SIMULATED_VOLUME: u64 = 1 << 30;
 
+pub fn can_simulate(Shape { m, n, k }: Shape) -> bool {
+    let area = m.next_multiple_of(128) as u64 * n.next_multiple_of(128) as u64;
+    area.saturating_mul(k.max(64) as u64) <= MAX_SIMULATED_VOLUME
+}
+
 pub fn run(contender: Contender, task: Task) -> Result<Measured> {
     let (simulator, precision) = (Simulator::default(), contender.precision());
-    let Loaded { gemm, toolkit } = Loaded::in_simulator(&simulator, contender)?;
-    let measured = match task {
+    let (whole, splits) = contender.without_split();
+    let shape = match task {
         Task::Verify { large } => {
-            verify_cases(large, precision, |problem| gemm.multiply(&simulator, problem))?
+            let loaded = Loaded::in_simulator(&simulator, whole)?;
+            return loaded.verify_cases(&simulator, precision, large, &|| ());
         }
-        Task::Measure { shape: shape @ Shape { m, n, k }, .. } => {
-            if (m.next_multiple_of(128) as u64 * n.next_multiple_of(128) as u64)
-                .saturating_mul(k.max(64) as u64)
-                > MAX_SIMULATED_VOLUME
-            {
-                return Err(Error::new(
-                    ErrorKind::Usage,
-                    format!("{shape} is too large to simulate"),
-                )
-                .with_help("the limit is about 1024x1024x1024"));
-            }
+        Task::Measure { shape, .. } if can_simulate(shape) => shape,
+        Task::Measure { shape, .. } => {
+            return Err(Error::new(ErrorKind::Usage, format!("{shape} is too large to simulate"))
+                .with_help("the limit is about 1024x1024x1024; --predict takes larger sizes"));
+        }
+    };
+    match contender {
+        Contender::Operation { operation, .. } => {
+            let engine = Engine::simulator();
+            let mut workload = Workload::of_operation(engine.clone(), operation, precision, shape)?;
+            // Verifying it is not part of the count.
+            engine.take_counters();
+            workload.time_once()?;
+            Ok(Measured { simulated: engine.take_counters(), ..Measured::default() })
+        }
+        Contender::File(file) => {
+            let checked = file.checked()?;
+            let (simulator, code) = (Simulator::new(checked.card), checked.code());
+            let start_counting = || _ = simulator.take_counters();
+            UserProduct::verified(&simulator, &code, &checked.signature, shape, &start_counting)?;
+            Ok(Measured { simulated: Some(simulator.take_counters()), ..Measured::default() })
+        }
+        _ => {
+            let loaded = Loaded::in_simulator(&simulator, whole)?;
             // The last trial may have a shorter k, and the first may include `auto`'s own check.
-            let mut counts = Vec::new();
+            let (gemm, mut counts) = (loaded.with_splits(splits), Vec::new());
             verify(Case::plain(shape), precision, |problem| {
                 gemm.multiply(&simulator, problem)
                     .inspect(|_| counts.push(simulator.take_counters()))
             })?;
-            Measured {
-                simulated: counts.get(1).copied(),
-                choice: gemm.choice(shape),
-                ..Measured::default()
-            }
+            let (simulated, choice) = (counts.get(1).copied(), gemm.choice(shape));
+            Ok(loaded.describe(Measured { simulated, choice, ..Measured::default() }))
         }
-    };
-    Ok(Measured { toolkit: Some(toolkit), warnings: gemm.take_warnings(), ..measured })
-}
-
-pub fn operate(operation: Operation, precision: Precision, shape: Shape) -> Result<Measured> {
-    let engine = Engine::simulator();
-    let mut workload = Workload::of_operation(engine.clone(), operation, precision, shape)?;
-    // Verifying it is not part of the count.
-    engine.take_counters();
-    workload.time_once()?;
-    Ok(Measured { simulated: engine.take_counters(), ..Measured::default() })
+    }
 }

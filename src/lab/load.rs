@@ -2,27 +2,51 @@
 
 use std::rc::Rc;
 
+use super::results::Measured;
 use crate::auto::Auto;
 #[cfg(feature = "cuda")]
 use crate::device::Gpu;
 use crate::device::{Device, Gemm, Launcher, Simulator};
-use crate::kernel::products;
 use crate::{Contender, Error, ErrorKind, Kernel, Precision, Result};
 
-pub struct Loaded<'a, D> {
+pub struct Loaded<'a, D: Device> {
     pub gemm: Rc<dyn Gemm<D> + 'a>,
     /// Such as `nvcc 12.2` or `cuBLAS 12.2.5`.
-    pub toolkit: String,
+    toolkit: String,
+    /// The same as `gemm`, for one of our kernels.
+    launcher: Option<Rc<Launcher<D>>>,
 }
 
 impl<'a, D: Device + 'a> Loaded<'a, D> {
     fn kernel(device: &D, kernel: &Kernel) -> Result<Self> {
-        let launcher = Launcher::load(device, kernel)?;
-        Ok(Self { toolkit: format!("nvcc {}", launcher.kernel.nvcc), gemm: Rc::new(launcher) })
+        let launcher = Rc::new(Launcher::load(device, kernel)?);
+        let toolkit = format!("nvcc {}", launcher.kernel.nvcc);
+        Ok(Self { gemm: launcher.clone(), toolkit, launcher: Some(launcher) })
     }
 
     fn auto(auto: Auto<D>) -> Self {
-        Self { toolkit: format!("nvcc {}", auto.nvcc()), gemm: Rc::new(auto) }
+        Self { toolkit: format!("nvcc {}", auto.nvcc()), gemm: Rc::new(auto), launcher: None }
+    }
+
+    pub fn has_split_k(&self) -> bool {
+        self.launcher.as_ref().is_some_and(|launcher| launcher.kernel.tiling.slice_unit > 0)
+    }
+
+    /// `auto` and cuBLAS choose their own factor.
+    pub fn with_splits(&self, splits: u32) -> Rc<dyn Gemm<D> + 'a> {
+        match &self.launcher {
+            Some(launcher) => Rc::new((launcher.clone(), splits)),
+            None => self.gemm.clone(),
+        }
+    }
+
+    /// Adds its toolkit, and the warnings since the last call.
+    pub fn describe(&self, measured: Measured) -> Measured {
+        Measured {
+            toolkit: Some(self.toolkit.clone()),
+            warnings: self.gemm.take_warnings(),
+            ..measured
+        }
     }
 }
 
@@ -30,10 +54,7 @@ impl Loaded<'_, Simulator> {
     pub fn in_simulator(simulator: &Simulator, contender: Contender) -> Result<Self> {
         match contender {
             Contender::Kernel(kernel) => Self::kernel(simulator, kernel),
-            // Here a deadlock is only a finding, so every rung may be chosen.
-            Contender::Auto(precision) => {
-                Auto::among(simulator, precision, products()).map(Self::auto)
-            }
+            Contender::Auto(precision) => Auto::new(simulator, precision).map(Self::auto),
             _ => Err(Error::new(
                 ErrorKind::Unavailable,
                 "this contender does not run in the simulator",
@@ -46,12 +67,8 @@ impl Loaded<'_, Simulator> {
 impl<'a> Loaded<'a, Gpu> {
     pub fn on_gpu(gpu: &'a Gpu, contender: Contender) -> Result<Self> {
         match contender {
-            Contender::Cpu(..) | Contender::Operation { .. } => {
-                Err(Error::new(ErrorKind::Usage, format!("{contender} is not a product on a GPU")))
-            }
             Contender::Kernel(kernel) => Self::kernel(gpu, kernel),
-            Contender::Auto(precision) => Auto::cautious(gpu, precision)
-                .map(|auto| Self::auto(auto.with_skipped_kernel_warning(gpu))),
+            Contender::Auto(precision) => Auto::new(gpu, precision).map(Self::auto),
             Contender::Cublas(precision @ (Precision::Bf16 | Precision::Tf32)) if gpu.sm() < 80 => {
                 Err(Error::new(
                     ErrorKind::Unavailable,
@@ -61,7 +78,11 @@ impl<'a> Loaded<'a, Gpu> {
             Contender::Cublas(_) => gpu.cublas().map(|cublas| Self {
                 toolkit: format!("cuBLAS {}", cublas.version),
                 gemm: Rc::new(cublas),
+                launcher: None,
             }),
+            _ => {
+                Err(Error::new(ErrorKind::Usage, format!("{contender} is not a product on a GPU")))
+            }
         }
     }
 }

@@ -1,6 +1,10 @@
 //! Verifies each contender, then times it or counts its traffic. Everything returns plain data.
 
 mod contender;
+mod fingerprints;
+#[cfg(feature = "cuda")]
+mod fixture;
+mod gpu_client;
 mod host_memory;
 mod in_simulator;
 mod load;
@@ -9,23 +13,31 @@ mod on_cpu;
 #[cfg(feature = "cuda")]
 mod on_gpu;
 mod operation;
+mod predictions;
 mod request;
 mod results;
+mod rounds;
+mod saved;
 mod session;
 mod timing;
-#[cfg(feature = "cuda")]
-mod user_workload;
+mod user_file;
+mod user_product;
 mod verification;
 mod workload;
 
 pub use contender::Contender;
+pub use fingerprints::fingerprints;
 pub use host_memory::check_free_memory;
+pub use in_simulator::can_simulate;
 pub use machine::Machine;
 pub use operation::Operation;
+pub use predictions::{PredictedRow, PublishedRow};
 pub use request::Task;
-pub use results::{Place, PredictedRow, Results, Row};
+pub use results::{Place, Results, Row};
+pub use saved::Saved;
 pub use session::{SIMULATED_SIZE, Session};
 pub use timing::Timing;
+pub use user_file::{Checked, UserFile};
 pub use workload::Workload;
 
 /// The body of the GPU worker that a [`Session`] starts.

@@ -1,112 +1,170 @@
-//! The lab's half of the GPU worker: carries out each request.
+//! The worker's half of the GPU: carries out each request, and keeps what the next can use again.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
+use serde::Serialize;
+use serde_json::Value;
+
+use super::fixture::Fixture;
 use super::load::Loaded;
-use super::request::Request;
+use super::request::{Entry, Request, Turn};
 use super::results::Measured;
-use super::verification::verify_cases;
-use super::{Contender, Operation, Task, Timing, Workload};
+use super::rounds::Run;
+use super::user_product::UserProduct;
+use super::{Contender, Timing, Workload};
 use crate::device::{Device, Gpu};
 use crate::linalg::Engine;
+use crate::verify::Trial;
 use crate::worker::{self, still_alive};
-use crate::{Precision, Result, Shape};
+use crate::{Error, Precision, Result, Shape};
 
-const BUDGET: Duration = Duration::from_secs(5);
-const COPY_ITERATIONS: u32 = 5;
-
-/// The time of the copies is measured once for each shape and type, so that every row is charged the same.
-type CopyTimes = Vec<(Shape, Precision, f64)>;
+const COPY_BUDGET: Duration = Duration::from_secs(5);
+const COPY_ITERATIONS: u32 = 3;
 
 pub fn serve() {
-    let mut copy_times = CopyTimes::new();
-    worker::serve(|gpu, request| {
-        let outcome = answer(gpu, request, &mut copy_times);
-        let warning = gpu.take_timing_warning();
-        outcome.map(|mut measured| {
-            measured.warnings.extend(warning);
-            measured.warnings.dedup();
-            measured
-        })
+    worker::serve(|gpu, requests| {
+        let mut server = Server { gpu, entered: HashMap::new(), fixture: None };
+        requests.answer_each(|request| server.answer(request));
     });
 }
 
-fn answer(gpu: &Gpu, request: Request, copy_times: &mut CopyTimes) -> Result<Measured> {
-    match request {
-        Request::CheckFit(shape) => {
-            gpu.check_fit(shape, Precision::F32).map(|()| Measured::default())
+struct Server<'a> {
+    gpu: &'a Gpu,
+    entered: HashMap<String, Entered<'a>>,
+    /// The latest problem. With only one, sharing needs no more memory than a single product.
+    fixture: Option<Fixture<'a>>,
+}
+
+enum Entered<'a> {
+    Product(Loaded<'a, Gpu>, Precision),
+    /// A user's kernel or an operation, which lays out its own operands.
+    Apart(Entry, Option<Apart<'a>>),
+}
+
+/// Verified, and ready to be timed.
+struct Apart<'a> {
+    shape: Shape,
+    workload: Workload<'a>,
+    engine: Option<Engine>,
+}
+
+fn json(answer: Result<impl Serialize>) -> Result<Value> {
+    serde_json::to_value(answer?).map_err(Error::system)
+}
+
+impl<'a> Server<'a> {
+    fn answer(&mut self, request: Request) -> Result<Value> {
+        let gpu = self.gpu;
+        match request {
+            Request::CheckFit(shape) => json(gpu.check_fit(shape, Precision::F32)),
+            Request::Enter(name, entry) => json(self.enter(name, entry)),
+            Request::VerifyCases { name, large } => match &self.entered[&name] {
+                Entered::Product(loaded, precision) => {
+                    json(loaded.verify_cases(gpu, *precision, large, &still_alive))
+                }
+                Entered::Apart(..) => Err(Error::system(format!("{name} has no edge cases"))),
+            },
+            Request::Verify(turn, trial) => json(self.verify(turn, trial)),
+            Request::Time(turn) => json(self.time(turn)),
+            Request::Finish(shape, precision) => {
+                self.fixture = None;
+                for entered in self.entered.values_mut() {
+                    if let Entered::Apart(_, apart) = entered {
+                        *apart = None;
+                    }
+                }
+                json(time_copies(gpu, shape, precision))
+            }
         }
-        Request::Run { contender, rebuilt, task } => {
-            let rebuilt = rebuilt.map(|rebuilt| rebuilt.into_kernel().map(Contender::Kernel));
-            run(gpu, rebuilt.unwrap_or_else(|| contender.parse())?, task, copy_times)
+    }
+
+    fn enter(&mut self, name: String, entry: Entry) -> Result<()> {
+        let product = |contender: Contender| {
+            Loaded::on_gpu(self.gpu, contender)
+                .map(|loaded| Entered::Product(loaded, contender.precision()))
+        };
+        let entered = match entry {
+            Entry::BuiltIn => product(name.parse()?)?,
+            Entry::Rebuilt(rebuilt) => product(Contender::Kernel(rebuilt.into_kernel()?))?,
+            Entry::File(..) | Entry::Operation(..) => Entered::Apart(entry, None),
+        };
+        self.entered.insert(name, entered);
+        Ok(())
+    }
+
+    fn verify(&mut self, Turn { name, shape, splits }: Turn, trial: Trial) -> Result<Measured> {
+        match self.entered.get_mut(&name).expect("the client enters it first") {
+            Entered::Product(loaded, precision) => {
+                let fixture = fixture_for(&mut self.fixture, self.gpu, shape, *precision, trial)?;
+                fixture.verify(&*loaded.with_splits(splits), *precision)?;
+                Ok(loaded
+                    .describe(Measured { choice: loaded.gemm.choice(shape), ..<_>::default() }))
+            }
+            Entered::Apart(entry, apart) => {
+                let Apart { engine, .. } = Apart::verified(apart, self.gpu, entry, shape)?;
+                let warnings = engine.iter().flat_map(Engine::take_warnings).collect();
+                Ok(Measured { warnings, ..Measured::default() })
+            }
         }
-        Request::TimeOperation { operation, precision, shape, iterations } => {
-            time_operation(gpu, operation, precision, shape, iterations)
-        }
-        Request::TimeUserKernel { code, signature, shape, iterations } => {
-            let mut workload =
-                Workload::of_user_kernel(gpu, &code, &signature, shape, &still_alive)?;
-            Ok(Measured { timing: Some(time(&mut workload, iterations)?), ..Measured::default() })
-        }
+    }
+
+    fn time(&mut self, Turn { name, shape, splits }: Turn) -> Result<Run> {
+        let gpu = self.gpu;
+        let (time, warning) = match self.entered.get_mut(&name).expect("the client enters it first")
+        {
+            Entered::Product(loaded, precision) => {
+                let fixture =
+                    fixture_for(&mut self.fixture, gpu, shape, *precision, Trial::Normal)?;
+                (fixture.time(&*loaded.with_splits(splits), *precision)?, gpu.timing_warning())
+            }
+            Entered::Apart(entry, apart) => {
+                let Apart { workload, engine, .. } = Apart::verified(apart, gpu, entry, shape)?;
+                let time = workload.time_once()?;
+                (time, engine.as_ref().map_or_else(|| gpu.timing_warning(), Engine::timing_warning))
+            }
+        };
+        Ok(Run { time, reading: gpu.read_sensors(), warning })
     }
 }
 
-fn time(workload: &mut Workload<'_>, iterations: u32) -> Result<Timing> {
-    Timing::measure(iterations, BUDGET, || {
-        still_alive();
-        workload.time_once()
-    })
-}
-
-fn time_operation(
-    gpu: &Gpu,
-    operation: Operation,
-    precision: Precision,
+fn fixture_for<'f, 'a>(
+    kept: &'f mut Option<Fixture<'a>>,
+    gpu: &'a Gpu,
     shape: Shape,
-    iterations: u32,
-) -> Result<Measured> {
-    let engine = Engine::gpu()?;
-    let mut workload = Workload::of_operation(engine.clone(), operation, precision, shape)?
-        .warmed_up(&still_alive)?;
-    let timing = Some(time(&mut workload, iterations)?);
-    let mut warnings = engine.take_warnings();
-    warnings.extend(engine.take_timing_warning());
-    drop((workload, engine));
-    let copies_ms = Some(time_copies(gpu, shape, precision)?);
-    Ok(Measured { timing, copies_ms, warnings, ..Measured::default() })
+    precision: Precision,
+    trial: Trial,
+) -> Result<&'f mut Fixture<'a>> {
+    let same = kept.take().filter(|fixture| fixture.serves(shape, precision, trial));
+    let made = || Fixture::new(gpu, shape, precision, trial).inspect(|_| still_alive());
+    Ok(kept.insert(same.map_or_else(made, Ok)?))
 }
 
-fn run(
-    gpu: &Gpu,
-    contender: Contender,
-    task: Task,
-    copy_times: &mut CopyTimes,
-) -> Result<Measured> {
-    let precision = contender.precision();
-    let Loaded { gemm, toolkit } = Loaded::on_gpu(gpu, contender)?;
-    let measured = match task {
-        Task::Verify { large } => verify_cases(large, precision, |problem| {
-            still_alive();
-            gemm.multiply(gpu, problem)
-        })?,
-        Task::Measure { shape, iterations } => {
-            let mut workload =
-                Workload::prepare(gpu, gemm.clone(), precision, shape, &still_alive)?;
-            let timing = time(&mut workload, iterations)?;
-            drop(workload);
-            let known = copy_times.iter().find(|known| (known.0, known.1) == (shape, precision));
-            let copies_ms =
-                known.map_or_else(|| time_copies(gpu, shape, precision), |known| Ok(known.2))?;
-            copy_times.push((shape, precision, copies_ms));
-            Measured {
-                timing: Some(timing),
-                copies_ms: Some(copies_ms),
-                choice: gemm.choice(shape),
-                ..Measured::default()
-            }
+impl<'a> Apart<'a> {
+    fn verified<'k>(
+        kept: &'k mut Option<Self>,
+        gpu: &'a Gpu,
+        entry: &Entry,
+        shape: Shape,
+    ) -> Result<&'k mut Self> {
+        if let Some(same) = kept.take().filter(|apart| apart.shape == shape) {
+            return Ok(kept.insert(same));
         }
-    };
-    Ok(Measured { toolkit: Some(toolkit), warnings: gemm.take_warnings(), ..measured })
+        let (workload, engine) = match *entry {
+            Entry::File(ref code, ref signature) => {
+                gpu.check_fit(shape, signature.input)?;
+                let mut product = UserProduct::verified(gpu, code, signature, shape, &still_alive)?;
+                product.upload(signature, Trial::Normal)?;
+                (Workload::new(move || gpu.time(|| product.enqueue())), None)
+            }
+            Entry::Operation(operation, precision) => {
+                let engine = Engine::gpu()?;
+                (Workload::of_operation(engine.clone(), operation, precision, shape)?, Some(engine))
+            }
+            Entry::BuiltIn | Entry::Rebuilt(_) => unreachable!("these are entered as products"),
+        };
+        Ok(kept.insert(Self { shape, workload, engine }))
+    }
 }
 
 fn time_copies(gpu: &Gpu, shape: Shape, precision: Precision) -> Result<f64> {
@@ -124,5 +182,5 @@ fn time_copies(gpu: &Gpu, shape: Shape, precision: Precision) -> Result<f64> {
             gpu.download(&device_c, c)
         })
     };
-    Ok(Timing::measure(COPY_ITERATIONS, BUDGET, copy)?.median_ms)
+    Ok(Timing::measure(COPY_ITERATIONS, COPY_BUDGET, copy)?.median_ms)
 }

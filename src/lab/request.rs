@@ -2,16 +2,18 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Operation;
+use super::{Contender, Operation};
 use crate::device::Code;
 use crate::kernel::Rebuilt;
 use crate::user_kernel::Signature;
-use crate::{Precision, Shape};
+use crate::verify::Trial;
+use crate::{Precision, Result, Shape};
 
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Task {
-    /// Verify at `shape`, then time it, or in the simulator count its traffic.
-    Measure { shape: Shape, iterations: u32 },
+    /// Verify at `shape`, then time it, or in the simulator count its traffic. By default a fast
+    /// kernel on a GPU gets more iterations than a slow one.
+    Measure { shape: Shape, iterations: Option<u32> },
     /// Verify on the edge-case shapes, and optionally on the large ones.
     Verify { large: bool },
 }
@@ -19,7 +21,49 @@ pub enum Task {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request {
     CheckFit(Shape),
-    Run { contender: String, rebuilt: Option<Rebuilt>, task: Task },
-    TimeOperation { operation: Operation, precision: Precision, shape: Shape, iterations: u32 },
-    TimeUserKernel { code: Code, signature: Signature, shape: Shape, iterations: u32 },
+    /// Loads a contender, which later requests call by this name.
+    Enter(String, Entry),
+    /// Answered with a `Measured`, as `Verify` is.
+    VerifyCases {
+        name: String,
+        large: bool,
+    },
+    Verify(Turn, Trial),
+    /// Answered with a `Run`.
+    Time(Turn),
+    /// Frees the operands. Answered with the milliseconds that copying such matrices takes.
+    Finish(Shape, Precision),
+}
+
+/// What the worker needs to load a contender.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Entry {
+    BuiltIn,
+    Rebuilt(Rebuilt),
+    File(Code, Signature),
+    Operation(Operation, Precision),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Turn {
+    pub name: String,
+    pub shape: Shape,
+    /// The split-K factor, for a contender that does not choose its own.
+    pub splits: u32,
+}
+
+impl Entry {
+    pub fn of(contender: Contender) -> Result<Self> {
+        Ok(match contender {
+            Contender::Kernel(kernel) => kernel.as_rebuilt().map_or(Self::BuiltIn, Self::Rebuilt),
+            Contender::File(file) => {
+                let checked = file.checked()?;
+                Self::File(checked.code(), checked.signature.clone())
+            }
+            Contender::Operation { operation, precision, .. } => {
+                Self::Operation(operation, precision)
+            }
+            _ => Self::BuiltIn,
+        })
+    }
 }

@@ -4,15 +4,13 @@ use std::time::Duration;
 
 use rayon::prelude::*;
 
-use super::request::Request;
+use super::gpu_client::GpuClient;
+use super::on_cpu::OnCpu;
 use super::results::Measured;
-use super::{
-    Contender, Machine, Operation, Place, Results, Row, Task, Timing, in_simulator, on_cpu,
-};
-use crate::device::Code;
-use crate::user_kernel::Signature;
-use crate::worker::Supervisor;
-use crate::{Error, ErrorKind, Kernel, Precision, Result, Shape};
+use super::rounds::compete;
+use super::verification::verify_cases;
+use super::{Contender, Machine, Place, Results, Row, Task, in_simulator};
+use crate::{Error, ErrorKind, Kernel, Result, Shape};
 
 /// The lab's size in the simulator. It spans two of the largest tiles each way, and takes seconds.
 pub const SIMULATED_SIZE: usize = 256;
@@ -21,8 +19,7 @@ pub struct Session {
     machine: Machine,
     /// Where the kernels run, if anywhere.
     kernels_on: Option<Place>,
-    supervisor: Supervisor<Measured>,
-    timeout: Option<Duration>,
+    gpu: Option<GpuClient>,
     /// Rebuilt kernels that failed to compile, by name.
     failed_rebuilds: Vec<(&'static str, Error)>,
 }
@@ -31,13 +28,13 @@ impl Session {
     /// With no `place`, the kernels run on the GPU if there is one, and otherwise in the simulator.
     /// `timeout` is for one launch on the GPU. By default it grows with the size.
     pub fn open(place: Option<Place>, timeout: Option<Duration>) -> Result<Self> {
-        let (mut machine, mut supervisor) = (Machine::without_gpu(), Supervisor::default());
+        let (mut machine, mut gpu) = (Machine::without_gpu(), None);
         let kernels_on = match place {
             Some(Place::Cpu) => None,
             Some(Place::Sim) => Some(Place::Sim),
-            None | Some(Place::Gpu) => match supervisor.open() {
-                Ok(info) => {
-                    machine.gpu = Some(info);
+            None | Some(Place::Gpu) => match GpuClient::open(timeout) {
+                Ok((client, info)) => {
+                    (gpu, machine.gpu) = (Some(client), Some(info));
                     Some(Place::Gpu)
                 }
                 // If the requested GPU does not exist, report that instead of falling back to the
@@ -51,7 +48,7 @@ impl Session {
                 }
             },
         };
-        Ok(Self { machine, kernels_on, supervisor, timeout, failed_rebuilds: Vec::new() })
+        Ok(Self { machine, kernels_on, gpu, failed_rebuilds: Vec::new() })
     }
 
     pub fn kernels_on(&self) -> Option<Place> {
@@ -62,27 +59,12 @@ impl Session {
         &self.machine
     }
 
-    /// Verifies a user's kernel on the GPU, and then times it.
-    pub fn time_user_kernel(
-        &mut self,
-        code: Code,
-        signature: Signature,
-        shape: Shape,
-        iterations: u32,
-    ) -> Result<Timing> {
-        let request = Request::TimeUserKernel { code, signature, shape, iterations };
-        let measured = self.supervisor.ask(&request, self.timeout_for(shape.flops()))?;
-        measured.timing.ok_or_else(|| Error::new(ErrorKind::System, "the GPU worker sent no time"))
-    }
-
     /// Where `contender` runs in this session, if it does.
     pub fn place_of(&self, contender: Contender) -> Option<Place> {
         match contender {
             Contender::Cpu(..) | Contender::Operation { on_cpu: true, .. } => Some(Place::Cpu),
-            Contender::Kernel(_) | Contender::Auto(_) | Contender::Operation { .. } => {
-                self.kernels_on
-            }
             Contender::Cublas(_) => self.kernels_on.filter(|&place| place == Place::Gpu),
+            _ => self.kernels_on,
         }
     }
 
@@ -110,82 +92,79 @@ impl Session {
         Ok(kernels.collect())
     }
 
-    /// Why a rebuilt kernel did not compile, if it did not.
-    pub fn compile_error(&self, contender: Contender) -> Option<&Error> {
+    /// Why it cannot run, if that is known without trying: it did not compile, or failed its check.
+    pub fn refusal(&self, contender: Contender, task: Task) -> Option<Error> {
+        if let (Contender::File(file), Task::Measure { shape, .. }) = (contender, task) {
+            return file.checked_for(shape).err();
+        }
         let name = contender.to_string();
-        self.failed_rebuilds.iter().find(|(other, _)| *other == name).map(|(_, why)| why)
+        self.failed_rebuilds.iter().find(|(other, _)| *other == name).map(|(_, why)| why.clone())
     }
 
     /// Fails at once if every row at this shape would run out of memory.
     pub fn check_fit(&mut self, shape: Shape) -> Result<()> {
-        if self.kernels_on == Some(Place::Gpu) {
-            self.supervisor.ask(&Request::CheckFit(shape), self.timeout_for(0))?;
-        }
+        self.gpu.iter_mut().try_for_each(|gpu| gpu.check_fit(shape))?;
         super::host_memory::check_host_fit(shape)
     }
 
-    /// A failing job affects only its own row. `progress` gets the number of finished jobs and the
-    /// name of the next.
+    /// A failing job affects only its own row. `progress` gets the number of finished jobs, and the
+    /// contenders and task of the next.
     pub fn run(
         mut self,
         jobs: &[(Contender, Task)],
-        progress: &mut dyn FnMut(usize, &str),
+        progress: &mut dyn FnMut(usize, &[Contender], Task),
     ) -> Results {
-        let mut rows = Vec::new();
-        for (done, &(contender, task)) in jobs.iter().enumerate() {
-            let shape = if let Task::Measure { shape, .. } = task { Some(shape) } else { None };
-            let place = self.place_of(contender);
-            progress(
-                done,
-                &shape.map_or(contender.to_string(), |shape| format!("{contender} at {shape}")),
-            );
-            let name = contender.to_string();
-            let outcome = match place {
-                _ if let Some(why) = self.compile_error(contender) => Err(why.clone()),
-                Some(place)
-                    if let (
-                        Contender::Operation { operation, precision, .. },
-                        Task::Measure { shape, iterations },
-                    ) = (contender, task) =>
-                {
-                    self.operate(place, operation, precision, shape, iterations)
-                }
-                Some(_) if let Contender::Cpu(rung, precision) = contender => {
-                    on_cpu::run(rung, precision, task)
-                }
-                Some(Place::Sim) => in_simulator::run(contender, task),
-                Some(Place::Gpu) => {
-                    let rebuilt = contender.kernel().and_then(Kernel::as_rebuilt);
-                    let timeout = self.timeout_for(shape.map_or(0, Shape::flops));
-                    self.supervisor.ask(&Request::Run { contender: name, rebuilt, task }, timeout)
-                }
-                _ => Err(Error::new(ErrorKind::Unavailable, "this contender needs a GPU")),
-            };
-            rows.push(Row::new(contender, place.unwrap_or(Place::Gpu), shape, outcome));
+        let refused =
+            |&(contender, task): &(Contender, Task)| self.refusal(contender, task).map(Err);
+        let mut outcomes: Vec<_> = jobs.iter().map(refused).collect();
+        while let Some(first) = outcomes.iter().position(Option::is_none) {
+            let together: Vec<_> = (first..jobs.len())
+                .filter(|&other| outcomes[other].is_none())
+                .filter(|&other| other == first || self.take_turns(jobs[first], jobs[other]))
+                .collect();
+            let contenders: Vec<_> = together.iter().map(|&index| jobs[index].0).collect();
+            progress(outcomes.iter().flatten().count(), &contenders, jobs[first].1);
+            for (index, outcome) in
+                together.into_iter().zip(self.carry_out(&contenders, jobs[first].1))
+            {
+                outcomes[index] = Some(outcome);
+            }
         }
+        let row = |(&(contender, task), outcome): (&(Contender, Task), _)| {
+            let shape = if let Task::Measure { shape, .. } = task { Some(shape) } else { None };
+            Row::new(contender, self.place_of(contender).unwrap_or(Place::Gpu), shape, outcome)
+        };
+        let rows = jobs.iter().zip(outcomes.into_iter().flatten()).map(row).collect();
         Results::new(self.machine, rows)
     }
 
-    fn operate(
-        &mut self,
-        place: Place,
-        operation: Operation,
-        precision: Precision,
-        shape: Shape,
-        iterations: u32,
-    ) -> Result<Measured> {
-        match place {
-            Place::Cpu => on_cpu::operate(operation, precision, shape, iterations),
-            Place::Sim => in_simulator::operate(operation, precision, shape),
-            Place::Gpu => {
-                let request = Request::TimeOperation { operation, precision, shape, iterations };
-                self.supervisor.ask(&request, self.timeout_for(operation.flops(shape)))
-            }
-        }
+    /// Whether two jobs are timed in the same rounds, on the same operands.
+    fn take_turns(&self, first: (Contender, Task), second: (Contender, Task)) -> bool {
+        let key = |(contender, task): (Contender, Task)| {
+            (self.place_of(contender), task, contender.precision().stored())
+        };
+        matches!(key(first), (Some(Place::Cpu | Place::Gpu), Task::Measure { .. }, _))
+            && key(first) == key(second)
     }
 
-    /// A minute, plus the time at 10 GFLOP/s, which is several times slower than any rung on a T4.
-    fn timeout_for(&self, flops: u64) -> Duration {
-        self.timeout.unwrap_or(Duration::from_secs(60 + flops / 10_000_000_000))
+    /// There are several contenders only if they take turns.
+    fn carry_out(&mut self, contenders: &[Contender], task: Task) -> Vec<Result<Measured>> {
+        let (first, precision) = (contenders[0], contenders[0].precision());
+        match (self.place_of(first), task, &mut self.gpu) {
+            (Some(Place::Cpu), Task::Measure { shape, iterations }, _) => {
+                compete(&mut OnCpu::new(shape, precision), contenders, iterations)
+            }
+            (Some(Place::Gpu), Task::Measure { shape, iterations }, Some(gpu)) => {
+                gpu.measure(contenders, shape, iterations)
+            }
+            (_, Task::Verify { large }, _) if let Contender::Cpu(rung, _) = first => {
+                vec![verify_cases(large, precision, |problem| Ok(rung.multiply(problem)))]
+            }
+            (Some(Place::Gpu), Task::Verify { large }, Some(gpu)) => {
+                vec![gpu.verify_cases(first, large)]
+            }
+            (Some(Place::Sim), ..) => vec![in_simulator::run(first, task)],
+            _ => vec![Err(Error::new(ErrorKind::Unavailable, "this contender needs a GPU"))],
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! From repeated runs to a median and its spread.
+//! From repeated runs to a median and its spread, and from two contenders' runs to their ratio.
 
 use std::time::Duration;
 
@@ -15,7 +15,28 @@ pub struct Timing {
     pub iterations: u32,
 }
 
+/// A clock that did not move would make every rate infinite.
+fn ms(time: &Duration) -> f64 {
+    time.as_nanos().max(1) as f64 / 1e6
+}
+
+pub fn median(mut values: Vec<f64>) -> Option<f64> {
+    values.sort_by(f64::total_cmp);
+    Some(values.get(values.len() / 2)?.midpoint(values[(values.len() - 1) / 2]))
+}
+
 impl Timing {
+    /// There must be at least one.
+    pub fn of(times: &[Duration]) -> Self {
+        let all = || times.iter().map(ms);
+        Self {
+            median_ms: median(all().collect()).expect("there is a time"),
+            min_ms: all().fold(f64::MAX, f64::min),
+            max_ms: all().fold(0.0, f64::max),
+            iterations: times.len() as u32,
+        }
+    }
+
     /// Calls `run` `iterations` times, or until its times add up to `budget`, but at least once.
     pub fn measure(
         iterations: u32,
@@ -23,26 +44,47 @@ impl Timing {
         mut run: impl FnMut() -> Result<Duration>,
     ) -> Result<Self> {
         let mut times = vec![run()?];
-        let mut spent = times[0];
-        while times.len() < iterations as usize && spent < budget {
+        while times.len() < iterations as usize && times.iter().sum::<Duration>() < budget {
             times.push(run()?);
-            spent += times[times.len() - 1];
         }
-        times.sort();
-        // A clock that did not move would make every rate infinite.
-        let ms = |index: usize| times[index].as_nanos().max(1) as f64 / 1e6;
-        let count = times.len();
-        Ok(Self {
-            median_ms: ms((count - 1) / 2).midpoint(ms(count / 2)),
-            min_ms: ms(0),
-            max_ms: ms(count - 1),
-            iterations: count as u32,
-        })
+        Ok(Self::of(&times))
+    }
+
+    /// The slowest time less the fastest, as a share of the median.
+    pub fn spread(self) -> f64 {
+        (self.max_ms - self.min_ms) / self.median_ms
+    }
+}
+
+/// How many times as fast one contender is as its peer.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Ratio {
+    /// Of the ratios in the rounds that both ran in.
+    pub median: f64,
+    /// The median's 95% confidence interval. Five rounds or fewer are too few for one.
+    pub range: Option<[f64; 2]>,
+}
+
+impl Ratio {
+    /// Each has a time for each round.
+    pub fn of(own: &[Duration], peer: &[Duration]) -> Option<Self> {
+        let mut ratios: Vec<_> =
+            own.iter().zip(peer).map(|(own, peer)| ms(peer) / ms(own)).collect();
+        ratios.sort_by(f64::total_cmp);
+        // Each ratio is as likely above the true median as below, whatever the noise is like. This
+        // is the normal approximation to that binomial count, with a continuity correction.
+        let count = ratios.len();
+        let rank = ((count as f64 + 1.0 - 1.96 * (count as f64).sqrt()) / 2.0) as usize;
+        let range = (count > 5).then(|| [ratios[rank - 1], ratios[count - rank]]);
+        Some(Self { median: median(ratios)?, range })
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use rand::rngs::Xoshiro256PlusPlus;
+    use rand::{RngExt, SeedableRng};
+
     use super::*;
 
     fn measure(iterations: u32, budget_ms: u64, times_ms: &[u64]) -> Timing {
@@ -64,5 +106,30 @@ mod tests {
     fn the_budget_cuts_a_slow_row_short_but_never_to_nothing() {
         assert_eq!(measure(10, 100, &[40; 10]).iterations, 3);
         assert_eq!(measure(10, 100, &[500; 10]).iterations, 1);
+    }
+
+    #[test]
+    fn the_interval_holds_the_true_ratio_and_resolves_two_percent_under_drift_and_outliers() {
+        let mut random = Xoshiro256PlusPlus::seed_from_u64(25);
+        let mut experiment = |rounds: u32| {
+            // The clock falls by a fifth, each run varies by 3%, and one in twenty is disturbed.
+            let mut times = |seconds: f64| -> Vec<_> {
+                let time = |round| {
+                    let drift = 1.0 + 0.25 * f64::from(round) / f64::from(rounds);
+                    let disturbance = if random.random_bool(0.05) { 5.0 } else { 1.0 };
+                    let noise = random.random_range(0.97..1.03);
+                    Duration::from_secs_f64(seconds * drift * disturbance * noise)
+                };
+                (0..rounds).map(time).collect()
+            };
+            Ratio::of(&times(1.0), &times(1.02)).unwrap().range
+        };
+        assert_eq!(experiment(5), None);
+        for rounds in [6, 10, 31, 100] {
+            let ranges: Vec<_> = (0..1000).map(|_| experiment(rounds).unwrap()).collect();
+            let holding = ranges.iter().filter(|[low, high]| (low..=high).contains(&&1.02)).count();
+            let resolving = ranges.iter().filter(|[low, _]| *low > 1.0).count();
+            assert!(holding >= 940 && (rounds < 100 || resolving > 990), "{holding} {resolving}");
+        }
     }
 }

@@ -2,7 +2,9 @@
 
 use sha2::{Digest, Sha256};
 
+use super::load::Loaded;
 use super::results::Measured;
+use crate::device::Device;
 use crate::matrix::Problem;
 use crate::verify::{self, verify};
 use crate::{Precision, Result};
@@ -27,4 +29,27 @@ pub fn verify_cases(
         digest: Some(digest),
         ..Measured::default()
     })
+}
+
+impl<'a, D: Device + 'a> Loaded<'a, D> {
+    /// With split-K too, if it has that. `still_alive` is called between launches.
+    pub fn verify_cases(
+        &self,
+        device: &D,
+        precision: Precision,
+        large: bool,
+        still_alive: &dyn Fn(),
+    ) -> Result<Measured> {
+        let multiply = |problem: &Problem, splits| {
+            still_alive();
+            self.with_splits(splits).multiply(device, problem)
+        };
+        let mut measured = verify_cases(large, precision, |problem| multiply(problem, 1))?;
+        for (case, splits) in verify::split_k_cases().into_iter().filter(|_| self.has_split_k()) {
+            verify(case, precision, |problem| multiply(problem, splits))
+                .map_err(|error| error.during(format_args!("with split-K {splits}")))?;
+            measured.cases = measured.cases.map(|cases| cases + 1);
+        }
+        Ok(self.describe(measured))
+    }
 }

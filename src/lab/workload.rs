@@ -1,16 +1,17 @@
-//! A product that has been verified and may now be timed. There is no other way to time one.
+//! A product that has been verified and may now be timed.
 
-use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+#[cfg(feature = "cuda")]
+use super::fixture::Fixture;
 use super::load::Loaded;
-use crate::cpu::{Prepared, Real};
+use super::on_cpu::OnCpu;
+use super::rounds::{MAX_WARM_UP_RUNS, WARM_UP};
 #[cfg(feature = "cuda")]
 use crate::device::Gpu;
-use crate::device::{Gemm, Launcher, Operands, Simulator};
-use crate::matrix::Problem;
+use crate::device::{Call, Device, Gemm, Launcher, Operands, Simulator, TimeLimit};
 use crate::verify::{Case, Trial, verify};
-use crate::{Contender, CpuRung, ErrorKind, Kernel, Precision, Result, Shape};
+use crate::{Contender, CpuRung, Kernel, Precision, Result, Shape};
 
 /// C = A·B on random matrices, by one contender, verified on the same device at the same size.
 pub struct Workload<'a> {
@@ -24,23 +25,9 @@ impl<'a> Workload<'a> {
 
     /// Verifies a CPU rung or the baseline, in f32 or f64, which also warms it up.
     pub fn on_cpu(rung: CpuRung, precision: Precision, shape: Shape) -> Result<Self> {
-        fn timed<T: Real>(rung: CpuRung, problem: &Problem) -> Workload<'static> {
-            let mut prepared = Prepared::<T>::new(problem);
-            Workload::new(move || {
-                let start = Instant::now();
-                rung.run(prepared.product());
-                Ok(start.elapsed())
-            })
-        }
-        super::host_memory::check_host_fit(shape)?;
-        let case = Case::plain(shape);
-        verify(case, precision, |problem| Ok(rung.multiply(problem)))?;
-        let problem = Trial::Random.problem(case, precision);
-        Ok(if precision == Precision::F64 {
-            timed::<f64>(rung, &problem)
-        } else {
-            timed::<f32>(rung, &problem)
-        })
+        let mut cpu = OnCpu::new(shape, precision);
+        Trial::ALL.into_iter().try_for_each(|trial| cpu.verify_rung(rung, trial))?;
+        Ok(Self::new(move || Ok(cpu.time_rung(rung))))
     }
 
     /// Verifies a rung in the simulator, for measuring the simulator itself. Its times say nothing
@@ -66,55 +53,27 @@ impl<'a> Workload<'a> {
 
 #[cfg(feature = "cuda")]
 impl<'a> Workload<'a> {
-    /// An idle GPU runs at a low clock, and needs some work to raise it.
-    const WARM_UP: Duration = Duration::from_millis(100);
-    const MAX_WARM_UP_RUNS: u32 = 200;
-
     /// Verifies a rung or cuBLAS on `gpu`, uploads the matrices and warms up.
     pub fn on_gpu(gpu: &'a Gpu, contender: Contender, shape: Shape) -> Result<Self> {
-        Self::prepare(
-            gpu,
-            Loaded::on_gpu(gpu, contender)?.gemm,
-            contender.precision(),
-            shape,
-            &|| (),
-        )
+        let (gemm, precision) = (Watched(Loaded::on_gpu(gpu, contender)?), contender.precision());
+        for trial in Trial::ALL {
+            Fixture::new(gpu, shape, precision, trial)?.verify(&gemm, precision)?;
+        }
+        let fixture = Fixture::new(gpu, shape, precision, Trial::Normal)?;
+        let mut workload = Self::new(move || fixture.time(&gemm, precision));
+        super::Timing::measure(MAX_WARM_UP_RUNS, WARM_UP, || workload.time_once())?;
+        Ok(workload)
     }
+}
 
-    /// `still_alive` is called between launches.
-    pub(super) fn prepare(
-        gpu: &'a Gpu,
-        gemm: Rc<dyn Gemm<Gpu> + 'a>,
-        precision: Precision,
-        shape: Shape,
-        still_alive: &dyn Fn(),
-    ) -> Result<Self> {
-        gpu.check_fit(shape, precision)?;
-        super::host_memory::check_host_fit(shape)?;
-        let case = Case::plain(shape);
-        let verified = verify(case, precision, |problem| {
-            still_alive();
-            gemm.multiply(gpu, problem)
-        });
-        let operands = verified
-            .and_then(|()| Operands::upload(gpu, &Trial::Random.problem(case, precision)))
-            .map_err(|error| {
-                if error.kind() == ErrorKind::OutOfMemory {
-                    gpu.out_of_memory(shape, precision)
-                } else {
-                    error
-                }
-            })?;
+/// In the caller's own process, no supervisor stops a kernel that hangs.
+struct Watched<'a, D: Device>(Loaded<'a, D>);
 
-        Self::new(move || gpu.time(|| gemm.enqueue(gpu, operands.call()))).warmed_up(still_alive)
-    }
-
-    pub(super) fn warmed_up(mut self, still_alive: &dyn Fn()) -> Result<Self> {
-        super::Timing::measure(Self::MAX_WARM_UP_RUNS, Self::WARM_UP, || {
-            still_alive();
-            self.time_once()
-        })?;
-        Ok(self)
+impl<D: Device> Gemm<D> for Watched<'_, D> {
+    fn enqueue(&self, device: &D, call: Call) -> Result<()> {
+        self.0.gemm.enqueue(device, call)?;
+        device.watch(TimeLimit::for_flops(call.shape.flops()));
+        Ok(())
     }
 }
 

@@ -15,10 +15,10 @@ use super::pool::{Pool, Pooled};
 use super::stack::Stack;
 use super::{Activation, Element, overflow_warning};
 use crate::auto::Auto;
-use crate::device::{Call, Device, Gemm, Launcher, LoadedKernel};
+use crate::device::{Call, Device, Gemm, Launcher, LoadedKernel, TimeLimit};
 use crate::kernel;
 use crate::launch::Launch;
-use crate::{Kernel, Precision, Result, Shape};
+use crate::{Error, ErrorKind, Kernel, Precision, Result, Shape};
 
 /// All or part of a matrix. A part must be 16-byte aligned to be passed to `gemm`.
 #[derive(Clone, Copy)]
@@ -79,11 +79,8 @@ pub enum Argument<'a> {
     Strided(&'a Stack),
 }
 
-type LoadAuto<D> = fn(&D, Precision) -> Result<Auto<D>>;
-
 /// Kernels are loaded when they are first needed.
 pub struct Accelerator<D: Device> {
-    load_auto: LoadAuto<D>,
     products: RefCell<HashMap<Precision, Auto<D>>>,
     named: RefCell<HashMap<&'static str, Launcher<D>>>,
     others: RefCell<HashMap<(&'static str, Precision), LoadedKernel<D>>>,
@@ -101,9 +98,8 @@ fn cached<K, V>(entry: Entry<'_, K, V>, make: impl FnOnce() -> Result<V>) -> Res
 }
 
 impl<D: Device> Accelerator<D> {
-    pub fn new(device: D, load_auto: LoadAuto<D>, max_idle_buffers: usize) -> Self {
+    pub fn new(device: D, max_idle_buffers: usize) -> Self {
         Self {
-            load_auto,
             products: RefCell::default(),
             named: RefCell::default(),
             overflows: RefCell::default(),
@@ -116,9 +112,16 @@ impl<D: Device> Accelerator<D> {
         &self.pool.device
     }
 
-    /// Fails if the card or its driver is too old for our kernels.
+    /// Fails if the card or its driver is too old for our kernels. Such a card counts as no GPU.
     pub fn try_loading(&self) -> Result<()> {
-        LoadedKernel::load(self.device(), kernel::helper("transpose", Precision::F32)).map(drop)
+        let (kernel, sm) = (kernel::helper("transpose", Precision::F32), self.device().sm());
+        if kernel.target_for(sm).is_none() {
+            return Err(Error::new(
+                ErrorKind::NoGpu,
+                kernel.unsupported_card_error(sm).to_string(),
+            ));
+        }
+        LoadedKernel::load(self.device(), kernel).map(drop)
     }
 
     pub fn take_warnings(&self) -> Vec<String> {
@@ -174,10 +177,12 @@ impl<D: Device> Accelerator<D> {
             })?
             .enqueue(device, call),
             None => cached(self.products.borrow_mut().entry(call.precision), || {
-                (self.load_auto)(device, call.precision)
+                Auto::new(device, call.precision)
             })?
             .enqueue(device, call),
-        })
+        })?;
+        device.watch(TimeLimit::for_flops(call.shape.flops()));
+        Ok(())
     }
 
     pub fn gemm(&self, alpha: f64, factors: [Block; 2], beta: f64, c: Block) -> Result<()> {

@@ -4,11 +4,9 @@ use std::rc::Rc;
 
 use super::accelerator::Accelerator;
 use crate::Result;
-use crate::auto::Auto;
 #[cfg(feature = "cuda")]
 use crate::device::Gpu;
 use crate::device::Simulator;
-use crate::kernel::products;
 
 /// More than any one operation needs.
 const MAX_IDLE_BUFFERS: usize = 32;
@@ -39,7 +37,7 @@ impl Backend {
     pub fn gpu() -> Result<Self> {
         #[cfg(feature = "cuda")]
         {
-            let accelerator = Accelerator::new(Gpu::open()?, Auto::cautious, MAX_IDLE_BUFFERS);
+            let accelerator = Accelerator::new(Gpu::open()?, MAX_IDLE_BUFFERS);
             accelerator.try_loading()?;
             Ok(Self::Gpu(Rc::new(accelerator)))
         }
@@ -50,11 +48,9 @@ impl Backend {
         ))
     }
 
-    /// Here a deadlock is only a finding, so `auto` may choose any kernel. No buffer is reused,
-    /// since that would hide a read of uninitialised memory.
+    /// No buffer is reused, since that would hide a read of uninitialised memory.
     pub fn simulator() -> Self {
-        let among_all = |device: &_, precision| Auto::among(device, precision, products());
-        Self::Simulator(Rc::new(Accelerator::new(Simulator::default(), among_all, 0)))
+        Self::Simulator(Rc::new(Accelerator::new(Simulator::default(), 0)))
     }
 
     /// Whether both are the same device, with the same memory.

@@ -38,12 +38,29 @@ pub struct Engine {
     inputs: Option<Precision>,
     /// The type in which an input has overflowed on the CPU, since the warnings were last taken.
     overflowed: Rc<Cell<Option<Precision>>>,
+    /// Why [`Engine::auto`] cannot use the GPU that it found.
+    failure: Option<Error>,
 }
 
 impl Engine {
-    /// The GPU if there is one that runs our kernels, else the CPU.
+    /// The GPU, or the CPU if there is no GPU or it is older than the V100.
+    ///
+    /// If there is a GPU and it cannot be used, as when its memory is full or its driver is broken,
+    /// every operation returns that error.
     pub fn auto() -> Self {
-        Self::gpu().unwrap_or_else(|_| Self::cpu())
+        Self::gpu_or_cpu().unwrap_or_else(|error| Self { failure: Some(error), ..Self::cpu() })
+    }
+
+    pub(crate) fn gpu_or_cpu() -> Result<Self> {
+        match Self::gpu() {
+            Err(error) if error.kind() == ErrorKind::NoGpu => Ok(Self::cpu()),
+            Err(error) => Err(error.during("the GPU cannot be used")),
+            gpu => gpu,
+        }
+    }
+
+    fn check_usable(&self) -> Result<()> {
+        self.failure.clone().map_or(Ok(()), Err)
     }
 
     /// Uses the CPUs that the process has been granted, or as many as `MATMUL_NUM_THREADS` says.
@@ -62,12 +79,13 @@ impl Engine {
     }
 
     fn on(backend: Backend) -> Self {
-        Self { backend, inputs: None, overflowed: Rc::default() }
+        Self { backend, inputs: None, overflowed: Rc::default(), failure: None }
     }
 
-    /// `CPU`, `simulator`, or the GPU's name.
+    /// `CPU`, `simulator`, the GPU's name, or `unusable GPU`.
     pub fn name(&self) -> &str {
         match &self.backend {
+            _ if self.failure.is_some() => "unusable GPU",
             Backend::Cpu => "CPU",
             #[cfg(feature = "cuda")]
             Backend::Gpu(accelerator) => accelerator.device().name(),
@@ -136,9 +154,9 @@ impl Engine {
     }
 
     #[cfg(feature = "cuda")]
-    pub(crate) fn take_timing_warning(&self) -> Option<String> {
+    pub(crate) fn timing_warning(&self) -> Option<String> {
         let Backend::Gpu(accelerator) = &self.backend else { return None };
-        accelerator.device().take_timing_warning()
+        accelerator.device().timing_warning()
     }
 
     /// The simulator's counts since the last call.
@@ -152,6 +170,7 @@ impl Engine {
         &self,
         array: &ArrayRef<T, D>,
     ) -> Result<Resident<T>> {
+        self.check_usable()?;
         Resident::upload(self, as_matrix(array))
     }
 
@@ -178,6 +197,7 @@ impl Engine {
         beta: T,
         c: &mut ArrayRef2<T>,
     ) -> Result<()> {
+        self.check_usable()?;
         check_result_shape(product_shape(a.shape(), b.shape())?, c.dim())?;
         if !self.is_cpu() {
             let mut resident = self.upload(c)?;
@@ -205,6 +225,7 @@ impl Engine {
         a: &ArrayRef2<T>,
         b: &ArrayRef<T, D>,
     ) -> Result<Solution<Array<T, D>>> {
+        self.check_usable()?;
         check_system_shape(a.shape(), b.shape())?;
         if self.is_cpu() {
             return cpu_lu::solve(a.view(), as_matrix(b))?.try_map(|x| Ok(from_matrix(x)));
@@ -220,6 +241,7 @@ impl Engine {
         b: &ArrayRef1<T>,
         activation: Activation,
     ) -> Result<Array<T, D>> {
+        self.check_usable()?;
         let Shape { m, n, .. } = layer_shape(w.shape(), x.shape(), b.shape())?;
         if self.is_cpu() {
             let mut y = zeros(m, n)?;

@@ -80,5 +80,9 @@ fn fields(machine: &Machine, row: &Row) -> Vec<(&'static str, String)> {
         ("choice", text(row.measured.choice.as_ref())),
         ("warnings", row.measured.warnings.join("; ")),
         ("threads", text(row.threads)),
+        ("share_of_cublas_low", text(row.share_of_cublas_range.map(|[low, _]| low))),
+        ("share_of_cublas_high", text(row.share_of_cublas_range.map(|[_, high]| high))),
+        ("clock_mhz", text(row.measured.clock_mhz)),
+        ("power_w", text(row.measured.power_w)),
     ]
 }

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::layout::{figure, printable, size, table};
 use super::page::{Bar, chart, head, tag};
 use super::plot::plot_of_speeds;
+use super::scoreboard::Basis;
 use crate::Precision;
 use crate::cluster::{Job, Merged, Speed, TaskState};
 
@@ -89,7 +90,12 @@ pub fn cards(speeds: &[Speed]) -> String {
 /// `None` if nothing was timed.
 pub fn cards_plot(speeds: &[Speed]) -> Option<String> {
     let point = |speed: &Speed| {
-        Some((format!("{}, {}", speed.kernel, speed.card), speed.shape, speed.gflops?))
+        Some((
+            format!("{}, {}", speed.kernel, speed.card),
+            speed.shape,
+            speed.gflops?,
+            Basis::Measured,
+        ))
     };
     plot_of_speeds("Measured", speeds.iter().filter_map(point))
 }
@@ -105,11 +111,8 @@ pub fn cards_page(merged: &Merged) -> String {
             .into_iter()
             .flat_map(|kernel| alike().filter(move |speed| speed.kernel == *kernel));
         let bar = |speed: &Speed| {
-            Some(Bar {
-                label: format!("{}, {}", speed.kernel, speed.card),
-                value: speed.gflops?,
-                kind: "measured",
-            })
+            let (label, value) = (format!("{}, {}", speed.kernel, speed.card), speed.gflops?);
+            Some(Bar { label, value, figures: vec![figure(value)], kind: "measured" })
         };
         in_order.filter_map(bar).collect::<Vec<_>>()
     };

@@ -2,6 +2,7 @@
 
 use comfy_table::{CellAlignment, Table, presets};
 
+use super::scoreboard::Basis;
 use crate::Shape;
 
 const WIDTH: usize = 100;
@@ -75,29 +76,36 @@ pub fn table(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> 
 
 /// Bars on a linear scale, each followed by its value in `unit`.
 pub fn bar_chart(bars: &[(String, f64)], unit: &str) -> String {
-    chart_with_predictions(bars, &[], unit)
+    let solid = |(label, value): &(String, f64)| {
+        (label.clone(), *value, None, format!("{} {unit}", figure(*value)))
+    };
+    chart(&bars.iter().map(solid).collect::<Vec<_>>())
 }
 
-/// The predicted bars are shaded, and follow the others.
-pub fn chart_with_predictions(
-    known: &[(String, f64)],
-    predicted: &[(String, f64)],
-    unit: &str,
-) -> String {
-    let bars = || known.iter().chain(predicted);
-    let longest = bars().map(|(_, value)| *value).fold(f64::MIN_POSITIVE, f64::max);
-    let label_width = bars().map(|(label, _)| label.len()).max().unwrap_or(0);
-    let line = |(index, (label, value)): (usize, &(String, f64))| {
-        let eighths = ((value / longest * (8 * BAR_WIDTH) as f64).round() as usize).max(1);
-        let bar = "█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8];
-        match index < known.len() {
-            true => format!("  {label:label_width$}  {bar} {} {unit}\n", figure(*value)),
-            false => format!(
-                "  {label:label_width$}  {} ~{} {unit}\n",
-                "░".repeat(eighths.div_ceil(8)),
-                rough(*value)
-            ),
-        }
+/// Speeds in GFLOP/s. Only a measured bar is solid.
+pub fn speed_chart(bars: &[(String, (Basis, f64))]) -> String {
+    let bar = |&(ref label, (basis, gflops)): &(String, (Basis, f64))| {
+        let shade = match basis {
+            Basis::Measured => None,
+            Basis::Predicted => Some("░"),
+            Basis::Published => Some("▒"),
+        };
+        (label.clone(), gflops, shade, format!("{} GFLOP/s, {}", basis.show(gflops), basis.name()))
     };
-    bars().enumerate().map(line).collect()
+    chart(&bars.iter().map(bar).collect::<Vec<_>>())
+}
+
+/// Each bar has a label, a value, a shade unless it is solid, and the text that follows it.
+fn chart(bars: &[(String, f64, Option<&str>, String)]) -> String {
+    let longest = bars.iter().map(|bar| bar.1).fold(f64::MIN_POSITIVE, f64::max);
+    let label_width = bars.iter().map(|bar| bar.0.chars().count()).max().unwrap_or(0);
+    let line = |(label, value, shade, text): &(String, f64, Option<&str>, String)| {
+        let eighths = ((value / longest * (8 * BAR_WIDTH) as f64).round() as usize).max(1);
+        let bar = match shade {
+            Some(shade) if eighths >= 4 => shade.repeat((eighths + 4) / 8),
+            _ => "█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8],
+        };
+        format!("  {label:label_width$}  {bar} {text}\n")
+    };
+    bars.iter().map(line).collect()
 }

@@ -10,8 +10,10 @@ mod explain_page;
 mod feedback;
 mod figure;
 mod findings;
+mod first_screen;
 mod grades;
 mod job;
+mod lab_page;
 mod layout;
 mod linalg;
 pub mod notes;
@@ -20,7 +22,9 @@ mod picture;
 mod plot;
 mod predicted;
 mod results;
+mod roofline;
 mod run;
+mod scoreboard;
 mod simulated;
 mod timed;
 
@@ -38,16 +42,18 @@ pub use self::explain::{explanations, explanations_json};
 pub use self::explain_page::explain_page;
 pub use self::feedback::{feedback_html, feedback_in_brief, feedback_text, gradescope};
 pub use self::findings::{simulation, simulation_json};
+pub use self::first_screen::first_screen;
 pub use self::grades::{grades, grades_csv, grades_json, pending, warning};
 pub use self::job::{cards, cards_page, cards_plot, script_json, task_line, unfinished};
+pub use self::lab_page::lab_page;
 pub use self::layout::printable;
 pub use self::linalg::{array, array_json};
-pub use self::page::lab_page;
 pub use self::plot::speed_plot;
-pub use self::results::{bench, lab, verify};
+pub use self::results::{bench, lab, no_gpu_line, verify};
 pub use self::run::{
     compiler_warnings, run_finding, run_json, run_note, run_progress, run_summary, slow_simulation,
 };
+pub use self::scoreboard::Scoreboard;
 use crate::Error;
 
 /// The version of every JSON object and CSV file. Fields may be added without changing it.

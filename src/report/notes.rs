@@ -4,6 +4,7 @@ use std::path::Path;
 
 use crate::course::Edition;
 use crate::course::grading::Grades;
+use crate::lab::{Contender, Task};
 
 use super::layout::{paragraph, plural, printable};
 
@@ -14,6 +15,15 @@ pub fn warning(text: &str) -> String {
 /// `what` begins the sentence, as in "The plot is".
 pub fn saved(what: &str, path: &Path) -> String {
     format!("{what} in {}.\n", path.display())
+}
+
+pub fn work(contenders: &[Contender], task: Task) -> String {
+    let who = match contenders {
+        [only] => only.to_string(),
+        [first, others @ ..] => format!("{first} and {}", plural(others.len() as u64, "other")),
+        [] => String::new(),
+    };
+    if let Task::Measure { shape, .. } = task { format!("{who} at {shape}") } else { who }
 }
 
 pub fn step(done: usize, total: usize, next: &str) -> String {

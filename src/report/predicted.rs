@@ -1,10 +1,9 @@
 //! Predicted times. They are always called that, and are given to two digits.
 
-use super::layout::{chart_with_predictions, figure, paragraph, rough, size, table};
+use super::layout::{figure, paragraph, rough, size, table};
 use crate::explain::Prediction;
 use crate::explain::predict::{Cause, Gain, Remedy};
-use crate::lab::{Contender, PredictedRow, Results, Row};
-use crate::{CpuRung, Precision};
+use crate::lab::{PredictedRow, PublishedRow, Results};
 
 /// A cause that takes less than this share of the time is not listed.
 const NOTABLE: f64 = 0.05;
@@ -121,11 +120,12 @@ pub fn in_depth(prediction: &Prediction) -> String {
     )
 }
 
-pub fn section(rows: &[PredictedRow]) -> String {
+pub fn section(results: &Results) -> String {
+    let rows = &results.predictions;
     let Some(first) = rows.first() else { return String::new() };
     let is_paired = rows.iter().any(|row| row.measured_ms.is_some());
     let cells =
-        rows.iter().map(|PredictedRow { contender, shape, prediction, measured_ms }| {
+        rows.iter().map(|PredictedRow { contender, shape, prediction, measured_ms, .. }| {
             let mut cells = vec![
                 contender.to_string(),
                 size(*shape),
@@ -139,6 +139,27 @@ pub fn section(rows: &[PredictedRow]) -> String {
             }));
             cells
         });
+    let published = results.published.iter().map(
+        |PublishedRow { contender, gflops, share_of_peak, .. }| {
+            let source = format!("published: {:.0}% of the peak", 100.0 * share_of_peak);
+            vec![
+                contender.to_string(),
+                "large".into(),
+                String::new(),
+                String::new(),
+                rough(*gflops),
+                source,
+            ]
+        },
+    );
+    let choice = |row: &PredictedRow| {
+        Some(format!(
+            "At {}, {} would choose {}.\n",
+            size(row.shape),
+            row.contender,
+            super::results::choice(row.choice.as_ref()?)
+        ))
+    };
     let headings = [
         "kernel",
         ">size",
@@ -153,9 +174,10 @@ pub fn section(rows: &[PredictedRow]) -> String {
         rows.iter().map(|row| caveats(&row.prediction)).filter(|note| !note.is_empty()).collect();
     notes.dedup();
     format!(
-        "Predicted for the {}, not measured. Pass --gpu to choose another card.\n\n{}\n{}",
+        "Predicted for the {}, not measured. Pass --gpu to choose another card.\n\n{}\n{}{}",
         first.prediction.gpu,
-        table(&headings[..if is_paired { 8 } else { 6 }], cells),
+        table(&headings[..if is_paired { 8 } else { 6 }], cells.chain(published)),
+        rows.iter().filter_map(choice).collect::<String>(),
         paragraph(&format!(
             "The range holds over 80% of the published times that it was tested on.{} `gemmlab explain KERNEL --gpu {}` says \
              what limits a kernel and what would help.",
@@ -163,35 +185,4 @@ pub fn section(rows: &[PredictedRow]) -> String {
             first.prediction.gpu.to_lowercase()
         ))
     )
-}
-
-/// For a lab with no GPU: the predicted speeds beside the CPU's measured one.
-pub fn charts(results: &Results) -> String {
-    let Some(first) = results.predictions.first().filter(|_| results.machine.gpu.is_none()) else {
-        return String::new();
-    };
-    let is_fast_cpu = |row: &&Row| {
-        matches!(row.contender, Contender::Cpu(CpuRung::Threads | CpuRung::Baseline, _))
-    };
-    let on_cpu = results.rows.iter().filter(is_fast_cpu);
-    let on_cpu: Vec<_> =
-        on_cpu.filter_map(|row| Some((row.contender.to_string(), row.gflops?))).collect();
-    let chart = |precision| {
-        let rows = results.predictions.iter().filter(|row| row.contender.precision() == precision);
-        let bars: Vec<_> = rows
-            .filter_map(|row| Some((row.contender.to_string(), row.prediction.gflops()?)))
-            .collect();
-        let (gpu, chart) =
-            (first.prediction.gpu, |known| chart_with_predictions(known, &bars, "GFLOP/s"));
-        (!bars.is_empty()).then(|| match precision == Precision::F32 && !on_cpu.is_empty() {
-            true => format!(
-                "Speed in f32, measured on this CPU (█) and predicted for the {gpu} (░):\n\n{}",
-                chart(&on_cpu)
-            ),
-            false => {
-                format!("Speed in {precision}, predicted for the {gpu} (░):\n\n{}", chart(&[]))
-            }
-        })
-    };
-    Precision::ALL.into_iter().filter_map(chart).collect::<Vec<_>>().join("\n")
 }

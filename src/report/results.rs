@@ -1,38 +1,64 @@
 //! The screens of `lab`, `bench` and `verify`.
 
-use super::layout::{paragraph, plural, table};
+use super::layout::{paragraph, plural, printable, speed_chart, table};
+use super::scoreboard::{Entry, Scoreboard};
 use super::{predicted, simulated, timed};
-use crate::Precision;
 use crate::device::Choice;
-use crate::lab::{Machine, Place, Results, Row};
+use crate::lab::{Contender, Machine, Place, Results, Row};
+use crate::{Error, ErrorKind, Precision};
 
-pub fn lab(results: &Results) -> String {
-    screen(results, true)
+/// What `lab --verbose` prints.
+pub fn lab(board: &Scoreboard<'_>) -> String {
+    screen(board.results, Some(board))
 }
 
 pub fn bench(results: &Results) -> String {
-    screen(results, false)
+    screen(results, None)
 }
 
-fn screen(results: &Results, with_charts: bool) -> String {
+/// The lab has a `board`, and gets charts.
+fn screen(results: &Results, board: Option<&Scoreboard<'_>>) -> String {
     let (simulated, timed): (Vec<_>, Vec<_>) =
-        results.rows.iter().partition(|row| row.device == Place::Sim);
+        shown_rows(results).partition(|row| row.device == Place::Sim);
     let mut sections = vec![machine(&results.machine)];
     // The lab is one table, although its slow rows have smaller sizes.
-    for rows in timed.chunk_by(|a, b| with_charts || a.shape == b.shape) {
+    for rows in timed.chunk_by(|a, b| board.is_some() || a.shape == b.shape) {
         sections.extend([timed::section(rows), choices(rows)]);
-        sections.extend(with_charts.then(|| timed::charts(rows)));
     }
     for rows in simulated.chunk_by(|a, b| a.shape == b.shape) {
         sections.extend([simulated::section(rows), choices(rows)]);
-        sections.extend(with_charts.then(|| simulated::chart(rows)));
+        sections.extend(board.map(|_| simulated::chart(rows)));
     }
-    sections.push(predicted::section(&results.predictions));
-    sections.extend(with_charts.then(|| predicted::charts(results)));
-    if with_charts && results.rows.iter().any(|row| row.precision == Precision::F64) {
-        sections.push(timed::about_f64(&results.machine));
+    sections.push(predicted::section(results));
+    let unpredicted = results.unpredicted.iter();
+    sections.push(grouped(unpredicted.map(|(own, why)| (*own, format!("not predicted: {why}\n")))));
+    if let Some(board) = board {
+        sections.extend(Precision::ALL.map(|precision| chart_in(precision, board)));
+        let lessons = board.tiling_gain().into_iter().chain(board.small_size());
+        sections.push(lessons.map(|sentence| paragraph(&sentence)).collect());
+        if results.rows.iter().any(|row| row.precision == Precision::F64) {
+            sections.push(timed::about_f64(&results.machine));
+        }
     }
     join(sections, results)
+}
+
+/// A published figure takes the place of a row that says that cuBLAS needs a GPU.
+fn shown_rows(results: &Results) -> impl Iterator<Item = &Row> {
+    results.rows.iter().filter(|row| {
+        let name = row.contender.to_string();
+        !results.published.iter().any(|own| own.contender.to_string() == name)
+    })
+}
+
+/// One chart for each type, since tensor cores flatten every f32 bar.
+fn chart_in(precision: Precision, board: &Scoreboard<'_>) -> String {
+    let bar = |entry: &Entry| Some((entry.contender.to_string(), entry.speed?));
+    let alike = board.entries.iter().filter(|entry| entry.contender.precision() == precision);
+    match &alike.filter_map(bar).collect::<Vec<_>>()[..] {
+        [] | [_] => String::new(),
+        bars => format!("Speed in {precision}:\n\n{}", speed_chart(bars)),
+    }
 }
 
 pub fn verify(results: &Results) -> String {
@@ -59,19 +85,19 @@ pub fn verdict(row: &Row) -> String {
     row.error.as_ref().map_or("correct".to_owned(), |error| error.kind().to_string())
 }
 
-fn choices(rows: &[&Row]) -> String {
+pub fn choice(Choice { kernel, splits }: &Choice) -> String {
+    if *splits > 1 { format!("{kernel}, with split-K {splits}") } else { kernel.clone() }
+}
+
+pub fn choices(rows: &[&Row]) -> String {
     let line = |row: &&Row| {
-        let Choice { kernel, splits } = row.measured.choice.as_ref()?;
-        let split_k = if *splits > 1 { format!(", with split-K {splits}") } else { String::new() };
-        Some(format!("{} chose {kernel}{split_k}.\n", row.contender))
+        Some(format!("{} chose {}.\n", row.contender, choice(row.measured.choice.as_ref()?)))
     };
     rows.iter().filter_map(line).collect()
 }
 
 fn join(mut sections: Vec<String>, results: &Results) -> String {
-    sections.extend(problems(&results.rows));
-    let warnings = results.rows.iter().flat_map(|row| &row.measured.warnings);
-    sections.push(warnings.map(|warning| super::notes::warning(warning)).collect());
+    sections.push(problems_and_warnings(results));
     sections.retain(|section| !section.is_empty());
     sections.join("\n")
 }
@@ -100,30 +126,41 @@ pub fn machine(machine: &Machine) -> String {
             format!("NVIDIA_TF32_OVERRIDE={value}, which can change what cuBLAS computes\n")
         }));
     }
-    text.extend(no_gpu.iter().map(|error| paragraph(super::problem("No GPU", error).trim_end())));
+    text.extend(no_gpu.iter().map(no_gpu_line));
     text
 }
 
-/// Explains the rows that have no figures. Rows with the same error share one note.
-fn problems(rows: &[Row]) -> Vec<String> {
-    let mut reasons = Vec::new();
-    for error in rows.iter().filter_map(|row| row.error.as_ref()) {
-        if !reasons.contains(&error) {
-            reasons.push(error);
+/// Having no GPU is normal, so only a driver that fails gets its help. `doctor` has the rest.
+pub fn no_gpu_line(error: &Error) -> String {
+    match error.kind() {
+        ErrorKind::NoGpu => format!("No GPU: {error}\n"),
+        _ => paragraph(super::problem("No GPU", error).trim_end()),
+    }
+}
+
+/// Explains the rows that have no figures, and those whose figures are in doubt.
+pub fn problems_and_warnings(results: &Results) -> String {
+    let problem = |row: &Row| {
+        let text = super::problem("", row.error.as_ref()?);
+        Some((row.contender, printable(&text[": ".len()..])))
+    };
+    let warnings = results.rows.iter().flat_map(|row| {
+        row.measured.warnings.iter().map(|warning| (row.contender, super::notes::warning(warning)))
+    });
+    let warnings: String = grouped(warnings).lines().map(paragraph).collect();
+    grouped(shown_rows(results).filter_map(problem)) + &warnings
+}
+
+/// Each distinct text once, after the names of the contenders that it is about.
+fn grouped(notes: impl Iterator<Item = (Contender, String)>) -> String {
+    let mut groups = Vec::<(Vec<String>, String)>::new();
+    for (contender, text) in notes {
+        let name = contender.to_string();
+        match groups.iter_mut().find(|(_, known)| *known == text) {
+            Some((names, _)) if names.contains(&name) => {}
+            Some((names, _)) => names.push(name),
+            None => groups.push((vec![name], text)),
         }
     }
-    let note = |error| {
-        let mut names = Vec::new();
-        for name in rows
-            .iter()
-            .filter(|row| row.error.as_ref() == Some(error))
-            .map(|row| row.contender.to_string())
-        {
-            if !names.contains(&name) {
-                names.push(name);
-            }
-        }
-        super::problem(&names.join(", "), error)
-    };
-    reasons.into_iter().map(note).collect()
+    groups.into_iter().map(|(names, text)| format!("{}: {text}", names.join(", "))).collect()
 }

@@ -14,7 +14,6 @@ const LEGEND: &str = "A request is one load from global memory by a warp of 32 t
  less. A rung that reduces no count is faster because it hides latency, which the predicted \
  times show.";
 
-/// `auto` is not a rung, so it is left out of the comparisons between rungs.
 fn is_auto(row: &Row) -> bool {
     matches!(row.contender, Contender::Auto(_))
 }
@@ -29,7 +28,8 @@ pub fn section(rows: &[&Row]) -> String {
         let mut cells = vec![row.contender.to_string(), verdict(row)];
         if let Some(now) = row.measured.simulated.as_ref().map(counts) {
             cells.extend(now.map(count));
-            if is_auto(row) {
+            // Only rungs are compared with one another.
+            if is_auto(row) || matches!(row.contender, Contender::File(_)) {
                 return cells;
             }
             cells.push(previous.replace(now).map_or(String::new(), |before| cuts(before, now)));

@@ -1,6 +1,6 @@
 //! Rows that were timed.
 
-use super::layout::{bar_chart, figure, paragraph, size, table};
+use super::layout::{figure, paragraph, size, table};
 use super::results::verdict;
 use crate::Precision;
 use crate::card::Card;
@@ -40,30 +40,54 @@ pub fn section(rows: &[&Row]) -> String {
         &filled.iter().map(|&at| HEADINGS[at]).collect::<Vec<_>>(),
         cells.iter().cloned().map(kept),
     );
+    match conditions(rows) {
+        conditions if conditions.is_empty() => text,
+        conditions => format!("{text}\n{}", paragraph(&conditions)),
+    }
+}
 
+/// The copies, the ratios and the sensors, for rows that a GPU has timed.
+pub fn conditions(rows: &[&Row]) -> String {
     let copies = Precision::ALL.iter().filter_map(|&precision| {
-        let ms = rows
-            .iter()
-            .filter(|row| row.precision == precision)
-            .find_map(|row| row.measured.copies_ms)?;
-        Some(format!("{} ms in {precision}", figure(ms)))
+        let mut alike = rows.iter().filter(|row| row.precision.stored() == precision);
+        Some(format!("{} ms in {precision}", figure(alike.find_map(|row| row.measured.copies_ms)?)))
     });
     let copies: Vec<_> = copies.collect();
-    if !copies.is_empty() {
-        text += "\n";
-        text += &paragraph(&format!(
-            "Copying A and B to the GPU and C back takes {}. \"vs CPU\" is the kernel alone; \"with copies\" adds that time.",
-            copies.join(" and ")
-        ));
-    }
-    text
+    let range = |reading: fn(&Row) -> Option<f64>| {
+        let all = || rows.iter().filter_map(|row| reading(row));
+        let [low, high] =
+            [all().reduce(f64::min)?, all().reduce(f64::max)?].map(|own| figure(own.round()));
+        Some(if low == high { low } else { format!("{low} to {high}") })
+    };
+    let sentences = [
+        (!copies.is_empty()).then(|| {
+            format!(
+                "Copying A and B to the GPU and C back takes {}, which \"with copies\" adds to the kernel's time.",
+                copies.join(" and ")
+            )
+        }),
+        rows.iter().any(|row| row.share_of_cublas_range.is_some()).then(|| {
+            "Kernels take turns with cuBLAS, and ± is the 95% confidence interval of their ratio.".to_owned()
+        }),
+        range(|row| row.measured.clock_mhz).map(|mhz| format!("The GPU's clock was {mhz} MHz.")),
+        range(|row| row.measured.power_w).map(|watts| format!("It drew {watts} W.")),
+    ];
+    Vec::from_iter(sentences.into_iter().flatten()).join(" ")
+}
+
+/// Such as `103.2% ±0.4`, by the longer side of the interval.
+pub fn share_of_cublas(row: &Row) -> String {
+    let Some(share) = row.share_of_cublas else { return String::new() };
+    let margin = row.share_of_cublas_range.map(|[low, high]| (share - low).max(high - share));
+    let margin = margin.map_or(String::new(), |margin| format!(" ±{:.1}", 100.0 * margin));
+    format!("{:.1}%{margin}", 100.0 * share)
 }
 
 fn cells(row: &Row, with_size: bool) -> Vec<String> {
     let size = row.shape.filter(|_| with_size).map_or(String::new(), size);
     let threads = row.threads.map_or(String::new(), |threads| threads.to_string());
     let mut cells = vec![row.contender.to_string(), row.precision.to_string(), size, threads];
-    let Some(Timing { median_ms, min_ms, max_ms, iterations }) = row.measured.timing else {
+    let Some(timing @ Timing { median_ms, iterations, .. }) = row.measured.timing else {
         cells.push(verdict(row));
         return cells;
     };
@@ -71,35 +95,14 @@ fn cells(row: &Row, with_size: bool) -> Vec<String> {
         |ratio: Option<f64>| ratio.map_or(String::new(), |ratio| format!("{}x", figure(ratio)));
     cells.extend([
         figure(median_ms),
-        if iterations > 1 {
-            format!("{:.1}%", 100.0 * (max_ms - min_ms) / median_ms)
-        } else {
-            String::new()
-        },
+        if iterations > 1 { format!("{:.1}%", 100.0 * timing.spread()) } else { String::new() },
         iterations.to_string(),
         row.gflops.map_or(String::new(), figure),
         times(row.speedup_over_cpu),
         times(row.speedup_with_copies),
-        row.share_of_cublas.map_or(String::new(), |share| format!("{:.1}%", 100.0 * share)),
+        share_of_cublas(row),
     ]);
     cells
-}
-
-/// One chart for each precision, since tensor cores would flatten every f32 bar.
-pub fn charts(rows: &[&Row]) -> String {
-    if rows.iter().filter(|row| row.gflops.is_some()).count() < 2 {
-        return String::new();
-    }
-    let chart = |precision| {
-        let bars = rows
-            .iter()
-            .filter(|row| row.precision == precision)
-            .filter_map(|row| Some((row.contender.to_string(), row.gflops?)));
-        let bars: Vec<_> = bars.collect();
-        (!bars.is_empty())
-            .then(|| format!("Speed in {precision}:\n\n{}", bar_chart(&bars, "GFLOP/s")))
-    };
-    Precision::ALL.into_iter().filter_map(chart).collect::<Vec<_>>().join("\n")
 }
 
 pub fn about_f64(machine: &Machine) -> String {

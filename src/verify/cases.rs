@@ -65,6 +65,12 @@ pub fn odd_cluster_case() -> Case {
     case([273, 260, 33], -0.5, 0.0, true)
 }
 
+/// For a kernel that supports split-K: each with its number of splits. The steps along k divide
+/// unevenly, and the first has whole tiles that TMA can store.
+pub fn split_k_cases() -> [(Case, u32); 2] {
+    [(case([70, 132, 259], 1.0, 0.0, false), 3), (case([9, 17, 131], -0.5, 2.0, true), 2)]
+}
+
 /// For a GPU: sizes around powers of two, a long k, several tiles for a persistent block, and
 /// more rows than one grid can cover.
 pub fn large_cases() -> Vec<Case> {

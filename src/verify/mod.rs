@@ -1,19 +1,20 @@
 //! Verifies a product. One verifier serves the tests, `lab`, `bench`, `verify` and `check`.
 
 mod cases;
+mod freivalds;
 mod inputs;
 mod reference;
 mod residual;
 #[cfg(test)]
 mod tests;
 
-pub use cases::{Case, edge_cases, large_cases, odd_cluster_case};
+pub use cases::{Case, edge_cases, large_cases, odd_cluster_case, split_k_cases};
 pub use inputs::Trial;
-pub use reference::{check_result, correct_elements};
+pub use reference::{Reference, check_result, correct_elements};
 pub use residual::scaled_residual;
 
 use crate::matrix::Problem;
-use crate::{Precision, Result};
+use crate::{Error, Precision, Result};
 
 /// Runs every [`Trial`] of `case` through `multiply`, which returns C with its padding.
 pub fn verify(
@@ -32,9 +33,13 @@ impl Trial {
         multiply: impl FnOnce(&Problem) -> Result<Vec<f64>>,
     ) -> Result<()> {
         let problem = self.problem(case, precision);
-        multiply(&problem).and_then(|c| check_result(&problem, self, &c)).map_err(|error| {
-            let [alpha, beta] = [problem.alpha as f32, problem.beta as f32];
-            error.during(format_args!("at {}, alpha {alpha}, beta {beta}, {self}", problem.shape()))
-        })
+        let checked = multiply(&problem).and_then(|c| check_result(&problem, self, &c));
+        checked.map_err(|error| self.locate(error, &problem))
+    }
+
+    /// Says on which problem `error` arose.
+    pub fn locate(self, error: Error, problem: &Problem) -> Error {
+        let [alpha, beta] = [problem.alpha as f32, problem.beta as f32];
+        error.during(format_args!("at {}, alpha {alpha}, beta {beta}, {self}", problem.shape()))
     }
 }

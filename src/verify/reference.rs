@@ -1,10 +1,15 @@
 //! Compares a result with a reference in f64.
 
-use rand::rngs::Xoshiro256PlusPlus;
-use rand::{Rng, RngExt, SeedableRng};
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::ops::Range;
 
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{RngExt, SeedableRng};
+
+use super::freivalds::Freivalds;
 use super::inputs::Trial;
-use crate::matrix::{Matrix, Problem};
+use crate::matrix::{Matrix, Problem, in_bands};
 use crate::precision::is_marker;
 use crate::{Error, ErrorKind, Precision, Result, Shape};
 
@@ -28,36 +33,28 @@ impl Sum {
     }
 }
 
-struct Checker<'a> {
-    problem: &'a Problem,
+/// The part of the check that depends only on the inputs, which is most of its cost. One reference
+/// serves every result of the same problem.
+pub struct Reference {
     trial: Trial,
-    result: &'a [f64],
+    /// Some rows in ascending order, and the sums of their elements, row after row.
+    rows: (Vec<usize>, Vec<Sum>),
+    /// Some columns, and the sums of their elements, row after row.
+    columns: (Vec<usize>, Vec<Sum>),
+    freivalds: Option<Freivalds>,
 }
 
 pub fn check_result(problem: &Problem, trial: Trial, result: &[f64]) -> Result<()> {
-    let (checker, shape @ Shape { m, n, .. }) =
-        (Checker { problem, trial, result }, problem.shape());
-    checker.padding_and_nans()?;
-    if shape.flops() <= FULL_REFERENCE_FLOPS {
-        return (0..m).try_for_each(|row| checker.row(row));
-    }
-
-    let mut random = Xoshiro256PlusPlus::seed_from_u64(shape.flops());
-    if trial == Trial::Integers {
-        return checker.freivalds(&mut random);
-    }
-    let mut sample = |size| {
-        [0, size - 1].into_iter().chain([(); SAMPLES].map(|()| random.random_range(0..size)))
-    };
-    sample(m).try_for_each(|row| checker.row(row))?;
-    sample(n).try_for_each(|col| checker.column(col))
+    Reference::new(problem, trial).check(problem, |range| result[range].into())
 }
 
 /// For each row of C, whether each of its elements is correct.
 pub fn correct_elements(problem: &Problem, trial: Trial, result: &[f64]) -> Vec<Vec<bool>> {
-    let checker = Checker { problem, trial, result };
+    let checker = Checker { problem, trial };
     let row = |row| {
-        checker.sums_of_row(row).map(|(col, sum)| checker.element(row, col, sum).is_ok()).collect()
+        let sums = sums_of_row(problem, row).into_iter().enumerate();
+        let actual = &result[row * problem.c.ld..];
+        sums.map(|(col, sum)| checker.element(row, col, sum, actual[col]).is_ok()).collect()
     };
     (0..problem.c.rows).map(row).collect()
 }
@@ -66,57 +63,113 @@ fn wrong(message: String) -> Error {
     Error::new(ErrorKind::WrongResult, message)
 }
 
-impl Checker<'_> {
-    fn padding_and_nans(&self) -> Result<()> {
-        let Matrix { cols, ld, .. } = self.problem.c;
-        for (row, values) in self.result.chunks_exact(ld).enumerate() {
-            if let Some(col) = (cols..ld).find(|&col| !is_marker(values[col])) {
-                return Err(wrong(format!(
-                    "C[{row}][{col}] was written, but C has only {cols} columns"
-                ))
-                .with_help("the kernel must not write the padding after a row"));
-            }
-            if let Some(col) = values[..cols].iter().position(|value| !value.is_finite()) {
-                if is_marker(values[col]) {
-                    return Err(wrong(format!("C[{row}][{col}] was never written")).with_help(
-                        "check that the grid covers C, and check the kernel's bounds test",
-                    ));
-                }
-                let help = "the padding holds NaN, and so does C when beta is 0: check that neither is \
-                 used";
-                return Err(wrong(format!("C[{row}][{col}] is {}", values[col])).with_help(help));
-            }
-        }
-        Ok(())
+fn sums_of_row(Problem { a, b, .. }: &Problem, row: usize) -> Vec<Sum> {
+    let mut sums = vec![Sum::default(); b.cols];
+    for (i, &left) in a.row(row).iter().enumerate() {
+        sums.iter_mut().zip(b.row(i)).for_each(|(sum, &right)| *sum = sum.add(left, right));
     }
+    sums
+}
 
-    fn sums_of_row(&self, row: usize) -> impl Iterator<Item = (usize, Sum)> {
-        let Problem { a, b, .. } = self.problem;
-        let mut sums = vec![Sum::default(); b.cols];
-        for (i, &left) in a.row(row).iter().enumerate() {
-            sums.iter_mut().zip(b.row(i)).for_each(|(sum, &right)| *sum = sum.add(left, right));
-        }
-        sums.into_iter().enumerate()
-    }
-
-    fn row(&self, row: usize) -> Result<()> {
-        self.sums_of_row(row).try_for_each(|(col, sum)| self.element(row, col, sum))
-    }
-
-    fn column(&self, col: usize) -> Result<()> {
-        let Problem { a, b, .. } = self.problem;
-        let column: Vec<_> = (0..b.rows).map(|i| b.row(i)[col]).collect();
-        (0..a.rows).try_for_each(|row| {
-            let sum = a
-                .row(row)
-                .iter()
-                .zip(&column)
-                .fold(Sum::default(), |sum, (&left, &right)| sum.add(left, right));
-            self.element(row, col, sum)
+fn sums_of_columns(Problem { a, b, .. }: &Problem, columns: &[usize]) -> Vec<Sum> {
+    let of_b: Vec<Vec<_>> =
+        columns.iter().map(|&col| (0..b.rows).map(|i| b.row(i)[col]).collect()).collect();
+    let of_row = |row| {
+        of_b.iter().map(move |column| {
+            let terms = a.row(row).iter().zip(column);
+            terms.fold(Sum::default(), |sum, (&left, &right)| sum.add(left, right))
         })
+    };
+    in_bands(a.rows, a.ld, |rows| rows.flat_map(of_row).collect::<Vec<_>>()).concat()
+}
+
+impl Reference {
+    pub fn new(problem: &Problem, trial: Trial) -> Self {
+        let shape @ Shape { m, n, .. } = problem.shape();
+        let none = Self { trial, rows: <_>::default(), columns: <_>::default(), freivalds: None };
+        let sums_of = |rows: &[usize]| -> Vec<_> {
+            rows.iter().flat_map(|&row| sums_of_row(problem, row)).collect()
+        };
+        if shape.flops() <= FULL_REFERENCE_FLOPS {
+            let rows: Vec<_> = (0..m).collect();
+            let sums = sums_of(&rows);
+            return Self { rows: (rows, sums), ..none };
+        }
+
+        let mut random = Xoshiro256PlusPlus::seed_from_u64(shape.flops());
+        if trial == Trial::Integers {
+            return Self { freivalds: Some(Freivalds::new(problem, &mut random)), ..none };
+        }
+        let mut sample = |size| {
+            let inner = [(); SAMPLES].map(|()| random.random_range(0..size));
+            Vec::from_iter(BTreeSet::from_iter([0, size - 1].into_iter().chain(inner)))
+        };
+        let (rows, columns) = (sample(m), sample(n));
+        let of_rows = in_bands(rows.len(), problem.b.data.len(), |some| sums_of(&rows[some]));
+        let of_columns = sums_of_columns(problem, &columns);
+        Self { rows: (rows, of_rows.concat()), columns: (columns, of_columns), ..none }
     }
 
-    fn element(&self, row: usize, col: usize, sum: Sum) -> Result<()> {
+    /// `result` gives a range of C's elements, padding included. Only the type of `problem` may have
+    /// changed since this was made.
+    pub fn check<'r>(
+        &self,
+        problem: &Problem,
+        result: impl Fn(Range<usize>) -> Cow<'r, [f64]> + Sync,
+    ) -> Result<()> {
+        let (checker, Matrix { rows, ld, .. }) =
+            (Checker { problem, trial: self.trial }, &problem.c);
+        let check_band = |band: Range<usize>| {
+            let values = result(band.start * ld..band.end * ld);
+            let rows = || band.clone().zip(values.chunks_exact(*ld));
+            rows().try_for_each(|(row, values)| checker.padding_and_nans(row, values))?;
+            rows().try_for_each(|(row, values)| self.check_row(&checker, row, values))
+        };
+        in_bands(*rows, *ld, check_band).into_iter().collect()
+    }
+
+    fn check_row(&self, checker: &Checker<'_>, row: usize, values: &[f64]) -> Result<()> {
+        let n = checker.problem.c.cols;
+        let element = |(col, &sum): (usize, &Sum)| checker.element(row, col, sum, values[col]);
+        if let Ok(index) = self.rows.0.binary_search(&row) {
+            return self.rows.1[index * n..][..n].iter().enumerate().try_for_each(element);
+        }
+        if self.freivalds.as_ref().is_some_and(|own| !own.accepts(row, &values[..n])) {
+            // Finds which element it is.
+            return sums_of_row(checker.problem, row).iter().enumerate().try_for_each(element);
+        }
+        let (columns, sums) = &self.columns;
+        columns.iter().copied().zip(&sums[row * columns.len()..]).try_for_each(element)
+    }
+}
+
+struct Checker<'a> {
+    problem: &'a Problem,
+    trial: Trial,
+}
+
+impl Checker<'_> {
+    fn padding_and_nans(&self, row: usize, values: &[f64]) -> Result<()> {
+        let Matrix { cols, ld, .. } = self.problem.c;
+        if let Some(col) = (cols..ld).find(|&col| !is_marker(values[col])) {
+            return Err(wrong(format!(
+                "C[{row}][{col}] was written, but C has only {cols} columns"
+            ))
+            .with_help("the kernel must not write the padding after a row"));
+        }
+        let Some(col) = values[..cols].iter().position(|value| !value.is_finite()) else {
+            return Ok(());
+        };
+        if is_marker(values[col]) {
+            return Err(wrong(format!("C[{row}][{col}] was never written"))
+                .with_help("check that the grid covers C, and check the kernel's bounds test"));
+        }
+        let help =
+            "the padding holds NaN, and so does C when beta is 0: check that neither is used";
+        Err(wrong(format!("C[{row}][{col}] is {}", values[col])).with_help(help))
+    }
+
+    fn element(&self, row: usize, col: usize, sum: Sum, actual: f64) -> Result<()> {
         let &Problem { ref a, ref c, alpha, beta, precision, output, .. } = self.problem;
         let kept = if beta == 0.0 { 0.0 } else { beta * c.row(row)[col] };
         let expected = alpha * sum.value + kept;
@@ -131,7 +184,6 @@ impl Checker<'_> {
             bound += 2.0 * output.unit_roundoff() * size.max(SMALLEST_NORMAL_F16);
         }
 
-        let actual = self.result[row * c.ld + col];
         if (actual - expected).abs() <= bound {
             return Ok(());
         }
@@ -152,33 +204,5 @@ impl Checker<'_> {
                 "check for arithmetic in a narrower type, such as TF32 or an f16 accumulator",
             ),
         })
-    }
-
-    /// Checks C·x = alpha·A·(B·x) + beta·C₀·x for a random x, exactly, modulo 2^64. That costs n²
-    /// where the product costs n³, and misses a wrong element about once in 2^40 times.
-    fn freivalds(&self, random: &mut impl Rng) -> Result<()> {
-        let Problem { a, b, c, alpha, beta, .. } = self.problem;
-        let integer = |value: f64| value as i64 as u64;
-        let dot = |row: &[f64], x: &[u64]| {
-            row.iter()
-                .zip(x)
-                .fold(0_u64, |sum, (&value, x)| sum.wrapping_add(integer(value).wrapping_mul(*x)))
-        };
-        let x: Vec<_> = (0..c.cols).map(|_| random.next_u64()).collect();
-        let bx: Vec<_> = (0..b.rows).map(|i| dot(b.row(i), &x)).collect();
-
-        for row in 0..c.rows {
-            let actual = &self.result[row * c.ld..][..c.cols];
-            let expected = integer(*alpha)
-                .wrapping_mul(dot(a.row(row), &bx))
-                .wrapping_add(integer(*beta).wrapping_mul(dot(c.row(row), &x)));
-            if dot(actual, &x) != expected
-                || actual.iter().any(|&value| value as i64 as f64 != value)
-            {
-                // Finds which element it is.
-                self.row(row)?;
-            }
-        }
-        Ok(())
     }
 }

@@ -6,14 +6,24 @@ use std::thread;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use super::GRACE;
 use super::protocol::{PREFIX, Reply};
 use crate::{Gpu, Result};
 
-pub fn serve<Request: DeserializeOwned, T: Serialize>(
-    mut answer: impl FnMut(&Gpu, Request) -> Result<T>,
-) {
+/// The requests that are still to come.
+pub struct Requests(mpsc::Receiver<String>);
+
+impl Requests {
+    pub fn answer_each<T: DeserializeOwned>(self, mut answer: impl FnMut(T) -> Result<Value>) {
+        for request in self.0.iter().filter_map(|line| serde_json::from_str(&line).ok()) {
+            send(&answer(request).map_or_else(Reply::Failed, Reply::Done));
+        }
+    }
+}
+
+pub fn serve(body: impl FnOnce(&Gpu, Requests)) {
     let (sender, lines) = mpsc::channel();
     thread::spawn(move || {
         io::stdin().lines().map_while(Result::ok).for_each(|line| drop(sender.send(line)));
@@ -25,12 +35,10 @@ pub fn serve<Request: DeserializeOwned, T: Serialize>(
 
     let gpu = match Gpu::open() {
         Ok(gpu) => gpu,
-        Err(error) => return send(&Reply::<T>::Failed(error)),
+        Err(error) => return send(&Reply::<()>::Failed(error)),
     };
-    send(&Reply::<T>::Opened(gpu.info().clone()));
-    for request in lines.iter().filter_map(|line| serde_json::from_str(&line).ok()) {
-        send(&answer(&gpu, request).map_or_else(Reply::Failed, Reply::Done));
-    }
+    send(&Reply::<()>::Opened(gpu.info().clone()));
+    body(&gpu, Requests(lines));
 }
 
 /// For a worker that [`run_once`](super::run_once) started.

@@ -8,6 +8,7 @@ use std::{env, thread};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use super::protocol::{PREFIX, Reply};
 use super::{COMMAND, GRACE};
@@ -17,10 +18,9 @@ use crate::{Error, ErrorKind, Result};
 /// A driver that has been idle can take many seconds to wake.
 const START_TIMEOUT: Duration = Duration::from_secs(120);
 
-/// `T` is the result of a request.
 #[derive(Default)]
-pub struct Supervisor<T> {
-    worker: Option<Process<T>>,
+pub struct Supervisor {
+    worker: Option<Process<Value>>,
 }
 
 struct Process<T> {
@@ -28,7 +28,7 @@ struct Process<T> {
     replies: Receiver<Reply<T>>,
 }
 
-impl<T: DeserializeOwned + Send + 'static> Supervisor<T> {
+impl Supervisor {
     pub fn open(&mut self) -> Result<GpuInfo> {
         let mut process = Process::start(&[])?;
         match process.next_reply(START_TIMEOUT) {
@@ -41,8 +41,17 @@ impl<T: DeserializeOwned + Send + 'static> Supervisor<T> {
         }
     }
 
+    /// If not, the next request starts a new worker.
+    pub fn is_running(&self) -> bool {
+        self.worker.is_some()
+    }
+
     /// `timeout` applies to each launch, not to the whole request.
-    pub fn ask(&mut self, request: &impl Serialize, timeout: Duration) -> Result<T> {
+    pub fn ask<T: DeserializeOwned>(
+        &mut self,
+        request: &impl Serialize,
+        timeout: Duration,
+    ) -> Result<T> {
         if self.worker.is_none() {
             self.open()?;
         }
@@ -53,7 +62,7 @@ impl<T: DeserializeOwned + Send + 'static> Supervisor<T> {
         }) {
             self.worker = None;
         }
-        outcome
+        serde_json::from_value(outcome?).map_err(Error::system)
     }
 }
 
@@ -67,7 +76,7 @@ pub fn run_once<T: DeserializeOwned + Send + 'static>(flags: &[&str]) -> Result<
 }
 
 fn driver_failed() -> Error {
-    Error::new(ErrorKind::NoGpu, "the NVIDIA driver crashed or hung while starting")
+    Error::new(ErrorKind::System, "the NVIDIA driver crashed or hung while starting")
         .with_help("check the output of `nvidia-smi`")
 }
 

@@ -33,7 +33,9 @@ pub fn stand_in_library() -> PathBuf {
 
 pub fn with_stand_in(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
-    command.env("GEMMLAB_LIBCUDA", stand_in_library()).env("GEMMLAB_LIBCUBLAS", stand_in_library());
+    command.envs(
+        ["CUDA", "CUBLAS", "NVML"].map(|name| (format!("GEMMLAB_LIB{name}"), stand_in_library())),
+    );
     command
 }
 

@@ -11,4 +11,5 @@ mod grade;
 mod inference;
 mod marks;
 mod report;
+mod scoreboard;
 mod workspace;

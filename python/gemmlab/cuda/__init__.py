@@ -9,7 +9,7 @@ __all__ = ["Device", "MemoryPool", "Stream", "get_current_stream", "is_available
 
 def is_available() -> bool:
     """Whether there is a GPU that runs gemmlab's kernels."""
-    return _devices.gpu() is not None
+    return _devices.has_usable_gpu()
 
 
 class Device:

@@ -6,7 +6,7 @@ use clap::parser::ValueSource;
 use clap::{ArgMatches, CommandFactory, FromArgMatches};
 
 use crate::cli::options::DeviceChoice;
-use crate::cli::{Cli, grade};
+use crate::cli::{Cli, grade, user_files};
 use crate::cluster::{Site, Task, Work, options};
 use crate::files::{Destination, read_text};
 use crate::{Contender, Error, ErrorKind, Result};
@@ -84,6 +84,9 @@ impl Call {
         {
             for value in self.values(argument.get_id().as_str()) {
                 match argument.get_long() {
+                    None if let Some(flag) = argument.get_short() => {
+                        words.push(format!("-{flag}{value}"))
+                    }
                     None if value.starts_with('-') => words.push(format!("./{value}")),
                     None => words.push(value),
                     Some(flag) if !argument.get_action().takes_values() => {
@@ -102,8 +105,12 @@ impl Call {
         if self.has("watch") || self.has("part") {
             return Err(usage("a job accepts neither --watch nor --part"));
         }
-        self.values("file").iter().try_for_each(|file| read_text(file.as_ref()).map(drop))?;
-        Contender::select(&self.values("kernels"))?;
+        let (files, names): (Vec<_>, Vec<_>) =
+            self.values("kernels").into_iter().partition(|name| user_files::is_file(name));
+        let files =
+            [files, self.values("file"), self.values("with"), self.values("measured")].concat();
+        files.iter().try_for_each(|file| read_text(file.as_ref()).map(drop))?;
+        Contender::select(&names)?;
         SAVES.iter().try_for_each(|(id, endings)| {
             self.values(id)
                 .iter()

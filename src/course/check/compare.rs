@@ -6,9 +6,8 @@ use rayon::prelude::*;
 use super::runner::Runner;
 use super::{Check, CheckFlags, Tried};
 use crate::card::Card;
-use crate::device::Code;
 use crate::explain::{Prediction, profile_product, profile_rung};
-use crate::lab::{Contender, Session, Task, Timing};
+use crate::lab::{Checked, Contender, Session, Task, Timing, UserFile};
 use crate::sim::{Counters, Options};
 use crate::user_kernel::{Opened, Subject};
 use crate::verify::{Case, Trial};
@@ -17,7 +16,6 @@ use crate::{Error, ErrorKind, Kernel, Result, Shape, ladder};
 const COUNTED_SIZE: usize = 256;
 /// For one block of a prediction: about two seconds.
 const MAX_STEPS: u32 = 1 << 24;
-const ITERATIONS: u32 = 10;
 
 pub struct Comparison {
     pub shape: Shape,
@@ -126,7 +124,7 @@ impl Tried {
         flags: &CheckFlags,
         rung: &'static Kernel,
         size: usize,
-        mut session: Session,
+        session: Session,
     ) -> Result<Option<Timings>> {
         let Some(gpu) = session.machine().gpu.clone() else { return Ok(None) };
         let card = Card::like(gpu.sm);
@@ -136,23 +134,20 @@ impl Tried {
         let modelled = session.machine().card();
         let predicted =
             subject.as_ref().ok().and_then(|subject| self.predict_as(subject, size, modelled));
-        let own = subject.and_then(|subject| {
-            session.time_user_kernel(
-                self.code_of(*subject),
-                self.signature.clone(),
-                shape,
-                ITERATIONS,
-            )
+        let (signature, multiple_of) = (self.signature.clone(), self.multiple_of);
+        let checked = subject.map(|subject| Checked { subject, signature, multiple_of, card });
+        let own = UserFile::enter(self.subject.source.path.clone(), self.signature.input, checked);
+        let contenders = [own, Contender::Kernel(rung), Contender::Cublas(self.signature.input)];
+        let jobs =
+            contenders.map(|contender| (contender, Task::Measure { shape, iterations: None }));
+        let rows = session.run(&jobs, &mut |_, _, _| ()).rows.into_iter().filter_map(|row| {
+            let name = match row.contender {
+                Contender::File(_) => self.subject.name.written.clone(),
+                other => other.to_string(),
+            };
+            Some((name, row.error.map(Err).or(row.measured.timing.map(Ok))?))
         });
-        let peers = [Contender::Kernel(rung), Contender::Cublas(self.signature.input)];
-        let results = session.run(
-            &peers.map(|peer| (peer, Task::Measure { shape, iterations: ITERATIONS })),
-            &mut |_, _| (),
-        );
-        let peers = results.rows.into_iter().filter_map(|row| {
-            Some((row.contender.to_string(), row.error.map(Err).or(row.measured.timing.map(Ok))?))
-        });
-        let rows = [(self.subject.name.written.clone(), own)].into_iter().chain(peers).collect();
+        let rows = rows.collect();
         Ok(Some(Timings { gpu: gpu.name, shape, rows, predicted }))
     }
 
@@ -181,16 +176,5 @@ impl Tried {
             ));
         }
         Ok(subject)
-    }
-
-    fn code_of(&self, subject: Subject) -> Code {
-        Code {
-            ptx: subject.ptx,
-            entry: subject.name.symbol,
-            file: subject.source.path,
-            nvcc: subject.nvcc.unwrap_or_else(|| "(unknown release)".to_owned()),
-            registers: None,
-            dynamic_shared_bytes: self.signature.tiling.dynamic_shared_bytes,
-        }
     }
 }

@@ -20,7 +20,7 @@ use crate::card::Card;
 use crate::sim::{Finding, FindingKind};
 use crate::user_kernel::{Opened, Signature, Source, Subject};
 use crate::verify::{Case, Trial};
-use crate::{Result, Shape};
+use crate::{Error, ErrorKind, Result, Shape};
 
 /// More failures than this would bury the first, which is the one to fix.
 pub(super) const MAX_FAILURES: usize = 6;
@@ -98,6 +98,22 @@ impl Check {
             [FindingKind::OverBudget, FindingKind::Requirement].contains(&failure.finding.kind)
         };
         self.tried.as_ref().filter(|_| self.failures.iter().all(is_only_slow))
+    }
+}
+
+impl Failure {
+    /// In one line, for a table of results. `file` is the one that was checked.
+    pub fn to_error(&self, file: &str) -> Error {
+        let kind = match self.finding.kind {
+            FindingKind::WrongResult => ErrorKind::WrongResult,
+            FindingKind::Timeout => ErrorKind::Timeout,
+            _ => ErrorKind::Fault,
+        };
+        let at = self.case.map_or(String::new(), |case| format!("at {}: ", case.shape));
+        let finding = self.finding.to_string();
+        let file = shlex::try_quote(file).unwrap_or_default();
+        Error::new(kind, format!("{at}{}", finding.lines().next().unwrap_or("")))
+            .with_help(format!("`gemmlab check {file}` shows the line and the likely cause"))
     }
 }
 

@@ -6,7 +6,7 @@ use std::ptr;
 use cust::stream::Stream;
 
 use super::cublas_bindings::{self as sys, Library};
-use super::{Gpu, find_cublas};
+use super::{Gpu, find_cublas, watchdog};
 use crate::device::{Call, Gemm, GpuInfo};
 use crate::{Error, ErrorKind, Precision, Result, Shape};
 
@@ -67,8 +67,12 @@ fn version_for(gpu: &GpuInfo, number: i32) -> Result<String> {
 
 impl Drop for Cublas {
     fn drop(&mut self) {
-        // SAFETY: the handle is live, and not used again.
-        unsafe { self.library.cublasDestroy_v2(self.handle) };
+        // Destroying the handle waits for the GPU.
+        watchdog::wait();
+        if watchdog::exceeded().is_none() {
+            // SAFETY: the handle is live, and not used again.
+            unsafe { self.library.cublasDestroy_v2(self.handle) };
+        }
     }
 }
 

@@ -20,8 +20,11 @@ use std::sync::{LazyLock, OnceLock};
 
 use libloading::Library;
 
+use super::watchdog;
+
 const NO_DEVICE: u32 = 100;
 const NOT_FOUND: u32 = 500;
+const LAUNCH_TIMEOUT: u32 = 702;
 const UNKNOWN: u32 = 999;
 
 /// The driver library, or the loader's error message.
@@ -60,11 +63,16 @@ macro_rules! call {
     }};
 }
 
+/// `before` runs ahead of each of these functions.
 macro_rules! forward {
-    ($($name:ident($($argument:ident: $type:ty),*);)*) => {$(
+    (before: $before:expr; $($name:ident($($argument:ident: $type:ty),*);)*) => {$(
         #[unsafe(no_mangle)]
         pub unsafe extern "C" fn $name($($argument: $type),*) -> u32 {
-            for_cust(call!($name($($argument: $type),*)))
+            $before;
+            for_cust(match watchdog::exceeded() {
+                Some(_) => LAUNCH_TIMEOUT,
+                None => call!($name($($argument: $type),*)),
+            })
         }
     )*};
 }
@@ -73,6 +81,7 @@ macro_rules! forward {
 type Handle = *mut c_void;
 
 forward! {
+    before: ();
     cuInit(flags: u32);
     cuDriverGetVersion(version: *mut i32);
 
@@ -80,29 +89,19 @@ forward! {
     cuDeviceGet(device: *mut i32, ordinal: i32);
     cuDeviceGetName(name: *mut c_char, length: i32, device: i32);
     cuDeviceGetAttribute(value: *mut i32, attribute: u32, device: i32);
+    cuDeviceGetPCIBusId(id: *mut c_char, length: i32, device: i32);
     cuDeviceTotalMem_v2(bytes: *mut usize, device: i32);
     cuDevicePrimaryCtxRetain(context: *mut Handle, device: i32);
-    cuDevicePrimaryCtxRelease_v2(device: i32);
     cuDevicePrimaryCtxSetFlags_v2(device: i32, flags: u32);
     cuCtxSetCurrent(context: Handle);
-    cuCtxSynchronize();
 
     cuMemGetInfo_v2(free: *mut usize, total: *mut usize);
     cuMemAlloc_v2(address: *mut u64, bytes: usize);
-    cuMemFree_v2(address: u64);
-    cuMemcpyHtoD_v2(to: u64, from: *const c_void, bytes: usize);
-    cuMemcpyDtoH_v2(to: *mut c_void, from: u64, bytes: usize);
     cuMemsetD8_v2(to: u64, value: u8, count: usize);
     cuMemsetD8Async(to: u64, value: u8, count: usize, stream: Handle);
 
-    cuModuleLoadDataEx(module: *mut Handle, image: *const c_void, options: u32, keys: *mut u32, values: *mut *mut c_void);
-    cuModuleUnload(module: Handle);
     cuModuleGetFunction(function: *mut Handle, module: Handle, name: *const c_char);
     cuFuncSetAttribute(function: Handle, attribute: u32, value: i32);
-    cuLaunchKernel(
-        function: Handle, grid_x: u32, grid_y: u32, grid_z: u32, block_x: u32, block_y: u32, block_z: u32,
-        shared_bytes: u32, stream: Handle, parameters: *mut *mut c_void, extra: *mut *mut c_void
-    );
     cuTensorMapEncodeTiled(
         map: *mut u8, element: u32, rank: u32, address: u64, sizes: *const u64, strides: *const u64,
         box_sizes: *const u32, steps: *const u32, interleave: u32, swizzle: u32, promotion: u32, fill: u32
@@ -110,13 +109,34 @@ forward! {
 
     cuStreamCreateWithPriority(stream: *mut Handle, flags: u32, priority: i32);
     cuLaunchHostFunc(stream: Handle, function: unsafe extern "C" fn(*mut c_void), data: *mut c_void);
-    cuStreamSynchronize(stream: Handle);
-    cuStreamDestroy_v2(stream: Handle);
+    cuStreamQuery(stream: Handle);
     cuEventCreate(event: *mut Handle, flags: u32);
     cuEventRecord(event: Handle, stream: Handle);
-    cuEventSynchronize(event: Handle);
     cuEventElapsedTime(milliseconds: *mut f32, start: Handle, end: Handle);
     cuEventDestroy_v2(event: Handle);
+}
+
+// These can wait for the GPU.
+forward! {
+    before: watchdog::wait();
+    cuDevicePrimaryCtxRelease_v2(device: i32);
+    cuCtxSynchronize();
+    cuMemFree_v2(address: u64);
+    cuMemcpyHtoD_v2(to: u64, from: *const c_void, bytes: usize);
+    cuMemcpyDtoH_v2(to: *mut c_void, from: u64, bytes: usize);
+    cuModuleLoadDataEx(module: *mut Handle, image: *const c_void, options: u32, keys: *mut u32, values: *mut *mut c_void);
+    cuModuleUnload(module: Handle);
+    cuStreamSynchronize(stream: Handle);
+    cuStreamDestroy_v2(stream: Handle);
+    cuEventSynchronize(event: Handle);
+}
+
+forward! {
+    before: watchdog::count_launch();
+    cuLaunchKernel(
+        function: Handle, grid_x: u32, grid_y: u32, grid_z: u32, block_x: u32, block_y: u32, block_z: u32,
+        shared_bytes: u32, stream: Handle, parameters: *mut *mut c_void, extra: *mut *mut c_void
+    );
 }
 
 /// Never fails, because cust's `Display` for its errors panics if this does.

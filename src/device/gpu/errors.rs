@@ -6,7 +6,7 @@ use std::path::Path;
 
 use cust::error::{CudaError, CudaResult};
 
-use super::driver;
+use super::{driver, watchdog};
 use crate::{Error, ErrorKind, Result};
 
 pub const STUB: u32 = 34;
@@ -35,12 +35,15 @@ pub fn loader_message(error: &libloading::Error) -> String {
     std::error::Error::source(error).map_or_else(|| error.to_string(), ToString::to_string)
 }
 
-/// Why the driver would not start, or gave no device.
+/// Why the driver gave no device. A driver that fails is a `System` error, and not a missing GPU.
 pub fn no_gpu(error: CudaError) -> Error {
     let code = code_of(error);
+    if watchdog::exceeded().is_some() {
+        return failure(code, "start");
+    }
     let (message, help) = match (&*driver::LIBRARY, code) {
-        (Err(why), _) => (
-            format!("no NVIDIA driver was found ({why})"),
+        (Err(_), _) => (
+            "no NVIDIA driver was found".to_owned(),
             "on Colab choose Runtime > Change runtime type > GPU; on a cluster ask Slurm for a GPU node",
         ),
         (_, 100) => (
@@ -67,7 +70,9 @@ pub fn no_gpu(error: CudaError) -> Error {
             "under WSL2, a Linux driver's libcuda can hide the correct one: run `export LD_LIBRARY_PATH={WSL_LIBRARIES}:$LD_LIBRARY_PATH`, and remove that driver's packages; otherwise, {help}"
         ),
     };
-    Error::new(ErrorKind::NoGpu, message).with_help(help)
+    let kind = if matches!(code, 100 | STUB) { ErrorKind::NoGpu } else { ErrorKind::System };
+    let cause = driver::LIBRARY.as_ref().err().map(|why| format!(" (the loader says: {why})"));
+    Error::new(kind, message).with_help(help + &cause.unwrap_or_default())
 }
 
 pub fn failure(code: u32, action: &str) -> Error {
@@ -80,6 +85,13 @@ pub fn failure(code: u32, action: &str) -> Error {
             ErrorKind::Unavailable,
             format!("this GPU cannot {action}: {}", describe(code)),
         ),
+        702 if let Some(limit) = watchdog::exceeded() => {
+            let message = format!("a kernel was still running after {} s", limit.as_secs());
+            Error::new(ErrorKind::Timeout, message).with_help(
+                "it occupies the GPU until this process ends. `gemmlab verify --kernels tuned` \
+                 finds which kernel hangs, and with --device sim it finds why",
+            )
+        }
         702 => Error::new(ErrorKind::Timeout, "the display's watchdog stopped the kernel")
             .with_help("choose a smaller size"),
         700 | 710 | 714..=719 => {

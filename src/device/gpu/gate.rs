@@ -16,8 +16,10 @@ use super::driver;
 
 /// Enqueueing a product takes tens of microseconds.
 const LONGEST_WAIT: Duration = Duration::from_millis(100);
-/// After this many consecutive failures the cause is assumed to persist, and the gate stays open.
+/// After this many consecutive failures the cause is assumed to persist, and the gate is tried only
+/// once in `RETRY_PERIOD` timings.
 const MAX_FAILURES: u32 = 3;
+const RETRY_PERIOD: u32 = 32;
 
 #[derive(Default)]
 pub struct Gate {
@@ -29,8 +31,11 @@ pub struct Gate {
 impl Gate {
     /// Nothing that `enqueue` puts on `stream` starts before it returns or calls [`Gate::open`].
     pub fn hold<T>(&self, stream: &Stream, enqueue: impl FnOnce() -> T) -> T {
-        if self.failures.get() < MAX_FAILURES {
+        let failures = self.failures.get();
+        if failures < MAX_FAILURES || failures.is_multiple_of(RETRY_PERIOD) {
             self.close(stream);
+        } else {
+            self.failures.set(failures + 1);
         }
         let enqueued = enqueue();
         self.open();
@@ -56,9 +61,9 @@ impl Gate {
         }
     }
 
-    /// Returns a warning if the latest timing ran without the gate, and resets the failure count.
-    pub fn take_warning(&self) -> Option<&'static str> {
-        (self.failures.take() > 0).then_some(
+    /// Returns a warning if the latest timing ran without the gate.
+    pub fn warning(&self) -> Option<&'static str> {
+        (self.failures.get() > 0).then_some(
             "the GPU could not be held back until the work was enqueued, as happens under a profiler \
              or CUDA_LAUNCH_BLOCKING, so its times may include the host's launch overhead",
         )

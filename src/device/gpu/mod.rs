@@ -7,11 +7,14 @@ mod cublas_bindings;
 mod cublas_search;
 mod driver;
 mod errors;
+mod flush;
 mod gate;
 mod module;
+mod sensors;
 mod tensor_map;
+mod watchdog;
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::OnceCell;
 use std::env;
 use std::ffi::c_void;
 use std::process::Command;
@@ -24,9 +27,11 @@ use cust::prelude::{Context, CudaFlags, DeviceBuffer, Event, EventFlags, Stream,
 use self::cublas::Cublas;
 pub use self::cublas_search::find_cublas;
 use self::errors::Explain;
+use self::flush::Flush;
 use self::gate::Gate;
 use self::module::Function;
-use super::{Code, Device, GPU_INDEX, GpuInfo};
+use self::sensors::Sensors;
+use super::{Code, Device, GPU_INDEX, GpuInfo, Reading, TimeLimit};
 use crate::launch::Launch;
 use crate::tensor_map::TensorMap;
 use crate::{Error, ErrorKind, Precision, Result, Shape};
@@ -34,14 +39,15 @@ use crate::{Error, ErrorKind, Precision, Result, Shape};
 /// The first GPU that `CUDA_VISIBLE_DEVICES` leaves visible, or the one of them, counting from 0, that
 /// `GEMMLAB_GPU_INDEX` names.
 ///
-/// After a kernel has faulted, the driver refuses every further call from the same process.
+/// After a kernel has faulted or hung, every further call from the same process fails.
 pub struct Gpu {
     info: GpuInfo,
     cublas: OnceCell<Result<Cublas>>,
     l2_bytes: usize,
-    /// Twice the size of L2, so that writing it evicts everything else. Allocated for the first
-    /// timing.
-    cache_filler: RefCell<Option<DeviceBuffer<u8>>>,
+    /// Made for the first timing.
+    flush: OnceCell<Flush>,
+    sensors: OnceCell<Option<Sensors>>,
+    device: cust::device::Device,
     gate: Gate,
     stream: Stream,
     // Last, so that it outlives everything made in it.
@@ -73,7 +79,9 @@ impl Gpu {
                 info,
                 cublas: OnceCell::new(),
                 l2_bytes,
-                cache_filler: RefCell::new(None),
+                flush: OnceCell::new(),
+                sensors: OnceCell::new(),
+                device,
                 gate: Gate::default(),
                 stream,
                 _context: context,
@@ -147,14 +155,12 @@ impl Gpu {
     pub(crate) fn time(&self, enqueue: impl FnOnce() -> Result<()>) -> Result<Duration> {
         let event = || Event::new(EventFlags::DEFAULT).trying_to("create an event");
         let (start, stop) = (event()?, event()?);
-        let mut kept = self.cache_filler.borrow_mut();
-        let filler = kept
-            .take()
-            .map_or_else(|| self.allocate("the filler for L2", 2 * self.l2_bytes), Ok)?;
+        let flush = match self.flush.get() {
+            Some(flush) => flush,
+            None => Flush::new(self).map(|flush| self.flush.get_or_init(|| flush))?,
+        };
         self.gate.hold(&self.stream, || {
-            // SAFETY: the buffer lives as long as the stream, and nothing reads it.
-            unsafe { kept.insert(filler).set_8_async(0, &self.stream) }
-                .trying_to("flush the L2 cache")?;
+            flush.enqueue(self)?;
             start.record(&self.stream).trying_to("record an event")?;
             enqueue()?;
             stop.record(&self.stream).trying_to("wait for the kernel")
@@ -162,9 +168,14 @@ impl Gpu {
         stop.synchronize().and_then(|()| stop.elapsed(&start)).trying_to("wait for the kernel")
     }
 
-    /// A warning if the timings since the last call may include launch overhead.
-    pub(crate) fn take_timing_warning(&self) -> Option<String> {
-        self.gate.take_warning().map(str::to_owned)
+    /// A warning if the latest timing may include launch overhead.
+    pub(crate) fn timing_warning(&self) -> Option<String> {
+        self.gate.warning().map(str::to_owned)
+    }
+
+    pub(crate) fn read_sensors(&self) -> Reading {
+        let sensors = self.sensors.get_or_init(|| Sensors::open(self.device.as_raw()));
+        sensors.as_ref().map_or_else(Reading::default, Sensors::read)
     }
 }
 
@@ -292,5 +303,9 @@ impl Device for Gpu {
             1 => errors::failure(701, "launch this block, grid and shared memory"),
             code => errors::failure(code, "launch the kernel"),
         })
+    }
+
+    fn watch(&self, limit: TimeLimit) {
+        watchdog::watch(self.stream.as_inner().cast(), limit);
     }
 }

@@ -23,22 +23,25 @@ pub struct Function {
 impl Function {
     pub fn load(gpu: &GpuInfo, source: &Code) -> Result<Self> {
         let parsed = sim::Module::parse(&source.ptx)?;
-        let module =
-            Module::from_ptx(&source.ptx, &[]).map_err(|error| match errors::code_of(error) {
-                errors::PTX_TOO_NEW => ptx_too_new(gpu, source, parsed.version),
-                code @ (209 | 218 | 221) => {
-                    let message = format!(
-                        "the driver rejects the PTX of {}: {}",
-                        source.file,
-                        errors::describe(code)
-                    );
-                    Error::new(
-                        ErrorKind::Unavailable,
-                        format!("{message}. {}", compiler_log(&source.ptx)),
-                    )
-                }
-                code => errors::failure(code, "load the kernel"),
-            })?;
+        let assembled = (!source.cubin.is_empty()).then(|| Module::from_cubin(source.cubin, &[]));
+        // A driver may refuse another toolkit's machine code, and still compile its PTX.
+        let loaded = assembled.filter(|module| module.is_ok());
+        let module = loaded.unwrap_or_else(|| Module::from_ptx(&source.ptx, &[]));
+        let module = module.map_err(|error| match errors::code_of(error) {
+            errors::PTX_TOO_NEW => ptx_too_new(gpu, source, parsed.version),
+            code @ (209 | 218 | 221) => {
+                let message = format!(
+                    "the driver rejects the PTX of {}: {}",
+                    source.file,
+                    errors::describe(code)
+                );
+                Error::new(
+                    ErrorKind::Unavailable,
+                    format!("{message}. {}", compiler_log(&source.ptx)),
+                )
+            }
+            code => errors::failure(code, "load the kernel"),
+        })?;
         let function = Self { module, name: source.entry.clone() };
 
         let shared = source.dynamic_shared_bytes;

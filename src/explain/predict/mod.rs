@@ -114,6 +114,24 @@ impl Prediction {
         }
     }
 
+    /// Adds the time of a launch that follows this one, and does no more useful work.
+    pub fn append(&mut self, next: &Self) {
+        self.tflops = self.tflops.map(|tflops| tflops * self.ms / (self.ms + next.ms));
+        self.ms += next.ms;
+        self.low_ms += next.low_ms;
+        self.high_ms += next.high_ms;
+        for &CauseTime { cause, ms } in &next.causes {
+            match self.causes.iter_mut().find(|own| own.cause == cause) {
+                Some(own) => own.ms += ms,
+                None => self.causes.push(CauseTime { cause, ms }),
+            }
+        }
+        self.causes.sort_by(|a, b| b.ms.total_cmp(&a.ms));
+        self.limited_by = self.causes[0].cause;
+        // Their gains were those of one launch alone.
+        self.remedies.clear();
+    }
+
     pub fn gflops(&self) -> Option<f64> {
         self.tflops.map(|tflops| 1e3 * tflops)
     }

@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use half::{bf16, f16};
 
 use crate::driver::export;
-use crate::state::{State, in_context, injected, setting};
+use crate::rehearsal::{self, Element, Product};
+use crate::state::{STATE, State, in_context, injected, setting};
 
 const NOT_INITIALIZED: u32 = 1;
 const INVALID_VALUE: u32 = 7;
@@ -73,7 +74,10 @@ export! {
         handle.write(1);
         0
     }
-    fn cublasDestroy_v2(_handle: usize) { 0 }
+    fn cublasDestroy_v2(_handle: usize) {
+        STATE.lock().unwrap().block_if_hung();
+        0
+    }
     fn cublasGetVersion_v2(_handle: usize, version: *mut i32) {
         version.write(setting("CUBLAS").unwrap_or(120_205));
         0
@@ -116,6 +120,21 @@ fn multiply(
 ) -> Result<(), u32> {
     let name = if in_tf32 { "cublas in TF32" } else { "cublas" };
     state.launch(STREAM.load(Ordering::Relaxed), GEMM_MS, name).map_err(|_| EXECUTION_FAILED)?;
+    let product = Product {
+        sizes: [n, m, k].map(|size| size as usize),
+        scalars: [alpha, beta],
+        matrices: [b, a, c].map(|matrix| (matrix.address, matrix.ld as usize)),
+        input: match a.element {
+            R_16F => Element::F16,
+            R_16BF => Element::Bf16,
+            R_64F => Element::F64,
+            _ => Element::F32,
+        },
+        splits: 1,
+    };
+    if rehearsal::is_on() && product.is_large() {
+        return if state.is_timing { Ok(()) } else { product.multiply(state) };
+    }
     let input = |value: f64| if in_tf32 { to_tf32(value) } else { value };
     let a_columns = (0..k).map(|col| a.column(state, col, m)).collect::<Result<Vec<_>, _>>()?;
     for col in (0..n).filter(|_| m > 0) {

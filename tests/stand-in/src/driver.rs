@@ -4,11 +4,13 @@ use std::ffi::{CStr, c_char, c_void};
 use std::slice;
 
 use crate::launch::{Dim3, Launch};
+use crate::rehearsal::{self, Product};
 use crate::sim::{self, FindingKind, Module, Options, Program};
 use crate::state::*;
 use crate::tensor_map::{Axis, TensorMap};
 
 const OUT_OF_MEMORY: u32 = 2;
+const NO_BINARY_FOR_GPU: u32 = 209;
 const INVALID_PTX: u32 = 218;
 const UNSUPPORTED_PTX_VERSION: u32 = 222;
 const INVALID_HANDLE: u32 = 400;
@@ -96,7 +98,15 @@ export! {
         DEVICE.store(device as usize, std::sync::atomic::Ordering::Relaxed);
         initialized(|| answer(context, 1))
     }
-    fn cuDevicePrimaryCtxRelease_v2(_device: i32) { 0 }
+    fn cuDeviceGetPCIBusId(id: *mut u8, length: i32, device: i32) {
+        let text = crate::nvml::bus_id(device as usize) + "\0";
+        id.copy_from(text.as_ptr(), text.len().min(length as usize));
+        0
+    }
+    fn cuDevicePrimaryCtxRelease_v2(_device: i32) {
+        STATE.lock().unwrap().block_if_hung();
+        0
+    }
     fn cuDevicePrimaryCtxSetFlags_v2(_device: i32, _flags: u32) { 0 }
     fn cuCtxSetCurrent(context: usize) {
         HAS_CONTEXT.set(context != 0);
@@ -117,6 +127,7 @@ export! {
     fn cuMemFree_v2(address: u64) {
         log("free");
         in_context(|state| {
+            state.block_if_hung();
             state.memory.free(address);
             Ok(())
         })
@@ -146,6 +157,10 @@ export! {
 
     fn cuModuleLoadDataEx(handle: *mut usize, image: *const c_char, options: u32, keys: *const u32, values: *const *mut c_void) {
         in_context(|state| {
+            if CStr::from_ptr(image).to_bytes().starts_with(b"\x7fELF") {
+                log("cubin");
+                return Err(NO_BINARY_FOR_GPU);
+            }
             let text = CStr::from_ptr(image).to_str().map_err(|_| INVALID_PTX)?;
             let module = Module::parse(text).map_err(|_| INVALID_PTX)?;
             if module.version > newest_ptx() {
@@ -235,6 +250,7 @@ export! {
         })
     }
     fn cuStreamSynchronize(_stream: usize) { in_context(State::wait) }
+    fn cuStreamQuery(_stream: usize) { in_context(State::poll) }
     fn cuStreamDestroy_v2(_stream: usize) { 0 }
     fn cuEventCreate(event: *mut usize, _flags: u32) {
         in_context(|state| {
@@ -245,13 +261,14 @@ export! {
     fn cuEventRecord(event: usize, stream: usize) {
         in_context(|state| {
             state.spend(stream, 0.0, "event");
+            state.is_timing ^= true;
             state.events[event - 1] = Some(state.streams[stream]);
             Ok(())
         })
     }
     fn cuEventSynchronize(_event: usize) { in_context(State::wait) }
     fn cuEventElapsedTime(ms: *mut f32, start: usize, end: usize) {
-        in_context(|state| answer(ms, state.events[end - 1].ok_or(INVALID_HANDLE)? - state.events[start - 1].ok_or(INVALID_HANDLE)?))
+        in_context(|state| answer(ms, (state.events[end - 1].ok_or(INVALID_HANDLE)? - state.events[start - 1].ok_or(INVALID_HANDLE)?) as f32))
     }
     fn cuEventDestroy_v2(_event: usize) { 0 }
 }
@@ -264,7 +281,7 @@ fn launch(
     stream: usize,
 ) -> Status {
     let (module, Function { name, program, shared_opt_in }) = &state.functions[function - 1];
-    state.modules[module - 1].as_ref().ok_or(INVALID_HANDLE)?;
+    let ptx = state.modules[module - 1].as_ref().ok_or(INVALID_HANDLE)?;
     let name = name.clone();
     let told_to = |what| injected(what, &name);
     if told_to("crash") {
@@ -282,6 +299,16 @@ fn launch(
         arguments[4].fill(0);
     }
 
+    let large = rehearsal::is_on().then(|| Product::of_launch(ptx, &arguments, shape.grid.0[2]));
+    if let Some(product) = large.flatten().filter(Product::is_large) {
+        match (state.is_timing, name.starts_with("sum_slices")) {
+            (true, _) => {}
+            (false, true) => product.reduce(state)?,
+            (false, false) => product.multiply(state)?,
+        }
+        return state.launch(stream, KERNEL_MS, &name);
+    }
+
     let options = Options { card: card(), shared_opt_in: *shared_opt_in, ..Options::default() };
     let outcome = sim::run(program, shape, &arguments, &mut state.memory, &options)
         .map_err(|_| INVALID_VALUE)?;
@@ -295,6 +322,11 @@ fn launch(
             FindingKind::Timeout | FindingKind::Barrier => state.hung = true,
             _ => {}
         }
+    }
+    if told_to("scribble") {
+        // Its own result is correct, but it then overwrites the start of A.
+        let a = u64::from_le_bytes(arguments[4][..].try_into().unwrap());
+        state.memory.write(a, &100_f32.to_le_bytes()).map_err(|_| INVALID_VALUE)?;
     }
     state.hung |= told_to("hang");
     state.launch(stream, if told_to("slow") { SLOW_KERNEL_MS } else { KERNEL_MS }, &name)

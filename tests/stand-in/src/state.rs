@@ -8,6 +8,7 @@ use std::io::Write;
 use std::str::FromStr;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{LazyLock, Mutex};
+use std::time::Instant;
 
 use crate::card::Card;
 use crate::sim::{Memory, Program};
@@ -15,6 +16,7 @@ use crate::sim::{Memory, Program};
 pub const INVALID_VALUE: u32 = 1;
 const NOT_INITIALIZED: u32 = 3;
 const INVALID_CONTEXT: u32 = 201;
+const NOT_READY: u32 = 600;
 
 pub type Status = Result<(), u32>;
 
@@ -33,12 +35,17 @@ pub struct State {
     pub modules: Vec<Option<String>>,
     pub functions: Vec<(usize, Function)>,
     /// The time of each stream, in made-up milliseconds. Work on one does not move another's.
-    pub streams: Vec<f32>,
-    pub events: Vec<Option<f32>>,
+    pub streams: Vec<f64>,
+    pub events: Vec<Option<f64>>,
     /// A kernel's fault, which shows at the next wait and at every call after it.
     pub fault: Option<u32>,
     pub fault_has_shown: bool,
     pub hung: bool,
+    /// The factor by which the clock has slowed.
+    pub slowdown: f32,
+    pub erratic_launches: u32,
+    /// Whether an odd number of events has been recorded.
+    pub is_timing: bool,
     /// Each with its argument. They run when the host next waits, and hold up the stream until then.
     pub host_functions: Vec<(HostFunction, usize)>,
 }
@@ -58,6 +65,9 @@ pub static STATE: LazyLock<Mutex<State>> = LazyLock::new(|| {
         fault: None,
         fault_has_shown: false,
         hung: false,
+        slowdown: 1.0,
+        erratic_launches: 0,
+        is_timing: false,
         host_functions: Vec::new(),
     })
 });
@@ -103,9 +113,14 @@ pub fn injected(what: &str, target: &str) -> bool {
 }
 
 pub fn log(line: &str) {
-    if let Some(path) = setting::<String>("LOG") {
+    append("LOG", line);
+}
+
+/// To the file that this setting names, if it is set.
+pub fn append(name: &str, line: &str) {
+    if let Some(path) = setting::<String>(name) {
         let mut file = OpenOptions::new().create(true).append(true).open(path).unwrap();
-        writeln!(file, "{line}").unwrap();
+        file.write_all(format!("{line}\n").as_bytes()).unwrap();
     }
 }
 
@@ -116,23 +131,38 @@ pub fn initialized(call: impl FnOnce() -> Status) -> u32 {
 
 /// Runs a call that needs a healthy context on this thread.
 pub fn in_context(call: impl FnOnce(&mut State) -> Status) -> u32 {
-    let mut state = STATE.lock().unwrap();
-    match state.fault {
+    let (mut state, start) = (STATE.lock().unwrap(), Instant::now());
+    let code = match state.fault {
         _ if !HAS_CONTEXT.get() => INVALID_CONTEXT,
         Some(code) if state.fault_has_shown => code,
         _ => call(&mut state).err().unwrap_or(0),
-    }
+    };
+    crate::rehearsal::account(start.elapsed());
+    code
 }
 
 impl State {
     pub fn wait(&mut self) -> Status {
-        for (function, data) in self.host_functions.drain(..) {
-            unsafe { function(data as *mut c_void) };
-        }
+        let status = self.poll();
+        self.block_if_hung();
+        status
+    }
+
+    /// As freeing memory does, or anything else that needs the GPU to be idle.
+    pub fn block_if_hung(&self) {
         if self.hung {
             loop {
                 std::thread::park();
             }
+        }
+    }
+
+    pub fn poll(&mut self) -> Status {
+        for (function, data) in self.host_functions.drain(..) {
+            unsafe { function(data as *mut c_void) };
+        }
+        if self.hung {
+            return Err(NOT_READY);
         }
         self.fault_has_shown = self.fault.is_some();
         self.fault.map_or(Ok(()), Err)
@@ -141,6 +171,14 @@ impl State {
     /// The stream idles while the host prepares a launch, unless it is being held up anyway.
     pub fn launch(&mut self, stream: usize, ms: f32, name: &str) -> Status {
         let idle_ms = setting("HOST_MS").filter(|_| self.host_functions.is_empty());
+        let times = setting::<String>("MS").unwrap_or_default();
+        let own = times
+            .split(',')
+            .find_map(|pair| pair.strip_prefix(name)?.strip_prefix(':')?.parse().ok());
+        self.erratic_launches += u32::from(injected("erratic", name));
+        let is_disturbed = injected("erratic", name) && self.erratic_launches.is_multiple_of(4);
+        let ms = own.unwrap_or(ms) * self.slowdown * if is_disturbed { 15.0 } else { 1.0 };
+        self.slowdown *= 1.0 + setting("DRIFT").unwrap_or(0.0);
         self.spend(stream, idle_ms.unwrap_or(0.0) + ms, &format!("launch {name}"));
         if injected("blocking", name) { self.wait() } else { Ok(()) }
     }
@@ -150,7 +188,7 @@ impl State {
         log(&format!("{what} on stream {stream}"));
         for (index, time) in self.streams.iter_mut().enumerate() {
             if stream == 0 || stream == index {
-                *time += ms;
+                *time += f64::from(ms);
             }
         }
     }

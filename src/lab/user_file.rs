@@ -1,0 +1,87 @@
+//! A user's own kernel as a contender.
+
+use std::fmt;
+
+use super::Contender;
+use crate::card::Card;
+use crate::device::Code;
+use crate::user_kernel::{Role, Signature, Subject};
+use crate::{Error, ErrorKind, Precision, Result, Shape};
+
+/// A kernel from a file that the command was given.
+pub struct UserFile {
+    pub(super) name: String,
+    pub(super) precision: Precision,
+    checked: Result<Checked>,
+}
+
+/// A kernel that has passed `check`, and how it was called there.
+pub struct Checked {
+    pub subject: Box<Subject>,
+    pub signature: Signature,
+    /// It is correct only at sizes that are multiples of this.
+    pub multiple_of: usize,
+    /// What it was compiled for.
+    pub card: Card,
+}
+
+impl UserFile {
+    /// One that failed its check keeps its row, which says why. It is leaked, as a rebuilt kernel is.
+    pub(crate) fn enter(name: String, precision: Precision, checked: Result<Checked>) -> Contender {
+        Contender::File(Box::leak(Box::new(Self { name, precision, checked })))
+    }
+
+    pub(super) fn checked(&self) -> Result<&Checked> {
+        self.checked.as_ref().map_err(Error::clone)
+    }
+
+    /// Fails too if the kernel does not take `shape`.
+    pub(super) fn checked_for(&self, Shape { m, n, k }: Shape) -> Result<&Checked> {
+        let checked @ Checked { signature, multiple_of, .. } = self.checked()?;
+        let takes = if signature.is_square_only() && (m, k) != (n, n) {
+            "square matrices".to_owned()
+        } else if [m, n, k].iter().any(|size| size % multiple_of != 0) {
+            format!("sizes that are multiples of {multiple_of}")
+        } else {
+            return Ok(checked);
+        };
+        Err(Error::new(ErrorKind::Unavailable, format!("this kernel takes only {takes}")))
+    }
+
+    /// `shape`, with each size capped near `most` in a way that keeps it one that the kernel takes.
+    pub(crate) fn nearest_below(&self, shape: Shape, most: usize) -> Shape {
+        let Ok(checked) = self.checked_for(shape) else { return shape };
+        let most = most - most % checked.multiple_of;
+        Shape { m: shape.m.min(most), n: shape.n.min(most), k: shape.k.min(most) }
+    }
+
+    /// Whether it solves the problem that cuBLAS is given, in the same layout and types.
+    pub(super) fn is_like_cublas(&self) -> bool {
+        self.checked.as_ref().is_ok_and(|Checked { signature, .. }| {
+            signature.output == signature.input.accumulator()
+                && !signature.accumulates
+                && ![Role::At, Role::Bt, Role::Bias].into_iter().any(|role| signature.has(role))
+        })
+    }
+}
+
+impl Checked {
+    pub fn code(&self) -> Code {
+        let Subject { ptx, name, source, nvcc, registers, .. } = &*self.subject;
+        Code {
+            ptx: ptx.clone(),
+            cubin: &[],
+            entry: name.symbol.clone(),
+            file: source.path.clone(),
+            nvcc: nvcc.clone().unwrap_or_else(|| "(unknown release)".to_owned()),
+            registers: *registers,
+            dynamic_shared_bytes: self.signature.tiling.dynamic_shared_bytes,
+        }
+    }
+}
+
+impl fmt::Debug for UserFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.name.fmt(f)
+    }
+}

@@ -1,0 +1,89 @@
+//! What `lab` prints without `--verbose`: one table, one chart, the lesson, and what to type next.
+
+use super::layout::{paragraph, rough, size, speed_chart, table};
+use super::results::{choices, machine, problems_and_warnings};
+use super::scoreboard::{Entry, Scoreboard};
+use super::timed;
+use crate::ErrorKind;
+use crate::lab::Contender;
+
+pub fn first_screen(board: &Scoreboard<'_>) -> String {
+    let results = board.results;
+    let bar = |entry: &&Entry| Some((entry.contender.to_string(), entry.speed?));
+    let bars: Vec<_> = board.highlights().iter().filter_map(bar).collect();
+    let mut sections = match results.machine.gpu {
+        Some(_) => {
+            let rows: Vec<_> = results.rows.iter().collect();
+            let lessons = board.speed_ups().iter().map(|sentence| paragraph(sentence)).collect();
+            vec![
+                machine(&results.machine),
+                timed::section(&rows),
+                choices(&rows),
+                speed_chart(&bars),
+                lessons,
+            ]
+        }
+        None => vec![introduction(board), ladder(board), speed_chart(&bars)],
+    };
+    let lessons = board.tiling_gain().into_iter().chain(board.small_size());
+    sections.push(lessons.map(|sentence| paragraph(&sentence)).collect());
+    sections.extend([problems_and_warnings(results), next_commands(board)]);
+    sections.retain(|section| !section.is_empty());
+    sections.join("\n")
+}
+
+fn introduction(board: &Scoreboard<'_>) -> String {
+    let published = match board.results.published.is_empty() {
+        true => "",
+        false => ", and cuBLAS's is what others have published for large matrices",
+    };
+    let text = format!(
+        "C = A·B at size {}, with no GPU. The CPU was measured, and each GPU kernel was verified in \
+         the simulator. Its speed is predicted for the {}{published}. {}",
+        size(board.shape),
+        board.card.name,
+        board.uncertainty().unwrap_or_default()
+    );
+    // A driver that fails is news, which having none is not.
+    let broken = board.results.machine.no_gpu.as_ref().filter(|why| why.kind() != ErrorKind::NoGpu);
+    paragraph(&text) + &broken.map_or(String::new(), |why| super::problem("warning", why))
+}
+
+fn ladder(board: &Scoreboard<'_>) -> String {
+    let cells = |entry: &Entry| {
+        vec![
+            entry.contender.to_string(),
+            entry.contender.precision().to_string(),
+            entry.idea(),
+            entry.loads().map_or(String::new(), rough),
+            entry.speed.map_or(String::new(), |(basis, gflops)| basis.show(gflops)),
+            board.over_cpu(entry).unwrap_or_default(),
+            entry.basis(),
+        ]
+    };
+    let headings = ["kernel", "type", "idea", ">loads", ">GFLOP/s", ">vs CPU", "speed is"];
+    table(&headings, board.entries.iter().map(cells))
+        + "  loads: how many times a kernel fetches each element of A and B from global memory (simulated)\n"
+}
+
+fn next_commands(board: &Scoreboard<'_>) -> String {
+    let is_file = |own: &&Entry| matches!(own.contender, Contender::File(_)) && own.speed.is_some();
+    let mut commands = vec![match board.entries.iter().find(is_file) {
+        Some(own) => {
+            let name = own.contender.to_string();
+            let file = shlex::try_quote(&name).unwrap_or_default();
+            (format!("explain {file}"), "what limits your kernel".to_owned())
+        }
+        None => (
+            "explain coalesced shared_tile".to_owned(),
+            "why tiling helps, line by line".to_owned(),
+        ),
+    }];
+    commands.push(("lab --verbose".to_owned(), "every count, time and range".to_owned()));
+    let absent = board.results.machine.no_gpu.as_ref().filter(|why| why.kind() == ErrorKind::NoGpu);
+    commands
+        .extend(absent.map(|why| ("doctor".to_owned(), format!("if you expected a GPU: {why}"))));
+    let width = commands.iter().map(|(command, _)| command.len()).max().unwrap_or(0);
+    let line = |(command, why): &(String, String)| format!("  gemmlab {command:width$}  # {why}\n");
+    "Next:\n".to_owned() + &commands.iter().map(line).collect::<String>()
+}

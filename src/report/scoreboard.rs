@@ -1,0 +1,251 @@
+//! What the lab's screen and its page both show: each contender's best-known speed, and what those
+//! speeds teach.
+
+use super::layout::{count, figure, rough, size};
+use super::results::verdict;
+use crate::card::Card;
+use crate::lab::{Contender, PredictedRow, Results, Row};
+use crate::sim::SECTOR_BYTES;
+use crate::{CpuRung, Precision, Shape, ladder};
+
+/// The best rung that does not tile, from which tiling's gain is counted.
+const UNTILED: u32 = 2;
+/// With fewer blocks than this for each SM, many SMs idle for much of the time.
+const FEWEST_BLOCKS_PER_SM: f64 = 1.5;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Basis {
+    Measured,
+    Predicted,
+    Published,
+}
+
+impl Basis {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Measured => "measured",
+            Self::Predicted => "predicted",
+            Self::Published => "published",
+        }
+    }
+
+    /// With no more digits than such a figure has.
+    pub fn show(self, value: f64) -> String {
+        match self {
+            Self::Measured => figure(value),
+            Self::Predicted => format!("~{}", rough(value)),
+            Self::Published => rough(value),
+        }
+    }
+}
+
+pub struct Entry<'a> {
+    pub contender: Contender,
+    pub row: Option<&'a Row>,
+    pub predicted: Option<&'a PredictedRow>,
+    /// In GFLOP/s.
+    pub speed: Option<(Basis, f64)>,
+}
+
+pub struct Scoreboard<'a> {
+    pub results: &'a Results,
+    pub shape: Shape,
+    /// The one that predictions are for.
+    pub card: Card,
+    pub entries: Vec<Entry<'a>>,
+}
+
+impl Entry<'_> {
+    pub fn idea(&self) -> String {
+        let choice = match self.speed {
+            Some((Basis::Predicted, _)) => self.predicted.and_then(|own| own.choice.as_ref()),
+            _ => self.row.and_then(|row| row.measured.choice.as_ref()),
+        };
+        match self.contender {
+            Contender::Kernel(kernel) => kernel.summary().to_owned(),
+            Contender::Auto(_) => {
+                choice.map_or("The tuned kernels".to_owned(), |own| format!("Runs {}", own.kernel))
+            }
+            Contender::Cublas(_) => "NVIDIA's library".to_owned(),
+            Contender::Cpu(rung, _) => rung.summary().to_owned(),
+            Contender::File(_) => "Your kernel".to_owned(),
+            _ => "From gemmlab's linear algebra".to_owned(),
+        }
+    }
+
+    /// Where its speed comes from, or why it has none.
+    pub fn basis(&self) -> String {
+        match (self.speed, self.row.filter(|row| row.error.is_some())) {
+            (Some((basis, _)), _) => basis.name().to_owned(),
+            (None, Some(failed)) => verdict(failed),
+            (None, None) => "not predicted".to_owned(),
+        }
+    }
+
+    /// How many times it loads each byte of A and B from global memory.
+    pub fn loads(&self) -> Option<f64> {
+        self.predicted.map(loads_of)
+    }
+
+    fn rung(&self) -> Option<u32> {
+        self.contender.kernel()?.number()
+    }
+
+    pub fn gflops(&self) -> f64 {
+        self.speed.map_or(0.0, |(_, gflops)| gflops)
+    }
+}
+
+pub fn loads_of(predicted: &PredictedRow) -> f64 {
+    let [a, b, _] = predicted.shape.bytes_of_each(predicted.contender.precision());
+    predicted.counters.global_load_sectors as f64 * SECTOR_BYTES as f64 / (a + b) as f64
+}
+
+impl<'a> Scoreboard<'a> {
+    pub fn new(results: &'a Results, shape: Shape, card: Card) -> Self {
+        let mut entries = Vec::<Entry>::new();
+        for row in &results.rows {
+            let is_same = |other: Contender| other.to_string() == row.contender.to_string();
+            let predicted = results.predictions.iter().find(|own| is_same(own.contender));
+            let of_prediction = predicted.filter(|_| row.error.is_none());
+            let speed = (row.gflops.map(|gflops| (Basis::Measured, gflops)))
+                .or_else(|| Some((Basis::Predicted, of_prediction?.prediction.gflops()?)));
+            let entry = Entry { contender: row.contender, row: Some(row), predicted, speed };
+            // A second row is a fault that only the full size showed.
+            match entries.iter_mut().find(|own| is_same(own.contender)) {
+                Some(earlier) => *earlier = entry,
+                None => entries.push(entry),
+            }
+        }
+        entries.extend(results.published.iter().map(|own| Entry {
+            contender: own.contender,
+            row: None,
+            predicted: None,
+            speed: Some((Basis::Published, own.gflops)),
+        }));
+        Self { results, shape, card, entries }
+    }
+
+    fn fastest(&self, wanted: impl Fn(&Entry) -> bool) -> Option<&Entry<'a>> {
+        let candidates = self.entries.iter().filter(|entry| entry.speed.is_some() && wanted(entry));
+        candidates.max_by(|a, b| a.gflops().total_cmp(&b.gflops()))
+    }
+
+    fn baseline(&self) -> Option<&Entry<'a>> {
+        self.fastest(|entry| {
+            matches!(
+                entry.contender,
+                Contender::Cpu(CpuRung::Baseline, _) | Contender::Operation { on_cpu: true, .. }
+            )
+        })
+    }
+
+    /// Such as `~310×`.
+    pub fn over_cpu(&self, entry: &Entry) -> Option<String> {
+        let (basis, gflops) = entry.speed?;
+        Some(basis.show(gflops / self.baseline()?.gflops()) + "×")
+    }
+
+    fn best_tiled_rung(&self) -> Option<&Entry<'a>> {
+        self.fastest(|own| {
+            own.rung() > Some(UNTILED) && own.contender.precision() == Precision::F32
+        })
+    }
+
+    /// The few that tell the story, slowest type first.
+    pub fn highlights(&self) -> Vec<&Entry<'a>> {
+        let of = |own: &Entry, precision| own.contender.precision() == precision;
+        let on_tensor_cores = self.fastest(|own| own.rung().is_some() && !of(own, Precision::F32));
+        let has_bf16 = self.fastest(|own| of(own, Precision::Bf16)).is_some();
+        let landmarks = [self.baseline(), self.best_tiled_rung(), on_tensor_cores];
+        let is_shown = |own: &&Entry| match own.contender {
+            _ if own.speed.is_none() => false,
+            // Both 16-bit types run at the same speed.
+            Contender::Auto(_) | Contender::Cublas(_) => !(has_bf16 && of(own, Precision::F16)),
+            Contender::File(_) => true,
+            _ => {
+                own.rung().is_some_and(|number| number <= UNTILED + 1)
+                    || landmarks.iter().flatten().any(|&other| std::ptr::eq(other, *own))
+            }
+        };
+        let mut shown: Vec<_> = self.entries.iter().filter(is_shown).collect();
+        shown.sort_by_key(|own| (!of(own, Precision::F32), own.contender.precision().bytes() == 2));
+        shown
+    }
+
+    /// Of the fastest kernel in f32, of the fastest of all, and of a user's own.
+    pub fn speed_ups(&self) -> Vec<String> {
+        let is_ours = |own: &Entry| {
+            matches!(own.contender, Contender::Operation { on_cpu: false, .. })
+                || own.contender.is_kernel() && !matches!(own.contender, Contender::File(_))
+        };
+        let in_f32 =
+            self.fastest(|own| is_ours(own) && own.contender.precision() == Precision::F32);
+        let mut chosen: Vec<_> = [in_f32, self.fastest(is_ours)].into_iter().flatten().collect();
+        chosen.dedup_by(|a, b| std::ptr::eq(*a, *b));
+        let files = self.entries.iter().filter(|own| matches!(own.contender, Contender::File(_)));
+        let sentence = |entry: &Entry| {
+            let (basis, gflops) = entry.speed?;
+            let verb = if basis == Basis::Measured { "ran" } else { "is predicted to run" };
+            let share = entry.row.and_then(|row| row.share_of_cublas);
+            Some(format!(
+                "In {}, {} {verb} at {} GFLOP/s: {} the speed of the CPU{}.",
+                entry.contender.precision(),
+                entry.contender,
+                basis.show(gflops),
+                self.over_cpu(entry)?,
+                share.map_or(String::new(), |share| format!(
+                    ", and {:.1}% of cuBLAS's",
+                    100.0 * share
+                ))
+            ))
+        };
+        chosen.into_iter().chain(files).filter_map(sentence).collect()
+    }
+
+    pub fn tiling_gain(&self) -> Option<String> {
+        let (before, after) =
+            (self.fastest(|own| own.rung() == Some(UNTILED))?, self.best_tiled_rung()?);
+        let (basis, _) = after.speed?;
+        let loads = before.loads().zip(after.loads()).map_or(String::new(), |(before, after)| {
+            format!("cut the loads from global memory {}× (simulated) and ", rough(before / after))
+        });
+        Some(format!(
+            "Tiling {loads}made the f32 product {}× as fast ({}), from {} to {}.",
+            basis.show(after.gflops() / before.gflops()),
+            basis.name(),
+            before.contender,
+            after.contender
+        ))
+    }
+
+    /// Why the later rungs may look slow, if the size is the reason.
+    pub fn small_size(&self) -> Option<String> {
+        let is_timed = |own: &Entry| own.speed.is_some_and(|(basis, _)| basis == Basis::Measured);
+        let sms = match &self.results.machine.gpu {
+            Some(gpu) if is_timed(self.fastest(|own| own.rung().is_some())?) => gpu.multiprocessors,
+            _ => self.fastest(|own| own.rung().is_some()).map(|_| self.card.multiprocessors)?,
+        };
+        let tiling = ladder().last()?.tiling().ok()?;
+        let blocks: u64 = tiling.tiles(self.shape).iter().product();
+        ((blocks as f64) < FEWEST_BLOCKS_PER_SM * f64::from(sms)).then(|| {
+            format!(
+                "Size {} is too small to fill the card: the later rungs' {}×{} tiles make only {} \
+                 block{} for its {sms} SMs, so they can look slower than earlier rungs. Try --size 4096.",
+                size(self.shape),
+                tiling.tile_rows,
+                tiling.tile_cols,
+                count(blocks),
+                if blocks == 1 { "" } else { "s" }
+            )
+        })
+    }
+
+    /// How far the predictions may be off.
+    pub fn uncertainty(&self) -> Option<String> {
+        let all = || self.results.predictions.iter().map(|own| &own.prediction);
+        let low = all().map(|own| own.low_ms / own.ms).reduce(f64::min)?;
+        let high = all().map(|own| own.high_ms / own.ms).reduce(f64::max)?;
+        Some(format!("A real card may take {low:.1} to {high:.1} times the predicted time."))
+    }
+}
