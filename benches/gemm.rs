@@ -1,11 +1,11 @@
 //! The contenders side by side, a group for each precision: the CPU always, and the rungs and cuBLAS
 //! where there is a GPU. Throughput is in FLOPs, so criterion's Gelem/s reads as GFLOP/s.
+//! criterion gives no ratios, so a run with no filter ends with the lab's comparison.
 
+use std::process::{Command, ExitCode};
 use std::time::Duration;
 
-use criterion::{
-    BenchmarkId, Criterion, SamplingMode, Throughput, criterion_group, criterion_main,
-};
+use criterion::{BenchmarkId, Criterion, SamplingMode, Throughput};
 use gemmlab::{Contender, ErrorKind, Precision, Result, Shape, Workload};
 
 const SIZES: [usize; 3] = [256, 1024, 4096];
@@ -20,10 +20,7 @@ fn contenders(criterion: &mut Criterion) {
         [Precision::F32, Precision::F16, Precision::Bf16, Precision::Tf32, Precision::F64]
     {
         let mut group = criterion.benchmark_group(precision.to_string());
-        group
-            .sample_size(10)
-            .sampling_mode(SamplingMode::Flat)
-            .warm_up_time(Duration::from_millis(500));
+        group.sample_size(10).sampling_mode(SamplingMode::Flat);
         for size in SIZES {
             let shape = Shape::cube(size).expect("the sizes are within the limit");
             group.throughput(Throughput::Elements(shape.flops()));
@@ -71,5 +68,17 @@ fn or_exit<T>(result: Result<T>) -> T {
     })
 }
 
-criterion_group!(benches, contenders);
-criterion_main!(benches);
+fn main() -> ExitCode {
+    let mut criterion = Criterion::default()
+        .warm_up_time(Duration::from_millis(100))
+        .measurement_time(Duration::from_millis(500))
+        .configure_from_args();
+    contenders(&mut criterion);
+    criterion.final_summary();
+
+    if !std::env::args().skip(1).eq(["--bench"]) {
+        return ExitCode::SUCCESS;
+    }
+    let lab = Command::new(env!("CARGO_BIN_EXE_gemmlab")).status().expect("cargo has built it");
+    ExitCode::from(lab.code().unwrap_or(2) as u8)
+}

@@ -1,8 +1,9 @@
-"""Uses the page of `explain --report`, and the built book, as a reader does.
+"""Uses the page of `explain --report`, that of `lab --report` and the built book, as a reader does.
 
 usage: in_browser.py GEMMLAB BOOK_FOLDER. Needs Chromium and nvcc.
 """
 
+import base64
 import re
 import subprocess
 import sys
@@ -126,6 +127,24 @@ def a_readers_own_file_is_drawn_and_stays_text():
     assert shown("#tiles-1 [data-warp] g .strong", "getAttribute('d')")[2] == "M0 0h2v16h-2z"
 
 
+def the_labs_report_follows_dark_mode_and_prints_whole_on_three_pages():
+    command = [gemmlab, "lab", "--size", "64", "--iterations", "1", "--report", "lab.html"]
+    subprocess.run(command, cwd=folder, capture_output=True, check=True)
+    browser.open(folder / "lab.html", PHONE, "dark")
+    assert_fits_and_has_no_errors("the lab")
+    paper = luminance("body", "backgroundColor")
+    assert luminance("#roofline rect", "fill") == paper
+    for selector, style in [("#summary", "color"), ("#roofline text", "fill"), (".value", "color")]:
+        assert luminance(selector, style) / paper > 4.5, selector
+
+    # The width of A4 within its margins.
+    browser.open(folder / "lab.html", 703)
+    browser.call("Emulation.setEmulatedMedia", media="print")
+    assert shown("#ladder .scroll", "scrollWidth") == shown("#ladder .scroll", "clientWidth")
+    pdf = base64.b64decode(browser.call("Page.printToPDF")["data"])
+    assert 1 <= len(re.findall(rb"/Type\s*/Page\b", pdf)) <= 3
+
+
 def the_book_fits_a_phone_and_shows_its_figures_and_listings():
     browser.open(book / "print.html", PHONE)
     assert_fits_and_has_no_errors("the book")
@@ -142,5 +161,6 @@ with tempfile.TemporaryDirectory() as temporary, Browser() as browser:
     the_page_is_legible_everywhere_and_loads_nothing(two_rungs)
     the_keyboard_chooses_a_line_a_warp_and_a_step(two_rungs)
     a_readers_own_file_is_drawn_and_stays_text()
+    the_labs_report_follows_dark_mode_and_prints_whole_on_three_pages()
     the_book_fits_a_phone_and_shows_its_figures_and_listings()
-print("the page and the book work in Chromium")
+print("the pages and the book work in Chromium")

@@ -457,10 +457,10 @@ fn no_cublas_costs_only_its_own_rows() {
 #[test]
 fn with_nothing_set_auto_takes_hoppers_kernel_after_a_trial_that_covers_split_k() {
     let bench = "bench --kernels auto_bf16 --sizes 8x8x4096 --iterations 1";
-    on_card(&[], bench).exits(0).says("chose tuned_hopper_bf16_small, with split-K");
+    on_card(&[], bench).exits(0).says("chose tuned_hopper_bf16_medium, with split-K");
     on_card(&[("FAULTS", "wrong:sum_slices")], bench)
         .exits(0)
-        .says("`tuned_hopper_bf16_small` failed its check");
+        .says("`tuned_hopper_bf16_medium` failed its check");
     on_card(&[("FAULTS", "wrong:tuned_hopper")], bench).exits(0).says("chose clusters_bf16");
 }
 

@@ -34,9 +34,16 @@ pub fn run(
             output::fail(&error, json);
         }
         output::note(&report::notes::watching(file));
-        // Editors may save by deleting the file and creating it again.
-        while contents().is_none_or(|now| Some(now) == checked) {
+        // An editor saves by emptying or deleting the file and then writing it, so a change counts
+        // only once two polls agree on it.
+        let mut before = checked.clone();
+        loop {
             std::thread::sleep(INTERVAL);
+            let now = contents();
+            if now.is_some() && now != checked && now == before {
+                break;
+            }
+            before = now;
         }
         output::note(&report::notes::separator());
     }

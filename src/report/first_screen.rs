@@ -58,12 +58,12 @@ fn ladder(board: &Scoreboard<'_>) -> String {
             entry.loads().map_or(String::new(), rough),
             entry.speed.map_or(String::new(), |(basis, gflops)| basis.show(gflops)),
             board.over_cpu(entry).unwrap_or_default(),
-            entry.basis(),
+            entry.basis() + &entry.smaller_size(board.shape),
         ]
     };
     let headings = ["kernel", "type", "idea", ">loads", ">GFLOP/s", ">vs CPU", "speed is"];
     table(&headings, board.entries.iter().map(cells))
-        + "  loads: how many times a kernel fetches each element of A and B from global memory (simulated)\n"
+        + "  loads: the bytes that it fetches from global memory, over the size of A and B (simulated)\n"
 }
 
 fn next_commands(board: &Scoreboard<'_>) -> String {

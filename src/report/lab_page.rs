@@ -122,15 +122,14 @@ impl Page<'_> {
                 h2 { "The ladder" (tag("measured")) @if predicts { (tag("predicted")) } }
                 .scroll tabindex="0" { table {
                     thead { tr {
-                        th { "kernel" } th { "type" } th.idea { "idea" } th { "result" } th.number { "ms" }
+                        th { "kernel" } th.idea { "type" } th.idea { "idea" } th { "result" } th.number { "ms" }
                         @if on_gpu { th.number { "vs CPU, with" br; "copies" } th.number { "of cuBLAS" } }
                         @if predicts { th.number { "predicted ms" } th { "limited by" } }
                     } }
                     @for entry in &self.board.entries { @if let Some(row) = entry.row {
-                        @let smaller = row.shape.filter(|&shape| shape != self.board.shape && row.gflops.is_some());
                         tr {
-                            td { (entry.contender) } td { (row.precision) } td.idea { (entry.idea()) } td { (verdict(row)) }
-                            td.number.measured { (row.median_ms().map_or(String::new(), figure)) @if let Some(shape) = smaller { " at " (size(shape)) } }
+                            td { (entry.contender) } td.idea { (row.precision) } td.idea { (entry.idea()) } td { (verdict(row)) }
+                            td.number.measured { (row.median_ms().map_or(String::new(), figure)) (entry.smaller_size(self.board.shape)) }
                             @if on_gpu {
                                 td.number.measured { (times(row.speedup_with_copies)) }
                                 td.number.measured { (share_of_cublas(row)) }
@@ -162,7 +161,7 @@ impl Page<'_> {
                 h2 { "What each rung loads" (tag("simulated")) }
                 p { "Every rung does the same arithmetic. A tile that stays on the chip is loaded once and used many times. These are counts, not times." }
                 .pair {
-                    div { h3 { "From global memory: each element of A and B" } (chart(&bars(loads_of, rough), "times")) }
+                    div { h3 { "From global memory, over the size of A and B" } (chart(&bars(loads_of, rough), "times")) }
                     div { h3 { "From shared memory" } (chart(&bars(wavefronts, |count| short_count(count as u64)), "wavefronts")) }
                 }
             }

@@ -2,8 +2,6 @@
 
 use maud::{Markup, PreEscaped, html};
 
-use super::layout::short_count;
-
 /// The axis of a chart has this many divisions.
 const DIVISIONS: u32 = 4;
 
@@ -42,7 +40,9 @@ pub fn chart(bars: &[Bar], unit: &str) -> Markup {
     let steps = [1.0, 1.5, 2.0, 2.5, 3.0, 4.0, 5.0, 7.5].map(|round| round * decade);
     let step = steps.into_iter().find(|&step| step >= least_step).unwrap_or(10.0 * decade);
     let mark = |value: f64| match value {
-        1e4.. => short_count(value.round() as u64),
+        1e9.. => format!("{}G", (value / 1e9) as f32),
+        1e6.. => format!("{}M", (value / 1e6) as f32),
+        1e3.. => format!("{}k", (value / 1e3) as f32),
         _ => format!("{}", value as f32),
     };
     html! {

@@ -82,6 +82,19 @@ pub fn plot_of_speeds(
     (!lines.is_empty()).then(|| lines_plot(title, lines))
 }
 
+/// Marks for a logarithmic axis. Powers of ten alone would leave a narrow range with none.
+fn round_numbers(range: Range<f64>) -> Vec<f64> {
+    let leading: &[f64] = match range.end / range.start {
+        1000.0.. => &[1.0],
+        10.0.. => &[1.0, 2.0, 5.0],
+        _ => &[1.0, 1.5, 2.0, 3.0, 5.0, 7.0],
+    };
+    let exponents = range.start.log10().floor() as i32..=range.end.log10() as i32;
+    let all =
+        exponents.flat_map(|exponent| leading.iter().map(move |own| own * 10_f64.powi(exponent)));
+    all.filter(|value| range.contains(value)).collect()
+}
+
 fn lines_plot(title: &str, mut lines: Vec<Line>) -> String {
     const WIDTH: u32 = 700;
     const LEGEND_STEP: i32 = 20;
@@ -103,7 +116,10 @@ fn lines_plot(title: &str, mut lines: Vec<Line>) -> String {
             .margin(12)
             .x_label_area_size(48)
             .y_label_area_size(96)
-            .build_cartesian_2d(xs.log_scale().with_key_points(sizes), ys.log_scale())?;
+            .build_cartesian_2d(
+                xs.log_scale().with_key_points(sizes),
+                ys.clone().log_scale().with_key_points(round_numbers(ys)),
+            )?;
         chart
             .configure_mesh()
             .x_desc("size: the cube root of m·n·k")
@@ -136,4 +152,24 @@ fn lines_plot(title: &str, mut lines: Vec<Line>) -> String {
         }
         Ok(())
     })
+}
+
+#[test]
+fn any_speeds_get_their_points_and_a_marked_axis() {
+    use rand::{RngExt, SeedableRng};
+    let mut random = rand::rngs::Xoshiro256PlusPlus::seed_from_u64(25);
+    for round in 0..600 {
+        let (middle, width) = (random.random_range(-7.0..6.0), random.random_range(0.001..3.0));
+        let speeds: Vec<_> = [8, 16, 16][..1 + round % 3]
+            .iter()
+            .map(|&size| {
+                let gflops = 10_f64.powf(middle + random.random_range(-width..width));
+                ("cpu".to_owned(), Shape::cube(size).unwrap(), gflops, Basis::Measured)
+            })
+            .collect();
+        let plot = plot_of_speeds("title", speeds.iter().cloned()).unwrap();
+        let all: Vec<_> = speeds.iter().map(|own| own.2).collect();
+        assert_eq!(plot.matches("<circle").count(), speeds.len(), "{all:?}");
+        assert!(plot.matches(r#"text-anchor="end""#).count() >= 2, "{all:?}");
+    }
 }

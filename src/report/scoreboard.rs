@@ -82,7 +82,15 @@ impl Entry<'_> {
         }
     }
 
-    /// How many times it loads each byte of A and B from global memory.
+    /// Such as ` at 512`, for a slow CPU rung that was not timed at `shape`.
+    pub fn smaller_size(&self, shape: Shape) -> String {
+        let timed_at = self.row.filter(|row| row.gflops.is_some()).and_then(|row| row.shape);
+        timed_at
+            .filter(|&own| own != shape)
+            .map_or(String::new(), |own| format!(" at {}", size(own)))
+    }
+
+    /// The bytes that it fetches from global memory, over the size of A and B.
     pub fn loads(&self) -> Option<f64> {
         self.predicted.map(loads_of)
     }
@@ -143,7 +151,11 @@ impl<'a> Scoreboard<'a> {
     /// Such as `~310×`.
     pub fn over_cpu(&self, entry: &Entry) -> Option<String> {
         let (basis, gflops) = entry.speed?;
-        Some(basis.show(gflops / self.baseline()?.gflops()) + "×")
+        let ratio = gflops / self.baseline()?.gflops();
+        Some(
+            if ratio < 1.0 && basis == Basis::Measured { rough(ratio) } else { basis.show(ratio) }
+                + "×",
+        )
     }
 
     fn best_tiled_rung(&self) -> Option<&Entry<'a>> {
@@ -160,8 +172,10 @@ impl<'a> Scoreboard<'a> {
         let landmarks = [self.baseline(), self.best_tiled_rung(), on_tensor_cores];
         let is_shown = |own: &&Entry| match own.contender {
             _ if own.speed.is_none() => false,
-            // Both 16-bit types run at the same speed.
-            Contender::Auto(_) | Contender::Cublas(_) => !(has_bf16 && of(own, Precision::F16)),
+            // bf16 speaks for the tensor cores, where there is that type.
+            Contender::Auto(_) | Contender::Cublas(_) => {
+                !has_bf16 || of(own, Precision::F32) || of(own, Precision::Bf16)
+            }
             Contender::File(_) => true,
             _ => {
                 own.rung().is_some_and(|number| number <= UNTILED + 1)
@@ -231,7 +245,8 @@ impl<'a> Scoreboard<'a> {
         ((blocks as f64) < FEWEST_BLOCKS_PER_SM * f64::from(sms)).then(|| {
             format!(
                 "Size {} is too small to fill the card: the later rungs' {}×{} tiles make only {} \
-                 block{} for its {sms} SMs, so they can look slower than earlier rungs. Try --size 4096.",
+                 block{} for its {sms} SMs, so they can look slower than earlier rungs. cuBLAS needs \
+                 large matrices too. Try --size 4096.",
                 size(self.shape),
                 tiling.tile_rows,
                 tiling.tile_cols,
@@ -246,6 +261,9 @@ impl<'a> Scoreboard<'a> {
         let all = || self.results.predictions.iter().map(|own| &own.prediction);
         let low = all().map(|own| own.low_ms / own.ms).reduce(f64::min)?;
         let high = all().map(|own| own.high_ms / own.ms).reduce(f64::max)?;
-        Some(format!("A real card may take {low:.1} to {high:.1} times the predicted time."))
+        Some(format!(
+            "A real card may take {low:.1} to {high:.1} times the predicted time, so only a GPU can \
+             tell whether a kernel beats cuBLAS."
+        ))
     }
 }

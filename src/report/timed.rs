@@ -4,7 +4,7 @@ use super::layout::{figure, paragraph, size, table};
 use super::results::verdict;
 use crate::Precision;
 use crate::card::Card;
-use crate::lab::{Machine, Row, Timing};
+use crate::lab::{Contender, Machine, Row, Timing};
 
 const HEADINGS: [&str; 11] = [
     "kernel",
@@ -63,7 +63,7 @@ pub fn conditions(rows: &[&Row]) -> String {
         (!copies.is_empty()).then(|| {
             format!(
                 "Copying A and B to the GPU and C back takes {}, which \"with copies\" adds to the kernel's time.",
-                copies.join(" and ")
+                copies.join(", ")
             )
         }),
         rows.iter().any(|row| row.share_of_cublas_range.is_some()).then(|| {
@@ -78,7 +78,9 @@ pub fn conditions(rows: &[&Row]) -> String {
 /// Such as `103.2% ±0.4`, by the longer side of the interval.
 pub fn share_of_cublas(row: &Row) -> String {
     let Some(share) = row.share_of_cublas else { return String::new() };
-    let margin = row.share_of_cublas_range.map(|[low, high]| (share - low).max(high - share));
+    let range =
+        row.share_of_cublas_range.filter(|_| !matches!(row.contender, Contender::Cublas(_)));
+    let margin = range.map(|[low, high]| (share - low).max(high - share));
     let margin = margin.map_or(String::new(), |margin| format!(" ±{:.1}", 100.0 * margin));
     format!("{:.1}%{margin}", 100.0 * share)
 }

@@ -13,7 +13,7 @@ seeds = [7]
 readable = ['pipe']
 shapes = ['11x13x203']
 [limits]
-seconds = 10
+seconds = 300
 memory_mb = 1024
 [[exercise]]
 name = '09_last_step'
@@ -48,21 +48,42 @@ fn mark_of<'a>(grades: &'a Value, student: &str) -> &'a Value {
         [0]
 }
 
+/// These have a class of their own, since on a busy machine an honest entry could meet a short limit.
+#[test]
+#[ignore = "needs nvcc"]
+fn entries_that_nvcc_never_finishes_are_stopped() {
+    let home = class();
+    let pipe = home.path("pipe");
+    assert!(Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+    let bomb: String =
+        (1..40).map(|level| format!("#define M{level} M{0} M{0}\n", level - 1)).collect();
+    let entries: [(&str, String, &[&str]); 3] = [
+        ("hangs", format!("#include \"{}\"", pipe.display()), &["over-limit"]),
+        ("exhausts", format!("#define M0 int x;\n{bomb}M39"), &["over-limit", "failed"]),
+        ("reads for ever", "#include \"/dev/zero\"".into(), &["over-limit", "failed"]),
+    ];
+    entries.iter().for_each(|(student, source, _)| hand_in(&home, student, source));
+    home.write("course.toml", COURSE.replace("seconds = 300", "seconds = 10"));
+    let grades = home.run("grade class --course course.toml --json -j 3").exits(0).json();
+    for (student, _, statuses) in entries {
+        let mark = mark_of(&grades, student);
+        assert!(statuses.contains(&mark["status"].as_str().unwrap()), "{student}: {mark:#}");
+        assert!(mark["feedback"].as_str().unwrap().len() < 100_000);
+    }
+}
+
 #[test]
 #[ignore = "needs nvcc"]
 fn a_class_with_hostile_entries_is_graded_completely() {
     let home = class();
-    let (witness, pipe) = (home.path("host code ran"), home.path("pipe"));
-    assert!(Command::new("mkfifo").arg(&pipe).status().unwrap().success());
-    let bomb: String =
-        (1..40).map(|level| format!("#define M{level} M{0} M{0}\n", level - 1)).collect();
+    let witness = home.path("host code ran");
     let declares = |launch: &str| {
         format!(
             "#include \"launch.cuh\"\nDECLARE_LAUNCH(multiply, {launch})\n{}",
             solution().replace("__global__", "extern \"C\" __global__")
         )
     };
-    let entries: [(&str, String, &[&str]); 17] = [
+    let entries: [(&str, String, &[&str]); 14] = [
         ("loops", starting_with("while (a[0] == a[0]) __nanosleep(1);"), &["failed"]),
         ("floods", starting_with("for (;;) printf(\"%1000d\", k);"), &["failed"]),
         ("crashes", starting_with("c[1 << 30] = 1;"), &["failed"]),
@@ -70,9 +91,6 @@ fn a_class_with_hostile_entries_is_graded_completely() {
         ("empty", String::new(), &["failed"]),
         ("binary", "\0\0\0".into(), &["failed"]),
         ("knows the public shapes", starting_with("if (k == 203) return;"), &["failed"]),
-        ("hangs nvcc", format!("#include \"{}\"", pipe.display()), &["over-limit"]),
-        ("exhausts nvcc", format!("#define M0 int x;\n{bomb}M39"), &["over-limit", "failed"]),
-        ("reads for ever", "#include \"/dev/zero\"".into(), &["over-limit", "failed"]),
         ("copies", format!("#include \"{}\"", home.path("secret.cu").display()), &["failed"]),
         ("huge", "//".repeat(2 << 20), &["needs-review"]),
         (
@@ -105,9 +123,8 @@ fn a_class_with_hostile_entries_is_graded_completely() {
         .write("secret.cu", solution());
     symlink(home.path("secret.cu"), home.path(&format!("class/link/{EXERCISE}.cu"))).unwrap();
 
-    // One more than usual, since one of them only waits.
-    let grades = home.run("grade class --course course.toml --json -j 3").exits(0).json();
-    assert_eq!(grades["students"].as_array().unwrap().len(), 21);
+    let grades = home.run("grade class --course course.toml --json").exits(0).json();
+    assert_eq!(grades["students"].as_array().unwrap().len(), 18);
     let others = [
         ("nested", "passed"),
         ("absent", "missing"),
@@ -128,7 +145,7 @@ fn a_class_with_hostile_entries_is_graded_completely() {
     let csv = home.read("grades/grades.csv");
     let rows: Vec<_> =
         csv::Reader::from_reader(csv.as_bytes()).records().map(Result::unwrap).collect();
-    assert!(rows.len() == 21 && rows.iter().any(|row| &row[0] == "'=SUM(A1) <b>\"x\",\n"));
+    assert!(rows.len() == 18 && rows.iter().any(|row| &row[0] == "'=SUM(A1) <b>\"x\",\n"));
     assert!(!home.read("grades/students/=SUM(A1) <b>\"x\",\n/feedback.html").contains("<b>"));
     let page = home.read("grades/students/garbage/feedback.html");
     assert!(

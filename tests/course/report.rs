@@ -13,9 +13,13 @@ const PROBE: &str = "<script>onload = () => {
     document.body.textContent = JSON.stringify({
         fetched: performance.getEntriesByType('resource').length,
         overflows: document.documentElement.scrollWidth > innerWidth,
-        looks: ['measured', 'simulated', 'predicted', 'model'].map(look),
-        speeds: all('#speeds .chart:not(:last-child) > div').map(row => row.className),
-        on_cpu: all('#speeds .chart:last-child > .measured').length,
+        looks: ['measured', 'simulated', 'predicted', 'model', ...all('.tag.published').map(() => 'published')].map(look),
+        speeds: all('#speeds .chart > :not(.axis)').map(row => row.className),
+        bars: all('#speeds .track').map(track => [
+            track.firstChild.getBoundingClientRect().width / track.clientWidth,
+            +track.nextSibling.firstChild.textContent.replace(/[~,]/g, '')]),
+        marks: all('#speeds .marks span').map(mark => mark.textContent),
+        summary: document.querySelector('#summary').textContent,
         traffic: all('#traffic .bar').map(bar => bar.getBoundingClientRect().width),
         dots: all('#roofline circle').filter(dot => dot.getBoundingClientRect().width > 0).length,
         rows: all('#ladder tr').length,
@@ -49,11 +53,18 @@ fn with_no_gpu_the_page_shows_predictions_as_such_and_fits_a_narrow_window() {
             [&page["fetched"], &page["overflows"], &page["dots"]],
             [&json!(0), &json!(false), &json!(rungs)]
         );
-        assert_eq!(page["speeds"], json!([vec!["measured"; 2], vec!["predicted"; rungs]].concat()));
-        assert_eq!(page["on_cpu"], 6);
+        let kinds = [vec!["measured"; 6], vec!["predicted"; rungs + 3], vec!["published"; 3]];
+        assert_eq!(page["speeds"], json!(kinds.concat()));
+        // Every bar is on the one scale that the axis marks.
+        assert_eq!(page["marks"], json!(["0", "200k", "400k", "600k", "800k"]));
+        for bar in page["bars"].as_array().unwrap() {
+            let [length, gflops] = [0, 1].map(|at| bar[at].as_f64().unwrap());
+            assert!((length - gflops / 800e3).abs() < 0.01, "{bar}");
+        }
+        assert!(page["summary"].as_str().unwrap().contains("× the speed of the CPU"), "{page}");
         let looks = &page["looks"];
         assert!(
-            (0..4).all(|kind| (0..kind)
+            (0..5).all(|kind| (0..kind)
                 .all(|other| (0..2).all(|part| looks[kind][part] != looks[other][part]))),
             "{looks}"
         );
@@ -74,18 +85,17 @@ fn with_a_gpu_every_speed_is_measured_and_the_machines_text_stays_text() {
             .exits(0)
             .rows();
     let page = in_chromium(&home, 1200);
-    // The four slow CPU rungs are only in the CPU's own chart.
     let timed = rows.iter().filter(|row| row["error"].is_null()).count();
-    assert_eq!(page["speeds"], json!(vec!["measured"; timed - 4]));
+    assert_eq!(page["speeds"], json!(vec!["measured"; timed]));
     assert_eq!(page["rows"], rows.len() + 1);
     let machine = page["machine"].as_str().unwrap();
     assert!(machine.contains("Stand-in L4") && machine.contains("&lt;i&gt;1"), "{machine}");
 }
 
 #[test]
-fn the_plot_has_a_point_for_each_timed_size_and_none_for_simulated_ones() {
+fn the_plot_has_a_point_for_each_timed_size_and_none_for_counts() {
     let home = Workspace::new();
-    home.run("bench --kernels cpu,naive --sizes 8,16,32x16x8 --plot").exits(0);
+    home.run("bench --kernels cpu,naive --sizes 8,16,32x16x8 --device sim --plot").exits(0);
     let plot = home.read("bench.svg");
     assert!(
         plot.matches("<circle").count() == 3
@@ -93,7 +103,9 @@ fn the_plot_has_a_point_for_each_timed_size_and_none_for_simulated_ones() {
             && !plot.contains("naive")
     );
     home.run("bench --kernels cpu --sizes 8 --plot one.svg").exits(0);
-    home.run("bench --kernels naive --sizes 8 --plot").exits(2).says("nothing was timed");
+    home.run("bench --kernels naive --sizes 8 --device sim --plot")
+        .exits(2)
+        .says("nothing was timed");
     assert_eq!(home.read("bench.svg"), plot);
     home.write("mine.cu", "").run("lab --report mine.cu").exits(2).says("must end in .html");
 }

@@ -30,7 +30,7 @@ fn the_first_screen_fits_70_lines_and_answers_the_labs_questions() {
         .says("mine.ptx f32 Your kernel")
         .says("52,000 GFLOP/s, published")
         .says("GFLOP/s, measured")
-        .says("Tiling cut the loads from global memory 80× (simulated)")
+        .says("Tiling cut the loads from global memory 20× (simulated)")
         .says("Size 128 is too small to fill the card")
         .says("Next: gemmlab explain mine.ptx");
     let screen = lab.stdout;
@@ -72,10 +72,11 @@ fn autos_prediction_is_that_of_its_choice_with_the_reduction() {
     let predictions = |call: &str| {
         home.run(&format!("bench --predict --json {call}")).exits(0).json()["predictions"].clone()
     };
-    let whole = predictions("--kernels auto_f32,tuned_simt --sizes 2048x2048x64");
-    let [auto, tuned] = ["auto_f32", "tuned_simt"].map(|name| find(&whole, name));
+    let whole = predictions("--kernels auto_f32,tuned_simt_medium --sizes 2048x2048x64");
+    let [auto, tuned] = ["auto_f32", "tuned_simt_medium"].map(|name| find(&whole, name));
     assert!(
-        auto["choice"] == "tuned_simt" && auto["prediction"]["ms"] == tuned["prediction"]["ms"],
+        auto["choice"] == "tuned_simt_medium"
+            && auto["prediction"]["ms"] == tuned["prediction"]["ms"],
         "{whole}"
     );
 

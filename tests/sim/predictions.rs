@@ -93,10 +93,11 @@ fn bare_ptx_is_predicted_with_no_toolkit_in_a_wider_range() {
 
 #[test]
 fn the_lab_charts_predictions_beside_the_cpu_and_keeps_them_out_of_its_rows() {
-    gemmlab("lab --size 64 --precision f32 --gpu t4")
+    gemmlab("lab --size 64 --precision f32 --gpu t4 --verbose")
         .exits(0)
         .says("Predicted for the T4, not measured")
-        .says("measured on this CPU (█) and predicted for the T4 (░)");
+        .says("GFLOP/s, measured naive")
+        .says("GFLOP/s, predicted");
     let lab = gemmlab("lab --size 64 --gpu t4 --json").exits(0);
     assert!(lab.row("naive")["gflops"].is_null());
     let json = lab.json();
