@@ -42,8 +42,8 @@ with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
 
     assert "solve" in ran["numpy"][0] and "on the CPU" in ran["numpy"][0]
     assert "nvcc 12.2" in ran["doctor"][0]
-    assert "Why tiling matters" in ran["lab"][0] and Path("lab.html").exists()
-    assert "CPU against GPU" in ran["lab"][2]._repr_html_()
+    assert "Tiling cut the loads" in ran["lab"][0] and Path("lab.html").exists()
+    assert "speed-up over the CPU" in ran["lab"][2]._repr_html_()
     assert "&lt;svg" in ran["explain"][2]._repr_html_() and "/tmp" not in ran["explain"][0]
     assert "0 1 4 9" in ran["program"][0]
     assert "error[race]" in ran["check"][0]
