@@ -282,7 +282,14 @@ summarize() {
 }
 
 save() {
-    { echo "$identity" && summarize "${ON_GPU[@]}" "${OFFLINE[@]}"; } >summary.txt
+    local states file heading=$'\nFrom calls with other options, and perhaps with another binary:\n' verdict
+    states=$identity$'\n'$(summarize "${ON_GPU[@]}" "${OFFLINE[@]}")
+    for file in steps/*; do
+        [[ $file != steps/identity && $states != *$'\n'"${file#*/} "* ]] || continue
+        read -r verdict <"$file"
+        states+=$'\n'$heading$(line "${file#*/}" "$verdict") heading=''
+    done
+    echo "$states" >summary.txt
     # Verdicts go in first, so that a step that has one is complete. Status 1 is a log that has grown.
     (cd .. && tar -czf "$out/.$ARCHIVE" gpu-check/steps gpu-check/*.* 2>/dev/null)
     (($? <= 1)) && mv "$out/.$ARCHIVE" "$out/$ARCHIVE" && cp summary.txt "$out/"
@@ -488,7 +495,7 @@ group_variants() {
         usable any "$name" || continue
         read -ra flags <<<"$(sed -E 's/[A-Z_0-9]+=/--set=&/g' <<<"$settings")"
         # Each choice of variants keeps its own results.
-        time_kernels "variants-$name-$(cksum <<<"$settings $sizes" | cut -c1-4)" "$name,$(peer_of "${type_of[$name]}")" \
+        time_kernels "variants-$name-$(cksum <<<"$settings $sizes" | cut -d' ' -f1)" "$name,$(peer_of "${type_of[$name]}")" \
             "${sizes:-$variant_sizes}" "${flags[@]}" --iterations 20
     done
 }

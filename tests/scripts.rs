@@ -259,6 +259,8 @@ fn gpu_check_repeats_only_what_a_new_binary_has_changed() {
     let summary = machine.output("summary.txt").split_whitespace().collect::<Vec<_>>().join(" ");
     assert!(summary.contains("targets-f32 out of date") && summary.contains("targets-bf16 passed"));
     assert_eq!(check("--binary rebuilt --steps targets"), ["1", "auto_f32,cublas_f32"]);
+    assert_eq!(check("--binary rebuilt --steps verify-ladder --kernels 2"), ["1", "coalesced"]);
+    assert!(machine.output("summary.txt").contains("another binary:\nverify-naive "));
 }
 
 #[test]

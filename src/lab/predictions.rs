@@ -58,6 +58,10 @@ impl PredictedRow {
             }
             Contender::File(file) => {
                 let checked = file.checked_for(shape)?;
+                if checked.card.sm != card.sm {
+                    let why = "it was compiled for this machine's GPU; --device sim compiles it for --gpu";
+                    return Err(Error::new(ErrorKind::Unavailable, why));
+                }
                 if !checked.subject.program.can_be_sampled() && !can_simulate(shape) {
                     let why = "its blocks may wait for one another, and are too many to simulate";
                     return Err(Error::new(ErrorKind::Unavailable, why));

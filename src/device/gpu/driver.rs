@@ -96,7 +96,6 @@ forward! {
     cuCtxSetCurrent(context: Handle);
 
     cuMemGetInfo_v2(free: *mut usize, total: *mut usize);
-    cuMemAlloc_v2(address: *mut u64, bytes: usize);
     cuMemsetD8_v2(to: u64, value: u8, count: usize);
     cuMemsetD8Async(to: u64, value: u8, count: usize, stream: Handle);
 
@@ -121,6 +120,7 @@ forward! {
     before: watchdog::wait();
     cuDevicePrimaryCtxRelease_v2(device: i32);
     cuCtxSynchronize();
+    cuMemAlloc_v2(address: *mut u64, bytes: usize);
     cuMemFree_v2(address: u64);
     cuMemcpyHtoD_v2(to: u64, from: *const c_void, bytes: usize);
     cuMemcpyDtoH_v2(to: *mut c_void, from: u64, bytes: usize);
