@@ -1,4 +1,4 @@
-// Evicts everything from L2 before a timed run, by reading a buffer of zeros that is larger than it.
+// Empties L2 before a timed run, by reading a buffer of zeros that is larger than the cache.
 //
 // Writing the buffer would leave L2 full of dirty lines, and the timed kernel would pay for writing
 // them back to DRAM. A read leaves clean lines, which cost nothing to replace.

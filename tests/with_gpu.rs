@@ -461,7 +461,7 @@ fn with_nothing_set_auto_takes_hoppers_kernel_after_a_trial_that_covers_split_k(
     on_card(&[("FAULTS", "wrong:sum_slices")], bench)
         .exits(0)
         .says("`tuned_hopper_bf16_medium` failed its check");
-    on_card(&[("FAULTS", "wrong:tuned_hopper")], bench).exits(0).says("chose clusters_bf16");
+    on_card(&[("FAULTS", "reject:tuned_hopper")], bench).exits(0).says("chose clusters_bf16");
 }
 
 /// The body of the next test, in a process of its own.
