@@ -39,7 +39,7 @@ struct Server<'a> {
 enum Entered<'a> {
     Product(Loaded<'a, Gpu>, Precision),
     /// A user's kernel or an operation, which lays out its own operands.
-    Apart(Entry, Option<Apart<'a>>),
+    Apart(Box<Entry>, Option<Apart<'a>>),
 }
 
 /// Verified, and ready to be timed.
@@ -87,7 +87,7 @@ impl<'a> Server<'a> {
         let entered = match entry {
             Entry::BuiltIn => product(name.parse()?)?,
             Entry::Rebuilt(rebuilt) => product(Contender::Kernel(rebuilt.into_kernel()?))?,
-            Entry::File(..) | Entry::Operation(..) => Entered::Apart(entry, None),
+            Entry::File(..) | Entry::Operation(..) => Entered::Apart(entry.into(), None),
         };
         self.entered.insert(name, entered);
         Ok(())

@@ -81,7 +81,7 @@ macro_rules! forward {
 type Handle = *mut c_void;
 
 forward! {
-    before: ();
+    before: {};
     cuInit(flags: u32);
     cuDriverGetVersion(version: *mut i32);
 
