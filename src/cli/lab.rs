@@ -44,7 +44,7 @@ pub struct Args {
     device: DeviceArgs,
     #[command(flatten)]
     save: SaveArgs,
-    /// Also write a one-page HTML report with charts, to hand in
+    /// Also write an HTML report with charts, to hand in
     #[arg(long, value_name = "FILE.html")]
     report: Option<PathBuf>,
     /// Also check your own .cu or .ptx file, and time or predict it beside the others

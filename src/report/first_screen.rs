@@ -58,7 +58,7 @@ fn ladder(board: &Scoreboard<'_>) -> String {
             entry.loads().map_or(String::new(), rough),
             entry.speed.map_or(String::new(), |(basis, gflops)| basis.show(gflops)),
             board.over_cpu(entry).unwrap_or_default(),
-            entry.basis() + &entry.smaller_size(board.shape),
+            entry.basis(board.card) + &entry.smaller_size(board.shape),
         ]
     };
     let headings = ["kernel", "type", "idea", ">loads", ">GFLOP/s", ">vs CPU", "speed is"];

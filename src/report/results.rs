@@ -26,6 +26,11 @@ fn screen(results: &Results, board: Option<&Scoreboard<'_>>) -> String {
         sections.extend([timed::section(rows), choices(rows)]);
     }
     for rows in simulated.chunk_by(|a, b| a.shape == b.shape) {
+        // A file that failed its check was not simulated at this size. Its error follows.
+        if rows.iter().all(|row| matches!(row.contender, Contender::File(_)) && row.error.is_some())
+        {
+            continue;
+        }
         sections.extend([simulated::section(rows), choices(rows)]);
         sections.extend(board.map(|_| simulated::chart(rows)));
     }

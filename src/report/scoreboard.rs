@@ -4,9 +4,10 @@
 use super::layout::{count, figure, rough, size};
 use super::results::verdict;
 use crate::card::Card;
+use crate::kernel::products;
 use crate::lab::{Contender, PredictedRow, Results, Row};
 use crate::sim::SECTOR_BYTES;
-use crate::{CpuRung, Precision, Shape, ladder};
+use crate::{CpuRung, Kernel, Precision, Shape, ladder};
 
 /// The best rung that does not tile, from which tiling's gain is counted.
 const UNTILED: u32 = 2;
@@ -58,8 +59,8 @@ pub struct Scoreboard<'a> {
 impl Entry<'_> {
     pub fn idea(&self) -> String {
         let choice = match self.speed {
-            Some((Basis::Predicted, _)) => self.predicted.and_then(|own| own.choice.as_ref()),
-            _ => self.row.and_then(|row| row.measured.choice.as_ref()),
+            Some((Basis::Measured, _)) => self.row.and_then(|row| row.measured.choice.as_ref()),
+            _ => self.predicted.and_then(|own| own.choice.as_ref()),
         };
         match self.contender {
             Contender::Kernel(kernel) => kernel.summary().to_owned(),
@@ -73,11 +74,20 @@ impl Entry<'_> {
         }
     }
 
-    /// Where its speed comes from, or why it has none.
-    pub fn basis(&self) -> String {
+    /// Where its speed on `card` comes from, or why it has none.
+    pub fn basis(&self, card: Card) -> String {
+        let runs = |kernel: &Kernel| kernel.target_for(card.sm).is_some();
+        let needs_another = match self.contender {
+            Contender::Kernel(kernel) => !runs(kernel),
+            Contender::Auto(precision) => {
+                !products().any(|own| own.precision() == precision && runs(own))
+            }
+            _ => false,
+        };
         match (self.speed, self.row.filter(|row| row.error.is_some())) {
             (Some((basis, _)), _) => basis.name().to_owned(),
             (None, Some(failed)) => verdict(failed),
+            (None, None) if needs_another => format!("not on the {}", card.name),
             (None, None) => "not predicted".to_owned(),
         }
     }

@@ -98,6 +98,11 @@ fn the_lab_charts_predictions_beside_the_cpu_and_keeps_them_out_of_its_rows() {
         .says("Predicted for the T4, not measured")
         .says("GFLOP/s, measured naive")
         .says("GFLOP/s, predicted");
+    gemmlab("lab --size 8 --precision bf16 --gpu t4 --verbose").exits(0).says("not predicted");
+    gemmlab("lab --size 8 --precision f16 --gpu t4")
+        .exits(0)
+        .says("Clusters and multicast not on the T4")
+        .says("auto_f16 f16 Runs tuned_mma");
     let lab = gemmlab("lab --size 64 --gpu t4 --json").exits(0);
     assert!(lab.row("naive")["gflops"].is_null());
     let json = lab.json();
