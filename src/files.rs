@@ -1,8 +1,10 @@
 //! Users' files: reading text and versioned TOML, writing atomically, and telling whether inputs
 //! have changed.
 
-use std::fs::File;
+use std::borrow::Cow;
+use std::fs::{self, File, Metadata};
 use std::io::{self, Read, Seek, Write};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
@@ -12,7 +14,22 @@ use crate::{Error, ErrorKind, Result, npy};
 
 const MAX_TEXT_BYTES: u64 = 16 << 20;
 
+/// UTF-8, or UTF-16 after its byte order mark. Also says whether any bytes were not valid.
+pub fn decoded(bytes: &[u8]) -> (Cow<'_, str>, bool) {
+    let (text, _, is_damaged) = encoding_rs::UTF_8.decode(bytes);
+    (text, is_damaged)
+}
+
 pub fn read_text(path: &Path) -> Result<String> {
+    read_with(path, |bytes| decoded(bytes).0)
+}
+
+/// For a file that the compiler also reads, which it cannot do in UTF-16.
+pub fn read_source(path: &Path) -> Result<String> {
+    read_with(path, |bytes| encoding_rs::UTF_8.decode_with_bom_removal(bytes).0)
+}
+
+fn read_with(path: &Path, decode: fn(&[u8]) -> Cow<'_, str>) -> Result<String> {
     let read = || {
         let metadata = path.metadata()?;
         if !metadata.is_file() {
@@ -25,12 +42,11 @@ pub fn read_text(path: &Path) -> Result<String> {
                 MAX_TEXT_BYTES
             )));
         }
-        let mut bytes = Vec::new();
-        File::open(path)?.read_to_end(&mut bytes)?;
-        if bytes.contains(&0) {
+        let text = decode(&fs::read(path)?).into_owned();
+        if text.contains('\0') {
             return Err(io::Error::other("it is not text, or is UTF-16; save it as UTF-8"));
         }
-        Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
+        Ok(text)
     };
     read().map_err(|error| {
         Error::new(ErrorKind::Usage, format!("cannot read {}: {error}", path.display()))
@@ -46,7 +62,7 @@ pub fn start_of(mut file: File, bytes: u64) -> io::Result<String> {
 }
 
 pub fn create_folder(path: &Path) -> Result<()> {
-    std::fs::create_dir_all(path).map_err(|error| {
+    fs::create_dir_all(path).map_err(|error| {
         Error::new(ErrorKind::Usage, format!("cannot create {}: {error}", path.display()))
     })
 }
@@ -73,9 +89,11 @@ pub fn parse_toml<T: serde::de::DeserializeOwned>(text: &str, format: u32) -> Re
     }
 }
 
-/// A file that is written atomically.
+/// A file that is written atomically. If it replaces one, it keeps that one's permissions.
 pub struct Destination {
     path: PathBuf,
+    /// The file whose permissions it takes, if that is another.
+    model: Option<Metadata>,
 }
 
 impl Destination {
@@ -83,7 +101,7 @@ impl Destination {
     pub fn new(path: &Path) -> Result<Self> {
         // Write through a link, and leave the link.
         let resolved = path.canonicalize().or_else(|_| std::path::absolute(path));
-        let destination = Self { path: resolved.unwrap_or_else(|_| path.to_owned()) };
+        let destination = Self { path: resolved.unwrap_or_else(|_| path.to_owned()), model: None };
         if destination.path.exists() && !destination.path.is_file() {
             return Err(destination.failure(io::Error::other("it is not an ordinary file")));
         }
@@ -124,6 +142,11 @@ impl Destination {
             .with_help("choose another name for the output"))
     }
 
+    /// For a copy of what `original` holds, which must be no easier to read.
+    pub fn as_private_as(self, original: &Path) -> Self {
+        Self { model: original.metadata().ok(), ..self }
+    }
+
     pub fn path(&self) -> &Path {
         &self.path
     }
@@ -152,8 +175,17 @@ impl Destination {
     }
 
     fn draft(&self) -> io::Result<NamedTempFile> {
+        let model = self.model.clone().or_else(|| self.path.metadata().ok());
         // Made as an ordinary file, because a temporary one would be private to its owner.
-        let create = |path: &Path| File::create_new(path);
+        let create = |path: &Path| {
+            let Some(model) = &model else { return File::create_new(path) };
+            let file = File::options().write(true).create_new(true).mode(0o600).open(path)?;
+            // Only root may set the owner, and some file systems have no permissions.
+            fchown(&file, None, Some(model.gid())).ok();
+            fchown(&file, Some(model.uid()), None).ok();
+            file.set_permissions(model.permissions()).ok();
+            Ok(file)
+        };
         tempfile::Builder::new().make_in(self.path.parent().unwrap_or(&self.path), create)
     }
 

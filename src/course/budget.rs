@@ -22,6 +22,7 @@ pub enum Requirement {
     WarpShuffle,
     AsyncCopy,
     TensorCores,
+    EnoughBlocks,
 }
 
 impl Requirement {
@@ -45,7 +46,18 @@ impl Requirement {
                     below(50, c.overlapped_flops, c.flops(), "flops overlap a copy in flight")
                 }),
             Self::TensorCores => below(90, c.tensor_flops, c.flops(), "flops run on them"),
+            // This compares the runs of a program.
+            Self::EnoughBlocks => None,
         }
+    }
+
+    pub fn finding(self, why: &str) -> Finding {
+        let (name, help) = self.name_and_help();
+        Finding::new(
+            FindingKind::Requirement,
+            format!("this exercise requires {name}, but {why}"),
+            help,
+        )
     }
 
     fn name_and_help(self) -> (&'static str, &'static str) {
@@ -71,6 +83,11 @@ impl Requirement {
             Self::TensorCores => {
                 ("tensor cores", "do the multiply-adds with wmma::mma_sync, and not in a loop")
             }
+            Self::EnoughBlocks => (
+                "enough blocks for any size",
+                "compute the number of blocks from the size. A fixed number may be enough for the \
+                    sizes that you tried, but not for a larger one",
+            ),
         }
     }
 }
@@ -83,6 +100,7 @@ pub struct Spending {
     pub shape: Option<Shape>,
     pub spent: Vec<Spent>,
     pub findings: Vec<Finding>,
+    pub is_private: bool,
 }
 
 #[derive(Clone, Serialize)]
@@ -101,6 +119,7 @@ pub struct Counted<'a> {
     pub by_line: &'a [(Line, Counters)],
     /// A block's static and dynamic shared memory. It is set for a matrix product.
     pub shared_bytes: Option<u64>,
+    pub is_private: bool,
 }
 
 /// The line that writes most of a kernel's result.
@@ -120,7 +139,7 @@ impl Demands {
 
     pub fn spend(
         &self,
-        Counted { size, shape, counters, by_line, shared_bytes }: Counted<'_>,
+        Counted { size, shape, counters, by_line, shared_bytes, is_private }: Counted<'_>,
     ) -> Result<Spending> {
         let at = shape.map_or(size.to_string(), |shape| shape.to_string());
         let count = |name: &String, limit: &Formula, scale: u64| {
@@ -133,7 +152,7 @@ impl Demands {
         };
         let mut budget = self.budget.clone();
         // An atomic can replace a load or a store but has its own counter, so it needs its own budget.
-        let names_atomics = budget.keys().any(|name| name.ends_with("atomic_requests"));
+        let names_atomics = budget.keys().any(|name| name.contains("atomic"));
         if counters.atomic_requests > 0 && !budget.is_empty() && !names_atomics {
             budget.insert("atomic_requests".to_owned(), Formula::Number(0));
         }
@@ -158,6 +177,14 @@ impl Demands {
                 Some(_) => {
                     "the result is correct, but over budget. The marked line contributes \
                         the most, and `gemmlab explain` shows the counts of every line"
+                }
+                None if entry.name == "atomic_operations" => {
+                    "the result is correct, but over budget. Atomics on one address run one after \
+                        another, so combine the threads' values first, and let few of them use one"
+                }
+                None if entry.name == "shared_load_words" => {
+                    "the result is correct, but over budget. Look for a long loop in which one \
+                        thread, or each, reads what the block could combine in parallel"
                 }
                 None if entry.name.starts_with("global") && entry.name.ends_with("requests") => {
                     "the result is correct, but over budget. Check that the threads share the work \
@@ -186,12 +213,9 @@ impl Demands {
             }
         }
         for requirement in &self.requires {
-            let (name, help) = requirement.name_and_help();
-            findings.extend(requirement.shortfall(counters).map(|why| {
-                let message = format!("this exercise requires {name}, but at {at}, {why}");
-                Finding::new(FindingKind::Requirement, message, help)
-            }));
+            let shortfall = requirement.shortfall(counters);
+            findings.extend(shortfall.map(|why| requirement.finding(&format!("at {at}, {why}"))));
         }
-        Ok(Spending { at, shape, spent, findings })
+        Ok(Spending { at, shape, spent, findings, is_private })
     }
 }

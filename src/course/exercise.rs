@@ -136,6 +136,11 @@ impl Demands {
         cube.into_iter().chain(listed).chain(self.private_sizes.clone()).collect()
     }
 
+    pub fn is_private(&self, size: &Size) -> bool {
+        let mut public = self.sizes.iter().flatten().chain(&self.edge_sizes);
+        self.private_sizes.contains(size) && !public.any(|own| own == size)
+    }
+
     /// `launcher` is a command that a whole program is started under.
     pub fn check(
         &self,
@@ -265,6 +270,12 @@ impl Exercise {
         }
 
         let demands = self.private_demands();
+        let has_two_sizes = self.sizes.as_ref().is_some_and(|sizes| sizes.len() > 1);
+        if demands.requires.contains(&Requirement::EnoughBlocks)
+            && !(demands.is_for_program() && has_two_sizes)
+        {
+            return Err("`enough-blocks` is for a whole program with at least two `sizes`".into());
+        }
         for (name, limit) in demands.budget.iter().chain(&demands.minimum) {
             if name == SHARED_BYTES && demands.reference.is_some() {
                 return Err(format!("only a matrix product may have a limit on `{name}`"));

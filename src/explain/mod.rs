@@ -102,7 +102,8 @@ pub fn explain(opened: Opened, call: &Call<'_>, options: &Options) -> Result<Exp
             profile_product(&subject, &signature, shape, options)?
         }
         Call::Any(launch, arguments) => {
-            let mut bound = Bound::new(arguments, &subject.program.parameters)?;
+            subject.probe_parameter_types(&options.card)?;
+            let mut bound = Bound::new(arguments, &subject)?;
             profile(&subject, launch, &mut bound, None, options)?
         }
     };

@@ -34,6 +34,8 @@ const MACHINE_FAULTS: [&str; 9] = [
     "Input/output error",
     "Stale file handle",
 ];
+/// How they report that they have reached a limit on their own memory, time or files.
+const EXHAUSTION: [&str; 3] = ["out of memory", "memory exhausted", "limit exceeded"];
 /// The release of nvcc that added sm_100 and sm_120.
 const FIRST_FOR_BLACKWELL: (u32, u32) = (12, 8);
 const PROFILER_HEADER: (&str, &str) = ("cuda_profiler_api.h", include_str!("cuda_profiler_api.h"));
@@ -192,21 +194,28 @@ pub fn run_in(folder: &Path, command: &mut Command) -> Result<Result<String, Str
                 TIME_LIMIT.as_secs()
             )));
         };
-        let messages = start_of(log, MAX_LOG_BYTES)?;
-        // A shell, through which nvcc runs its tools, adds 128 to the number of a signal.
-        let was_killed = status.code().is_none_or(|code| (129..=192).contains(&code));
-        let fault =
-            messages.lines().find(|line| MACHINE_FAULTS.iter().any(|words| line.contains(words)));
-        if status.success() {
-            Ok(Ok(messages))
-        } else if was_killed || fault.is_some() || messages.trim().is_empty() {
-            let said = fault.unwrap_or(messages[..messages.floor_char_boundary(500)].trim());
-            Err(io::Error::other(format!("nvcc was stopped before it finished ({status}). {said}")))
-        } else {
-            Ok(Err(messages))
-        }
+        Ok((status, start_of(log, MAX_LOG_BYTES)?))
     };
-    run().map_err(Error::system)
+    let (status, messages) = run().map_err(Error::system)?;
+    // A shell, through which nvcc runs its tools, adds 128 to the number of a signal.
+    let was_killed = status.code().is_none_or(|code| (129..=192).contains(&code));
+    // The source must not speak for a tool. Its lines are quoted with an indent, and a diagnostic
+    // about it starts with its path.
+    let report_of = |all: &[&str], ignored_starts: &[char]| {
+        let mut lines = messages.lines().filter(|line| !line.starts_with(ignored_starts));
+        lines.find(|line| all.iter().any(|words| line.contains(words)))
+    };
+    let fault = report_of(&MACHINE_FAULTS, &[' ']);
+    if status.success() {
+        Ok(Ok(messages))
+    } else if let Some(line) = report_of(&EXHAUSTION, &[' ', '/']) {
+        Err(Error::new(ErrorKind::OutOfMemory, format!("nvcc has reached a limit. {line}")))
+    } else if was_killed || fault.is_some() || messages.trim().is_empty() {
+        let said = fault.unwrap_or(messages[..messages.floor_char_boundary(500)].trim());
+        Err(Error::system(format!("nvcc was stopped before it finished ({status}). {said}")))
+    } else {
+        Ok(Err(messages))
+    }
 }
 
 /// Returns a finding if the errors are in the user's file. Otherwise the arguments or the toolkit

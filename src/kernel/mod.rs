@@ -27,6 +27,11 @@ use crate::{Error, ErrorKind, Precision, Result};
 static KERNELS: &[Kernel] = &include!(concat!(env!("OUT_DIR"), "/kernels.rs"));
 static HEADERS: &[(&str, &str)] = &include!(concat!(env!("OUT_DIR"), "/headers.rs"));
 
+/// Whether `name` is one of the headers that any file may include.
+pub(crate) fn is_own_header(name: &str) -> bool {
+    HEADERS.iter().any(|(own, _)| *own == name)
+}
+
 /// Names under which rungs once had smaller tiles, and the tuned builds that have those tiles now.
 const FORMER_NAMES: [(&str, &str); 7] = [
     ("double_buffer_small", "tuned_simt_small"),

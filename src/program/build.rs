@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use super::Request;
 use super::log::{Event, Log};
 use crate::card::Card;
-use crate::files::read_text;
+use crate::files::read_source;
 use crate::kernel::nvcc::{self, Nvcc};
 use crate::kernel::{
     OwnFiles, attribute_errors, find_nvcc, includable, newest_sm, run_in, target_for,
@@ -74,7 +74,7 @@ impl Build {
         let mut units = Vec::new();
         for (number, file) in request.files.iter().enumerate() {
             let extension = extension_of(file)?;
-            uses_openmp |= read_text(file)?.contains("omp.h");
+            uses_openmp |= read_source(file)?.contains("omp.h");
             let text = request.preprocessor.wrapper_for(&includable(file)?);
             units.push((format!("unit{number}.{extension}"), text));
         }

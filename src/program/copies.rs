@@ -1,5 +1,7 @@
 //! Copies and fills, and the mistakes in their pointers, sizes and directions.
 
+use std::ops::Range;
+
 use super::allocations::Kind;
 use super::codes::Code;
 use super::session::{Served, Session};
@@ -31,6 +33,10 @@ impl Rows {
     /// From the first byte to the last.
     pub fn extent(self) -> u64 {
         self.pitch.saturating_mul(self.height - 1).saturating_add(self.width)
+    }
+
+    pub fn addresses(self) -> Range<u64> {
+        self.address..self.address.saturating_add(self.extent())
     }
 
     pub fn starts(self) -> impl Iterator<Item = u64> {
@@ -142,6 +148,7 @@ impl Session<'_, '_> {
             kinds[1].is_none() && self.allocations.registered_as(to.address).is_none();
         let waits = to_pageable || stream == BLOCKING && on_device != [true, true];
         let work = self.enqueue(stream)?;
+        self.check_is_ready(from, work);
         if waits {
             self.synchronize_stream(stream)?;
         }
@@ -156,7 +163,7 @@ impl Session<'_, '_> {
             for (to, from) in to.starts().zip(from.starts()) {
                 self.memory.copy(to, from, width as usize)?;
             }
-            return self.mark_written_by_device(to.address, work);
+            return self.mark_written_by_device(to.addresses(), work);
         }
         let data = self.gather(from, on_device[0])?;
         if on_device[0] {
@@ -281,11 +288,11 @@ impl Session<'_, '_> {
         if let Some(Kind::Device | Kind::Registered(_)) = kind {
             self.give_to_device(rows.address)?;
             pieces.into_iter().try_for_each(|(start, piece)| self.write_device(start, piece))?;
-            return self.mark_written_by_device(rows.address, work);
+            return self.mark_written_by_device(rows.addresses(), work);
         }
         pieces.into_iter().try_for_each(|(start, piece)| self.write_host(start, piece))?;
         match kind.is_some() && !waited {
-            true => self.guard(rows.address..rows.address + rows.extent(), work),
+            true => self.guard(rows.addresses(), work),
             false => Ok(()),
         }
     }

@@ -137,7 +137,7 @@ impl Session<'_, '_> {
             return Err(Error::new(ErrorKind::Unavailable, message).with_help(help).into());
         }
         let work = self.enqueue(stream)?;
-        if m == 0 || n == 0 || self.sticky_error.is_some() {
+        if m == 0 || n == 0 || self.sticky_error.is_some() || self.kernels_idle {
             return Ok(());
         }
 
@@ -170,6 +170,7 @@ impl Session<'_, '_> {
             kernel: function,
             line: self.line.clone(),
             launch: None,
+            has_loop: true,
             count: 1,
             reused: reused.into(),
             counters: None,

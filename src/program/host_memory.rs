@@ -8,10 +8,11 @@ use std::ops::Range;
 use super::allocations::Kind;
 use super::channel::{Call, Command, Stop};
 use super::codes::Code;
+use super::copies::Rows;
 use super::lines::at;
 use super::session::{Failure, Served, Session};
 use super::streams::Work;
-use crate::sim::{FindingKind, Line};
+use crate::sim::{Effect, Finding, FindingKind, Line};
 
 /// Bytes that the device writes, and that the host has not waited for.
 pub struct Unsynchronized {
@@ -80,9 +81,46 @@ impl Session<'_, '_> {
         }
     }
 
-    /// To be called once `work` has changed the simulator's copy of the buffer at `address`.
-    pub fn mark_written_by_device(&mut self, address: u64, work: Work) -> Served {
-        let allocation = &mut self.allocations[address];
+    pub fn mark_written_by_kernel(&mut self, effect: &Effect, work: Work) -> Served {
+        let (addresses, line) = (effect.span(), self.line.clone());
+        self.unfinished_results.retain(|own| own.addresses != addresses);
+        self.unfinished_results.push(Unsynchronized { addresses: addresses.clone(), work, line });
+        self.mark_written_by_device(addresses, work)
+    }
+
+    /// Looks for a kernel that may still be writing `rows` when the copy `work` reads them.
+    pub fn check_is_ready(&mut self, rows: Rows, work: Work) {
+        let is_unordered = |own: &&Unsynchronized| {
+            own.addresses.start < rows.addresses().end
+                && rows.address < own.addresses.end
+                && !self.streams.is_ordered(own.work, work)
+        };
+        if let Some(writer) = self.unfinished_results.iter().find(is_unordered) {
+            let message = format!(
+                "{} reads {}, and nothing makes it wait for the kernel that writes it{}",
+                self.call.function,
+                self.allocations[rows.address].name,
+                at(&writer.line)
+            );
+            let help = "put the copy on the kernel's stream, or make it wait with an event";
+            self.report_missing_wait(self.line.clone(), message, help);
+        }
+    }
+
+    fn report_missing_wait(&mut self, line: Option<Line>, message: String, help: &'static str) {
+        match self.is_marked {
+            true => {
+                self.log.finding(Finding { line, ..Finding::new(FindingKind::Race, message, help) })
+            }
+            false => self
+                .log
+                .note(line, format!("{message}. A GPU may still be working then, so {help}")),
+        }
+    }
+
+    /// To be called once `work` has changed the simulator's copy of `addresses`, in one buffer.
+    pub fn mark_written_by_device(&mut self, addresses: Range<u64>, work: Work) -> Served {
+        let allocation = &mut self.allocations[addresses.start];
         let (address, bytes) = (allocation.address, allocation.bytes);
         self.reuse.mark_changed(address);
         self.downloads.remove(&address);
@@ -96,7 +134,7 @@ impl Session<'_, '_> {
             )?),
             Kind::Pinned | Kind::Managed => {
                 allocation.is_newer_on_device = true;
-                self.guard(address..address + bytes, work)
+                self.guard(addresses, work)
             }
         }
     }
@@ -114,6 +152,7 @@ impl Session<'_, '_> {
 
     /// A system call fails on guarded memory instead of faulting, so this cannot wait for an access.
     pub fn return_finished_results(&mut self) -> Result<(), Failure> {
+        self.unfinished_results.retain(|own| !self.streams.host_has_waited_for(own.work));
         let is_finished =
             |pending: &mut Unsynchronized| self.streams.host_has_waited_for(pending.work);
         for finished in self.unsynchronized.extract_if(.., is_finished).collect::<Vec<_>>() {
@@ -139,11 +178,12 @@ impl Session<'_, '_> {
             let writer = at(&pending.line);
             let message = format!(
                 "the host accesses {} with no synchronisation after the device \
-                 was told to write it{writer}. A GPU may still be working then, \
-                 so call cudaDeviceSynchronize() or cudaStreamSynchronize() first",
+                 was told to write it{writer}",
                 allocation.name
             );
-            self.log.note(self.lines.find(&signal.backtrace), message);
+            let help = "call cudaDeviceSynchronize() or cudaStreamSynchronize() first";
+            let line = self.lines.find(&signal.backtrace);
+            self.report_missing_wait(line, message, help);
         }
         self.give_to_host(address)?;
         Ok(true)

@@ -49,7 +49,7 @@ impl Session<'_, '_> {
             return Err(Failure::Returns(code));
         }
         let work = self.enqueue(stream)?;
-        if self.sticky_error.is_some() {
+        if self.sticky_error.is_some() || self.kernels_idle {
             return Ok(());
         }
 
@@ -78,7 +78,7 @@ impl Session<'_, '_> {
 
         self.timing.record_launch(work, self.line.clone());
         for effect in outcome.effects.iter().filter(|effect| effect.writes()) {
-            self.mark_written_by_device(effect.address, work)?;
+            self.mark_written_by_kernel(effect, work)?;
         }
         if !outcome.output.is_empty() {
             self.unflushed_output.get_or_insert((String::new(), self.line.clone())).0 +=
@@ -89,6 +89,7 @@ impl Session<'_, '_> {
             kernel: kernel.name.written.clone(),
             line: self.line.clone(),
             launch: Some(launch),
+            has_loop: kernel.program.has_loop(),
             count: 1,
             reused: earlier.is_some().into(),
             counters: outcome.finished.then_some(outcome.counters),
@@ -178,7 +179,7 @@ impl Session<'_, '_> {
             max_steps: Options::MAX_STEPS,
             cooperative: key.is_cooperative,
             record_effects: true,
-            record_work: self.predicts,
+            record_work: !self.is_marked,
             is_library: kernel
                 .program
                 .source_file()
@@ -262,19 +263,14 @@ impl Session<'_, '_> {
                     !options.is_library || self.is_callers_fault(finding, buffers)
                 });
                 let work = std::mem::take(&mut outcome.work);
-                let prediction = (self.predicts && outcome.finished && outcome.findings.is_empty())
-                    .then(|| {
-                        let assembly = kernel.assembly(&self.card, options.is_library);
-                        let flops = outcome.counters.flops();
-                        Prediction::new(
-                            &kernel.program,
-                            key.launch,
-                            &work,
-                            assembly,
-                            &self.card,
-                            flops,
-                        )
-                    });
+                let prediction = (!self.is_marked
+                    && outcome.finished
+                    && outcome.findings.is_empty())
+                .then(|| {
+                    let assembly = kernel.assembly(&self.card, options.is_library);
+                    let flops = outcome.counters.flops();
+                    Prediction::new(&kernel.program, key.launch, &work, assembly, &self.card, flops)
+                });
                 Ok(Simulated { outcome, prediction })
             }
             (Ok(_), Some(message)) => {

@@ -51,6 +51,7 @@ pub struct LaunchSite {
     pub line: Option<Line>,
     /// `None` for a cuBLAS call, and for the launches of a kernel past the limit on sites.
     pub launch: Option<Launch>,
+    pub has_loop: bool,
     pub count: u64,
     /// How many of them reused an earlier result.
     pub reused: u64,

@@ -35,7 +35,8 @@ use std::time::Duration;
 use self::build::Build;
 use self::log::Log;
 pub use self::log::{Event, LaunchSite, Note, PredictedSum, Progress, Report};
-use self::process::{Process, Workspace};
+use self::process::Process;
+pub use self::process::Workspace;
 use self::session::Session;
 use crate::Result;
 use crate::card::Card;
@@ -60,6 +61,8 @@ pub struct Harness {
     pub stdin: File,
     pub stdout: File,
     pub stderr: File,
+    /// Whether launches and cuBLAS's products succeed without doing anything.
+    pub kernels_idle: bool,
 }
 
 /// A program that is built once, to be run in the simulator several times.

@@ -1,5 +1,6 @@
 //! The program's process and files, none of which may outlive gemmlab.
 
+use std::collections::HashSet;
 use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
@@ -12,7 +13,7 @@ use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use rustix::process::{
-    Pid, Resource, Rlimit, Signal, WaitOptions, kill_process, setrlimit, waitpid,
+    Pid, Resource, Rlimit, Signal, WaitId, WaitIdOptions, kill_process, setrlimit, waitid,
 };
 use signal_hook::consts::{SIGINT, SIGTERM};
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
@@ -25,7 +26,8 @@ use crate::{Error, ErrorKind, Result};
 
 const MAX_HOST_BYTES: u64 = 8 << 30;
 
-/// The folder to build in. Dropping it, or an interrupt, removes it and kills every descendant.
+/// A temporary folder, for a command that starts other programs.
+/// Dropping it, or an interrupt, removes it and kills every descendant.
 pub struct Workspace {
     folder: TempDir,
     interrupted: Arc<AtomicBool>,
@@ -48,7 +50,7 @@ impl Workspace {
             signal_hook::flag::register(signal, Arc::clone(&interrupted))?;
         }
         let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM])?;
-        let folder = tempfile::Builder::new().prefix("gemmlab-run-").tempdir()?;
+        let folder = tempfile::Builder::new().prefix("gemmlab-").tempdir()?;
         let path = folder.path().to_owned();
         thread::spawn(move || {
             let signal = signals.forever().next().unwrap_or(SIGTERM);
@@ -84,17 +86,21 @@ impl Drop for Workspace {
 
 fn kill_descendants() {
     let (Ok(mut system), Ok(own)) = (System::new(), sysinfo::get_current_pid()) else { return };
+    let mut dead = HashSet::new();
     loop {
         let only_processes = ProcessRefreshKind::nothing().without_tasks();
         system.refresh_processes_specifics(ProcessesToUpdate::All, true, only_processes);
         let children = system.processes().values().filter(|process| process.parent() == Some(own));
         let pids = children.filter_map(|process| Pid::from_raw(process.pid().as_u32() as i32));
-        let killed: Vec<_> = pids.filter(|&pid| kill_process(pid, Signal::KILL).is_ok()).collect();
+        let killed: Vec<_> = pids
+            .filter(|&pid| dead.insert(pid) && kill_process(pid, Signal::KILL).is_ok())
+            .collect();
         if killed.is_empty() {
             return;
         }
         for pid in killed {
-            waitpid(Some(pid), WaitOptions::empty()).ok();
+            // Another thread may be waiting for it too, and must find it.
+            waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT).ok();
         }
     }
 }

@@ -55,8 +55,9 @@ pub struct StickyError {
 
 pub struct Session<'a, 'log> {
     pub card: Card,
-    /// A mark never depends on a prediction.
-    pub predicts: bool,
+    /// A mark never depends on a prediction, and a missing wait always costs it.
+    pub is_marked: bool,
+    pub kernels_idle: bool,
     pub channel: Channel,
     pub log: &'a mut Log<'log>,
     pub lines: Lines<'a>,
@@ -74,6 +75,8 @@ pub struct Session<'a, 'log> {
     pub modules: Modules<'a>,
     pub streams: Streams,
     pub unsynchronized: Vec<Unsynchronized>,
+    /// What kernels have written, and the host has not waited for.
+    pub unfinished_results: Vec<Unsynchronized>,
     pub timing: Timing,
     pub reuse: Reuse,
     pub launches: u64,
@@ -94,7 +97,8 @@ impl<'a, 'log> Session<'a, 'log> {
     ) -> Result<Self> {
         Ok(Self {
             card: request.card,
-            predicts: request.harness.is_none(),
+            is_marked: request.harness.is_some(),
+            kernels_idle: request.harness.as_ref().is_some_and(|own| own.kernels_idle),
             log,
             lines: Lines::new(executable, build.own_files.clone())?,
             channel: Channel::start(request, build)?,
@@ -107,6 +111,7 @@ impl<'a, 'log> Session<'a, 'log> {
             modules: Modules::new(&build.registers),
             streams: Streams::default(),
             unsynchronized: Vec::new(),
+            unfinished_results: Vec::new(),
             timing: Timing::default(),
             reuse: Reuse::default(),
             launches: 0,

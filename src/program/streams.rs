@@ -102,6 +102,13 @@ impl Streams {
         Some((Work { stream: handle, number: self.count }, stream.clock.clone()))
     }
 
+    /// Whether `later`, which has just been issued, cannot start before `earlier` has finished.
+    pub fn is_ordered(&self, earlier: Work, later: Work) -> bool {
+        let known =
+            self.streams.get(&later.stream).and_then(|own| own.clock.0.get(&earlier.stream));
+        self.host_has_waited_for(earlier) || known.is_some_and(|&known| known >= earlier.number)
+    }
+
     pub fn host_has_waited_for(&self, Work { stream, number }: Work) -> bool {
         number <= self.settled || self.host.0.get(&stream).is_some_and(|&known| known >= number)
     }

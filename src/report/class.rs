@@ -6,9 +6,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use maud::{DOCTYPE, Markup, html};
 
 use super::feedback::points;
-use super::grades::{STATUSES, counts, headline, pending};
+use super::grades::{KEPT, STATUSES, counts, headline, pending};
 use super::layout::printable;
-use crate::course::grading::{Grades, Student};
+use crate::course::Exercise;
+use crate::course::grading::{Grades, Mark, Status, Student};
 
 /// For each exercise.
 const COMMONEST: usize = 3;
@@ -58,12 +59,13 @@ fn table(headings: &[&str], rows: Markup) -> Markup {
 
 fn exercises(grades: &Grades) -> Markup {
     let statuses = STATUSES.map(|(_, heading)| format!(">{heading}"));
-    let headings: Vec<_> = ["exercise", ">mean", ">of"]
+    let headings: Vec<_> = [">no.", "exercise", ">mean", ">of"]
         .into_iter()
         .chain(statuses.iter().map(|own| &own[..]))
         .collect();
     let rows = html! {
-        @for (index, exercise) in grades.exercises.iter().enumerate() { tr {
+        @for ((index, exercise), label) in grades.exercises.iter().enumerate().zip(labels(grades)) { tr {
+            td.number { (label) }
             td { (exercise.name) }
             td.number { (mean(grades, index)) }
             td.number { (exercise.points()) }
@@ -101,21 +103,59 @@ fn to_review(grades: &Grades) -> Markup {
     }
 }
 
+/// What stands for each exercise where its name would be too wide: its own number, or its place.
+fn labels(grades: &Grades) -> Vec<u32> {
+    let numbers: Option<Vec<_>> = grades.exercises.iter().map(Exercise::number).collect();
+    let distinct = numbers.filter(|all| BTreeSet::from_iter(all).len() == all.len());
+    distinct.unwrap_or_else(|| (1..).take(grades.exercises.len()).collect())
+}
+
+fn mark(exercise: &Exercise, mark: &Mark) -> Markup {
+    let is_manual = mark.manual_points.is_some();
+    let (class, suffix) = match mark.status {
+        _ if is_manual => ("manual", "*"),
+        Status::Passed => ("passed", ""),
+        Status::Failed => ("failed", ""),
+        Status::OverLimit => ("failed", "†"),
+        Status::Missing => ("missing", ""),
+        Status::NeedsReview => ("review", ""),
+    };
+    let text = if class == "missing" { "–".to_owned() } else { points(exercise, mark) + suffix };
+    html! { span.(class) title={ (exercise.name) ": " (mark.status) } { (text) } }
+}
+
 fn students(grades: &Grades) -> Markup {
-    let names: Vec<_> =
-        grades.exercises.iter().map(|exercise| format!(">{}", exercise.name)).collect();
-    let headings: Vec<_> =
-        ["student", ">total"].into_iter().chain(names.iter().map(|own| &own[..])).collect();
-    let rows = html! {
-        @for student in &grades.students { tr {
-            td { (link(student)) @if student.is_late { " (late)" } }
-            td.number { (grades.total(student)) }
-            @for (exercise, mark) in grades.marks(student) {
-                td.number title=(mark.status) { (points(exercise, mark)) @if mark.manual_points.is_some() { "*" } }
+    html! {
+        p.legend {
+            span.passed { "passed" } span.failed { "failed" } span.failed { "† over a limit" }
+            span.missing { "– not handed in" } span.review { "? to review" } span.manual { "* your mark" }
+        }
+        table.students {
+            thead { tr {
+                th { "student" } th.number { "total" }
+                th { .points { @for (exercise, label) in grades.exercises.iter().zip(labels(grades)) {
+                    span title=(exercise.name) { (label) }
+                } } }
+            } }
+            tbody { @for student in &grades.students { tr {
+                td { (link(student)) @if student.is_late { " (late)" } }
+                td.number { (grades.total(student)) @if !grades.to_review(student).is_empty() { " + ?" } }
+                td { .points { @for (exercise, own) in grades.marks(student) { (mark(exercise, own)) } } }
+            } } }
+        }
+    }
+}
+
+/// The failures that a student's own feedback describes only in outline.
+fn private_failures(grades: &Grades) -> Markup {
+    let all = html! {
+        @for student in &grades.students { @for (exercise, mark) in grades.marks(student) {
+            @if let Some(text) = &mark.private_feedback {
+                details { summary { (printable(&student.name())) ": " (exercise.name) } pre { (text) } }
             }
         } }
     };
-    table(&headings, rows)
+    html! { @if !all.0.is_empty() { h2 { "Failures at private sizes" } (all) } }
 }
 
 pub fn class_page(grades: &Grades) -> String {
@@ -127,7 +167,7 @@ pub fn class_page(grades: &Grades) -> String {
     let page = html! {
         (DOCTYPE)
         html lang="en" {
-            (super::page::head("Grades"))
+            (super::page::head_with_style("Grades", include_str!("class.css")))
             body {
                 h1 { "Grades" }
                 p {
@@ -146,9 +186,14 @@ pub fn class_page(grades: &Grades) -> String {
                     h2 { "Handed in nothing" }
                     ul { @for name in &grades.absent { li { (printable(name)) } } }
                 }
+                @if !grades.kept.is_empty() {
+                    h2 { "Grades that are kept" }
+                    p { (KEPT) }
+                    ul { @for own in &grades.kept { li { (printable(own)) } } }
+                }
                 h2 { "Students" }
-                p { "A star is a manual mark, and a question mark is still to review." }
                 (students(grades))
+                (private_failures(grades))
                 @if !unused.0.is_empty() {
                     h2 { "Unused files" }
                     (table(&["file", "why"], unused))

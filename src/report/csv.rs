@@ -1,6 +1,7 @@
 //! Results as CSV. Every line repeats the machine, so that files from several can be concatenated.
 
 use super::FORMAT;
+use crate::course::grading::Cell;
 use crate::lab::{Machine, Results, Row};
 
 pub fn to_csv(results: &Results) -> String {
@@ -15,9 +16,21 @@ pub fn to_csv(results: &Results) -> String {
 }
 
 pub fn write_csv(records: impl Iterator<Item = Vec<String>>) -> String {
+    unguarded(records.map(|record| record.into_iter().map(as_text).collect()))
+}
+
+pub fn gradebook_csv(rows: Vec<Vec<Cell>>) -> String {
+    let field = |cell| match cell {
+        Cell::Copied(text) => text,
+        Cell::Written(text) => as_text(text),
+    };
+    unguarded(rows.into_iter().map(|row| row.into_iter().map(field).collect()))
+}
+
+fn unguarded(records: impl Iterator<Item = Vec<String>>) -> String {
     let mut writer = csv::Writer::from_writer(Vec::new());
     for record in records {
-        writer.write_record(record.into_iter().map(as_text)).expect("a Vec takes any bytes");
+        writer.write_record(record).expect("a Vec takes any bytes");
     }
     String::from_utf8(writer.into_inner().expect("a Vec takes any bytes"))
         .expect("every field is a string")

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::FORMAT;
 use super::layout::{plural, printable, table};
-use crate::course::grading::{Grades, Mark, Status, Student};
+use crate::course::grading::{Grades, Mark, Student};
 use crate::course::{Credit, Criterion, Exercise, Unused};
 
 const MAX_UNUSED: usize = 30;
@@ -84,24 +84,31 @@ fn sections(grades: &Grades, student: &Student) -> Vec<(String, String)> {
         .collect()
 }
 
+/// What is left for review has no score and no status, and then neither has the whole.
 pub fn gradescope(grades: &Grades, student: &Student) -> String {
     let tests = grades.marks(student).map(|(exercise, mark)| {
-        json!({
+        let mut test = json!({
             "name": exercise.name,
-            "score": mark.points(exercise).unwrap_or(0.0),
             "max_score": exercise.points(),
-            "status": if mark.status == Status::Passed { "passed" } else { "failed" },
             "output": format!("{}\n\n{}", heading(exercise, mark), details(exercise, mark)),
             "output_format": "text",
-        })
+        });
+        if let Some(points) = mark.points(exercise) {
+            test["score"] = points.into();
+            test["status"] = if mark.has_passed(exercise) { "passed" } else { "failed" }.into();
+        }
+        test
     });
-    let results = json!({
-        "score": grades.total(student),
+    let to_review = grades.to_review(student);
+    let mut results = json!({
         "output": summary(grades, student),
         "output_format": "text",
-        "extra_data": { "format": FORMAT, "nvcc": grades.nvcc, "needs_review": grades.to_review(student) },
+        "extra_data": { "format": FORMAT, "nvcc": grades.nvcc, "needs_review": to_review },
         "tests": tests.collect::<Vec<_>>(),
     });
+    if to_review.is_empty() {
+        results["score"] = grades.total(student).into();
+    }
     format!("{results:#}\n")
 }
 
@@ -122,7 +129,7 @@ pub fn feedback_html(grades: &Grades, student: &Student) -> String {
     let page = html! {
         (DOCTYPE)
         html lang="en" {
-            (super::page::head(&format!("Feedback for {name}")))
+            (super::page::head_with_style(&format!("Feedback for {name}"), "pre { white-space: pre-wrap; font-size: 0.85rem; }"))
             body {
                 h1 { (name) }
                 p { (summary(grades, student)) }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::FORMAT;
 use super::csv::write_csv;
 use super::layout::{paragraph, plural, printable, table};
-use crate::course::grading::{Grades, Mark, Status, Student};
+use crate::course::grading::{Assignment, Grades, Mark, Status, Student};
 use crate::course::{Exercise, Unused};
 
 pub const STATUSES: [(Status, &str); 5] = [
@@ -15,6 +15,8 @@ pub const STATUSES: [(Status, &str); 5] = [
     (Status::OverLimit, "over a limit"),
     (Status::NeedsReview, "to review"),
 ];
+pub const KEPT: &str = "The grade book leaves out each student whose grade in the roster gemmlab \
+    did not write. To replace one, empty its cell in the roster.";
 /// The page for the class has the rest.
 const MAX_LISTED: usize = 10;
 
@@ -89,6 +91,9 @@ pub fn grades(grades: &Grades) -> String {
     if !grades.absent.is_empty() {
         text += &paragraph(&format!("Handed in nothing: {}", one_line(&grades.absent.join("; "))));
     }
+    if !grades.kept.is_empty() {
+        text += &paragraph(&format!("{KEPT} {}.", one_line(&grades.kept.join("; "))));
+    }
 
     // Those that may be someone's work come first.
     let mut unused: Vec<_> = grades.unused().collect();
@@ -125,7 +130,7 @@ pub fn grades_csv(grades: &Grades) -> String {
     write_csv([headings.collect()].into_iter().chain(grades.students.iter().map(row)))
 }
 
-pub fn grades_json(grades: &Grades) -> Value {
+pub fn grades_json(grades: &Grades, assignment: &Assignment) -> Value {
     let exercise = |(exercise, mark): (&Exercise, &Mark)| {
         json!({
             "name": exercise.name,
@@ -138,6 +143,8 @@ pub fn grades_json(grades: &Grades) -> Value {
             "file": mark.file.as_ref().map(|path| path.to_string_lossy()),
             "findings": mark.findings.iter().map(|(kind, _)| kind).collect::<Vec<_>>(),
             "feedback": mark.feedback,
+            "private_feedback": mark.private_feedback,
+            "answer": mark.source,
         })
     };
     let student = |student: &Student| {
@@ -156,7 +163,9 @@ pub fn grades_json(grades: &Grades) -> Value {
         "edition": grades.edition,
         "possible": grades.possible(),
         "students": grades.students.iter().map(student).collect::<Vec<_>>(),
+        "assignment": assignment,
         "absent": grades.absent,
+        "kept": grades.kept,
         "unused": grades.unused().map(unused).collect::<Vec<_>>(),
         "warnings": grades.warnings,
     })

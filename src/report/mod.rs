@@ -33,7 +33,7 @@ use serde_json::{Value, json};
 
 pub use self::check::{check, check_json};
 pub use self::class::class_page;
-pub use self::csv::{to_csv, write_csv};
+pub use self::csv::{gradebook_csv, to_csv};
 pub use self::doctor::{doctor, doctor_json};
 pub use self::exercises::{
     exercise, exercise_json, hints, hints_json, progress, progress_json, proofs, proofs_json,

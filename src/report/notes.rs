@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use crate::course::Edition;
-use crate::course::grading::Grades;
+use crate::course::grading::{Grades, Student};
 use crate::lab::{Contender, Task};
 
-use super::layout::{paragraph, plural, printable};
+use super::layout::{paragraph, plural};
 
 pub fn warning(text: &str) -> String {
     format!("warning: {text}\n")
@@ -57,17 +57,16 @@ pub fn exercises_added(count: usize, folder: &Path) -> String {
     format!("Added {added} to {}. No file of yours was changed.\n\n", folder.display())
 }
 
-/// `later` is a file that answers an exercise which the first edition lacks.
-pub fn edition_chosen(edition: Edition, later: Option<&Path>) -> String {
-    let why = match later {
-        Some(file) => format!("{} was handed in", printable(&file.to_string_lossy())),
-        None => "no later one was handed in".to_owned(),
-    };
-    paragraph(&format!(
-        "Grading built-in exercises 1 to {} (edition {edition}), because {why}. To choose, pass \
-            a course file that sets `edition`.",
-        edition.last_number()
-    ))
+pub fn no_course_chosen() -> String {
+    format!(
+        "no exercises were chosen, so these marks are for built-in exercises 1 to {} (edition {}), \
+        and there is no grade book. For one, pass --course, or --edition {1} for these exercises \
+        or --edition {} for all {}",
+        Edition::FIRST.last_number(),
+        Edition::FIRST,
+        Edition::LATEST,
+        Edition::LATEST.last_number()
+    )
 }
 
 pub fn watching(file: &Path) -> String {
@@ -111,17 +110,17 @@ pub fn table_kept(path: &Path, kept: &Path) -> String {
 pub fn unanswered(grades: &Grades) -> Option<String> {
     let names: Vec<_> =
         grades.students.iter().filter(|own| !own.has_answered()).map(|own| own.name()).collect();
-    match names.len() {
-        0 => None,
-        count if count == grades.students.len() => Some(
-            "no file is named after an exercise of the course, so there \
-            is no grade book. Is --course correct?"
+    if !grades.students.iter().any(Student::has_a_mark) {
+        return Some(
+            "no answer to an exercise of the course was found, so there is no grade book. Is \
+            --course correct?"
                 .into(),
-        ),
-        _ => Some(format!(
-            "these students get 0, since nothing that they \
-            handed in is an answer: {}",
-            names.join("; ")
-        )),
+        );
     }
+    (!names.is_empty()).then(|| {
+        format!(
+            "these students get 0, since nothing that they handed in has a kernel: {}",
+            names.join("; ")
+        )
+    })
 }

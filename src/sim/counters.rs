@@ -76,6 +76,10 @@ counters! {
     shuffles,
     // The part of `atomic_requests` that is not in shared memory.
     global_atomic_requests,
+    // One for each lane of an atomic request.
+    atomic_operations,
+    // What a lane would load in requests of 4 bytes, so that wider loads do not lower the count.
+    shared_load_words,
 }
 
 /// One instruction of one warp, as the memory system sees it.
@@ -144,6 +148,7 @@ impl Counters {
             return;
         }
         self.shared_load_requests += 1;
+        self.shared_load_words += request.width.div_ceil(4) as u64;
         self.shared_load_wavefronts += wavefronts;
         self.shared_load_conflicts += conflicts;
 

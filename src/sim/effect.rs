@@ -1,5 +1,7 @@
 //! What a launch did to a buffer, in a form that can be replayed without running the launch again.
 
+use std::ops::Range;
+
 use super::Memory;
 use super::memory::slot_of;
 
@@ -28,6 +30,16 @@ pub struct Effect {
 impl Effect {
     pub fn writes(&self) -> bool {
         !self.writes.is_empty()
+    }
+
+    /// The addresses from the first byte that was written to the last.
+    pub fn span(&self) -> Range<u64> {
+        let start_of = |own: &SectorWrite| self.address + 32 * u64::from(own.number);
+        let first =
+            self.writes.iter().map(|own| start_of(own) + u64::from(own.mask.trailing_zeros()));
+        let ends =
+            self.writes.iter().map(|own| start_of(own) + 32 - u64::from(own.mask.leading_zeros()));
+        first.min().unwrap_or(0)..ends.max().unwrap_or(0)
     }
 
     /// The memory that this record takes.

@@ -56,6 +56,11 @@ impl Program {
         self.analysis.branch_inputs.is_some()
     }
 
+    pub fn has_loop(&self) -> bool {
+        let jumps_back = |(pc, own): (u32, &Instruction)| matches!(own.op, Op::Branch { target } if target <= pc);
+        (0..).zip(&self.instructions).any(jumps_back)
+    }
+
     /// Whether some of its blocks can run without the others: none waits for another's results.
     pub fn can_be_sampled(&self) -> bool {
         !self.analysis.has_fences

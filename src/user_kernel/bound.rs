@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use super::Argument;
 use super::signature::{Array, Role, Signature};
+use super::{Argument, Subject, points_to};
 use crate::npy::{self, Layout};
-use crate::sim::{Finding, Memory, Parameter};
+use crate::sim::{Finding, Memory};
 use crate::tensor_map::TensorMap;
 use crate::verify::Case;
 use crate::{Error, ErrorKind, Result};
@@ -32,7 +32,10 @@ struct Input {
 }
 
 impl Bound {
-    pub fn new(arguments: &[Argument], parameters: &[Parameter]) -> Result<Self> {
+    pub fn new(arguments: &[Argument], subject: &Subject) -> Result<Self> {
+        let parameters = &subject.program.parameters;
+        // Bare PTX has no types that its author wrote, so it takes any array.
+        let types = subject.name.parameter_types.as_ref().filter(|_| subject.nvcc.is_some());
         if arguments.len() != parameters.len() {
             let message = format!(
                 "the kernel has {} parameters, and --arg was given {} times",
@@ -58,7 +61,7 @@ impl Bound {
                 return Err(Error::new(ErrorKind::Usage, message)
                     .with_help("give the arguments in the order of the kernel's parameters"));
             }
-            let value = bound.bind(argument)?;
+            let value = bound.bind(argument, types.and_then(|all| all.get(number - 1)))?;
             bound.values.push(value);
         }
         Ok(bound)
@@ -115,7 +118,7 @@ impl Bound {
         })
     }
 
-    fn bind(&mut self, argument: &Argument) -> Result<Vec<u8>> {
+    fn bind(&mut self, argument: &Argument, ty: Option<&String>) -> Result<Vec<u8>> {
         Ok(match argument {
             Argument::Scalar { bytes, .. } => bytes.clone(),
             Argument::Map { array, map, by_pointer } => {
@@ -128,7 +131,20 @@ impl Bound {
                     false => encoded,
                 }
             }
-            _ => self.place(argument)?.0.to_le_bytes().to_vec(),
+            Argument::In(path) | Argument::Out(path, _) | Argument::InOut(path, _) => {
+                let (address, Layout { element, .. }) = self.place(argument)?;
+                if let Some(ty) = ty.filter(|ty| !points_to(ty, element)) {
+                    let message = format!(
+                        "the elements of {} are {element}, but its parameter is a `{ty}`",
+                        path.display()
+                    );
+                    return Err(Error::new(ErrorKind::Usage, message).with_help(
+                        "give the array the parameter's type: in NumPy, `astype` converts its \
+                        values, and `view` keeps its bits",
+                    ));
+                }
+                address.to_le_bytes().to_vec()
+            }
         })
     }
 

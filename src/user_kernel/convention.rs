@@ -144,7 +144,7 @@ fn class_of(parameter: &Parameter, ty: Option<&str>) -> Class {
     }
 }
 
-pub fn precision_named_in(ty: &str) -> Option<Precision> {
+fn precision_named_in(ty: &str) -> Option<Precision> {
     use Precision::*;
     // Vectors such as `float4` and `half2` are rows of their elements.
     let names = [("bfloat16", Bf16), ("half", F16), ("double", F64), ("float", F32)];

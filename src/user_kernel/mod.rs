@@ -7,6 +7,7 @@ mod convention;
 mod inference;
 mod names;
 mod parameter_names;
+mod pointee;
 mod reading;
 mod signature;
 mod simulate;
@@ -14,8 +15,9 @@ mod subject;
 
 pub use argument::{Argument, MapArgument};
 pub use bound::{Bound, describe_parameter};
-pub use convention::{Convention, precision_named_in};
+pub use convention::Convention;
 pub use names::{Name, shortened};
+pub use pointee::points_to;
 pub use reading::{explain_trap, is_same_code, last_kernel_in, tokens_of};
 pub use signature::{Array, GridX, Role, Signature};
 pub use simulate::{Simulation, simulate};

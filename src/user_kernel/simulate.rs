@@ -58,8 +58,11 @@ pub fn simulate(
             return Ok(Simulation { kernel: None, source, outcome, outputs: Vec::new() });
         }
     };
+    if arguments.iter().any(|argument| !matches!(argument, Argument::Scalar { .. })) {
+        subject.probe_parameter_types(&options.card)?;
+    }
     let run = |subject: &Subject| -> Result<_> {
-        let mut bound = Bound::new(arguments, &subject.program.parameters)?;
+        let mut bound = Bound::new(arguments, subject)?;
         let outcome = subject.run(launch, &mut bound, options)?;
         let outputs =
             bound.outputs.into_iter().filter(|_| outcome.finished).map(|(address, layout)| {

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::names::{self, Name};
 use super::reading::Reading;
 use crate::card::Card;
-use crate::files::read_text;
+use crate::files::read_source;
 use crate::kernel::machine_code::{Assembly, MachineCode};
 use crate::kernel::{Compilation, PROBE, Preprocessor, assemble, recipe};
 use crate::sim::{Finding, Module, Program};
@@ -120,7 +120,7 @@ impl Subject {
         card: &Card,
         choose: impl Fn(&Module<'_>) -> Result<Name>,
     ) -> Result<Opened> {
-        let source = Source { path: path.display().to_string(), text: read_text(path)? };
+        let source = Source { path: path.display().to_string(), text: read_source(path)? };
         let extension =
             path.extension().and_then(|extension| extension.to_str()).unwrap_or("").to_lowercase();
         let declared =
@@ -196,14 +196,20 @@ impl Subject {
         }
     }
 
-    /// An `extern "C"` name does not carry the parameters' types, so this asks nvcc for them.
+    /// For a product, whose types are known already if the file declares its launch.
     pub fn learn_parameter_types(&mut self, card: &Card) -> Result<()> {
-        if self.name.parameter_types.is_some() || self.nvcc.is_none() || self.declared.is_some() {
+        if self.declared.is_some() { Ok(()) } else { self.probe_parameter_types(card) }
+    }
+
+    /// An `extern "C"` name does not carry the parameters' types, so this asks nvcc for them.
+    pub fn probe_parameter_types(&mut self, card: &Card) -> Result<()> {
+        if self.name.parameter_types.is_some() || self.nvcc.is_none() {
             return Ok(());
         }
         let probe = format!("{}<decltype({})>", PROBE, self.name.symbol);
         let path = self.source.path.as_ref();
-        match Compilation::run(path, &self.preprocessor, Some(&probe), Precision::F32, card) {
+        let precision = self.declared.map_or(Precision::F32, |(_, precision)| precision);
+        match Compilation::run(path, &self.preprocessor, Some(&probe), precision, card) {
             Ok(Ok(compilation)) => {
                 self.name.parameter_types =
                     Module::parse(&compilation.ptx()?)?.kernel_names().find_map(names::probed_types)

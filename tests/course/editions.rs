@@ -100,11 +100,15 @@ fn an_instructors_exercise_stays_theirs_though_a_built_in_one_now_has_its_name()
 
 #[test]
 #[ignore = "needs nvcc"]
-fn the_later_exercises_are_graded_once_one_is_handed_in() {
+fn the_scale_and_the_grade_book_depend_only_on_what_the_instructor_chose() {
     let home = Workspace::new();
-    home.write("class/ada/19_thread_index.cu", built_in("solutions", "19_thread_index"));
-    let graded = home.run("grade class --json").exits(0);
-    let grades = graded.says("1 to 27 (edition 2), because ada/19_thread_index.cu was").json();
-    assert!(grades["edition"] == 2 && grades["possible"] == 270.0, "{grades:#}");
-    assert_eq!(grades["students"][0]["total"], 10.0);
+    for name in ["01_first_kernel", "19_thread_index"] {
+        home.write(&format!("class/s_101_90{}_{name}.cu", &name[..2]), built_in("solutions", name));
+    }
+    let grades = home.run("grade class --json --out first").exits(0).says("--edition 2").json();
+    assert!(grades["possible"] == 180.0 && grades["students"][0]["total"] == 10.0, "{grades:#}");
+    assert!(!home.path("first/gradebook.csv").exists());
+
+    home.run("grade class --edition 2").exits(0);
+    assert!(home.read("grades/gradebook.csv").ends_with("Possible,,,270\ns,101,,20\n"));
 }

@@ -186,6 +186,74 @@ fn one_students_folder_gives_gradescope_its_results() {
 
 #[test]
 #[ignore = "needs nvcc"]
+fn an_answer_is_graded_as_its_authors_system_saved_it() {
+    let home = class();
+    let utf16 = format!("\u{feff}{}", solution());
+    let utf16: Vec<_> = utf16.encode_utf16().flat_map(u16::to_be_bytes).collect();
+    hand_in(&home, "parts", "#include \"Parts\\Kernel.cu\"");
+    home.write("class/parts/parts/kernel.cu", "#include \"../Common.h\"")
+        .write("class/parts/common.h", utf16);
+    // The second byte of this character in Shift-JIS is a backslash.
+    let commented = |source: String| {
+        let (start, end) = source.split_at(source.find("__global__").unwrap());
+        [start.as_bytes(), b"// \x95\x5c\r\n", end.as_bytes()].concat()
+    };
+    home.write(&format!("class/japanese/{EXERCISE}.cu"), commented(solution()));
+    hand_in(&home, "quotes", "int text = \"Cannot allocate memory: limit exceeded\";");
+    hand_in(&home, "two", &solution());
+    home.write(&format!("class/two/{EXERCISE}_old.cu"), starting_with("return;"));
+
+    let grades = home.run("grade class --course course.toml --json").exits(0).json();
+    let statuses =
+        ["parts", "japanese", "quotes", "two"].map(|own| &mark_of(&grades, own)["status"]);
+    assert_eq!(statuses, ["passed", "passed", "failed", "needs-review"], "{grades:#}");
+    let results: Value =
+        serde_json::from_str(&home.read("grades/students/two/results.json")).unwrap();
+    let test = &results["tests"][0];
+    assert!([&results["score"], &test["score"], &test["status"]].iter().all(|own| own.is_null()));
+    assert!(test["output"].as_str().unwrap().contains("may be the answer"));
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn a_class_that_cannot_be_confined_is_not_graded() {
+    let home = class();
+    hand_in(&home, "s", &solution());
+    home.write("course.toml", COURSE.replace("'pipe'", "'.'"));
+    home.run("grade class --course course.toml").exits(2).says("cannot be confined");
+    assert!(!home.path("grades/grades.csv").exists());
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn an_interrupted_run_leaves_no_temporary_files() {
+    let home = class();
+    hand_in(&home, "s", &solution());
+    std::fs::create_dir(home.path("tmp")).unwrap();
+    let contents =
+        |path| std::fs::read_dir(path).into_iter().flatten().flatten().map(|own| own.path());
+    let mut command = home.command();
+    command.env("TMPDIR", home.path("tmp")).args(["grade", "class", "--course", "course.toml"]);
+    let mut grader = command.stderr(std::process::Stdio::piped()).spawn().unwrap();
+    while contents(home.path("tmp")).flat_map(contents).flat_map(contents).next().is_none() {
+        assert!(grader.try_wait().unwrap().is_none());
+        std::thread::sleep(std::time::Duration::from_millis(5));
+    }
+    assert!(
+        Command::new("sh")
+            .arg("-c")
+            .arg(format!("kill -INT {}", grader.id()))
+            .status()
+            .unwrap()
+            .success()
+    );
+    let ending = grader.wait_with_output().unwrap();
+    assert!(!ending.status.success() && ending.stderr.is_empty(), "{ending:?}");
+    assert_eq!(contents(home.path("tmp")).next(), None);
+}
+
+#[test]
+#[ignore = "needs nvcc"]
 fn a_fault_of_the_machine_stops_the_run_and_fails_nobody() {
     let home = class();
     hand_in(&home, "s", &solution());

@@ -10,6 +10,7 @@ mod explain_page;
 mod grade;
 mod inference;
 mod marks;
+mod regrade;
 mod report;
 mod scoreboard;
 mod workspace;

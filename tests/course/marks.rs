@@ -29,11 +29,119 @@ fn lazy_answers_fail_and_honest_ones_pass() {
         }
     }
     // These answer only the first release's exercises, whose total must not change.
-    let grades = home.run("grade class --json").exits(0).says("1 to 18 (edition 1)").json();
+    let grades = home.run("grade class --json").exits(0).says("(edition 1)").json();
     assert_eq!(grades["possible"], 180.0);
     for (student, points) in expected {
         let mark = handed_in(&grades, &student);
         assert!(mark["points"] == points && mark["findings"][0] != "compile-error", "{mark:#}");
+    }
+}
+
+/// `answers` has a student, an exercise, a source, and the finding that it must have, if any.
+fn assert_findings(home: &Workspace, answers: &[(&str, &str, String, Option<&str>)]) {
+    for (student, exercise, source, _) in answers {
+        home.write(&format!("class/{student}/{exercise}.cu"), source);
+    }
+    let grades = home.run("grade class --course course.toml --json").exits(0).json();
+    for (student, _, _, finding) in answers {
+        let mark = handed_in(&grades, student);
+        let text = mark["feedback"].as_str().unwrap();
+        assert_eq!(mark["points"] == mark["possible"], finding.is_none(), "{student}: {text}");
+        assert!(text.contains(finding.unwrap_or("no findings")), "{student}: {text}");
+    }
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn a_program_earns_its_marks_only_through_its_kernels() {
+    let (home, [there, enough]) = (Workspace::new(), ["21_there_and_back", "23_enough_blocks"]);
+    let exercise = |name| format!("[[exercise]]\nname = '{name}'\nprivate_sizes = []\n");
+    home.write("course.toml", format!("format = 1\n{}{}", exercise(there), exercise(enough)));
+    let [square, add] = [there, enough].map(|name| built_in("solutions", name));
+    let copy_back = "check(cudaMemcpy(y, device_y, n * sizeof(float), cudaMemcpyDeviceToHost));";
+    let on_cpu = square.replace(copy_back, "for (int i = 0; i < n; ++i) y[i] = x[i] * x[i];");
+    let managed = square.replace("cudaMalloc(&device_y", "cudaMallocManaged(&device_y");
+    let managed = managed.replace(copy_back, "for (int i = 0; i < n; ++i) y[i] = device_y[i];");
+    let stream = "cudaStream_t own;\ncudaStreamCreateWithFlags(&own, cudaStreamNonBlocking);\n";
+    let unordered = square
+        .replace("square<<<blocks, THREADS", &format!("{stream}square<<<blocks, THREADS, 0, own"));
+    let fixed = add.replace("(n + THREADS - 1) / THREADS", "1000");
+    let strided = "for (int j = i; j < n; j += gridDim.x * THREADS) y[j] = x[j]";
+    assert_findings(
+        &home,
+        &[
+            (
+                "a",
+                there,
+                on_cpu.replace("check(cudaMemcpy(", "// "),
+                Some("not depend on its kernels"),
+            ),
+            ("b", there, managed, Some("no synchronisation")),
+            ("c", there, unordered, Some("nothing makes it wait")),
+            ("d", enough, fixed.replace("if (i < n) y[i] = x[i]", strided), None),
+            ("e", enough, fixed, Some("same number of threads at every size")),
+        ],
+    );
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn a_block_must_share_the_work_of_a_reduction_or_a_scan() {
+    let with = |name, code| {
+        let starter = example("starters", name).replace("__shared__", "__shared__ __align__(16)");
+        starter.replace("// TODO", &format!("{code}\n__syncthreads(); //"))
+    };
+    let alone =
+        "if (t == 0) { float own = 0; for (float v : partial) own += v; partial[0] = own; }";
+    let atomics = "if (t > 0) atomicAdd(partial, partial[t]);";
+    let interleaved = "for (int s = 1; s < THREADS; s *= 2) {
+        if (t % (2 * s) == 0) partial[t] += partial[t + s];
+        __syncthreads();
+    }";
+    let serial_scan = "if (t == 0) for (int j = 1; j < THREADS; ++j) sums[j] += sums[j - 1];";
+    assert_findings(
+        &examples(&["reduction", "scan"]),
+        &[
+            ("a", "reduction", with("reduction", alone), Some("shared load words total")),
+            ("b", "reduction", with("reduction", atomics), Some("atomic operations total")),
+            ("c", "reduction", with("reduction", interleaved), None),
+            ("d", "scan", with("scan", serial_scan), Some("shared load words total")),
+        ],
+    );
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn feedback_keeps_private_sizes_private() {
+    let home = examples(&["vector_add"]);
+    let product = "[[exercise]]\nname = '02_past_the_edge'";
+    home.write(
+        "course.toml",
+        format!("shapes = ['11x13x203']\n{}{product}", home.read("course.toml")),
+    );
+    let spy = |source: String, test, name| {
+        let report = format!("{{\nif ({test}) {{ printf(\"%d\", {name}); return; }}\n");
+        format!("#include <cstdio>\n{}", source.replacen("{\n", &report, 1))
+    };
+    let answers = [
+        ("a", "vector_add", spy(example("solutions", "vector_add"), "n > 5000", "n"), "7001"),
+        (
+            "b",
+            "02_past_the_edge",
+            spy(built_in("solutions", "02_past_the_edge"), "k == 203", "k"),
+            "203",
+        ),
+    ];
+    let hidden = Some("keeps private");
+    assert_findings(
+        &home,
+        &answers.clone().map(|(student, name, text, _)| (student, name, text, hidden)),
+    );
+    for (student, _, _, size) in answers {
+        for file in ["feedback.txt", "feedback.html", "results.json"] {
+            assert!(!home.read(&format!("grades/students/{student}/{file}")).contains(size));
+        }
+        assert!(home.read("grades/class.html").contains(&format!(" = {size}")));
     }
 }
 
@@ -91,7 +199,7 @@ fn each_line_of_a_rubric_is_earned_on_its_own_and_manual_marks_survive() {
     home.write("class/wrong.cu", &starter).write("roster.csv", "Name\nwrong\nleft\n");
     let again = home.run("grade class --course course.toml --roster roster.csv").exits(0);
     assert!(!again.says("`wrong` has handed in another").stderr.contains("it is kept as"));
-    assert_eq!(home.read("grades/gradebook.csv"), "Name,gemmlab\nwrong,20.5\nleft,1\n");
+    assert_eq!(home.read("grades/gradebook.csv"), "Name,gemmlab\nleft,1\n");
 }
 
 #[test]
@@ -116,8 +224,10 @@ fn the_example_in_the_instructors_guide_gives_a_grade_book() {
 
     home.write("tight.toml", home.read("course.toml").replace("n / 8", "n / 80"));
     home.run("grade class/one --course tight.toml").exits(0).says("is itself marked failed");
-    home.run("grade class --roster roster.csv").exits(0).says("Is --course correct?");
-    assert!(!home.path("grades/gradebook.csv").exists());
+    home.run("grade class --edition 1 --roster roster.csv -o other")
+        .exits(0)
+        .says("--course correct?");
+    assert!(!home.path("other/gradebook.csv").exists());
     home.write("course.toml", home.read("course.toml").replacen("\"i32\"", "\"f32\"", 1));
     home.run("exercises prove course.toml").exits(2).says("takes `x` as `int const*`");
 }

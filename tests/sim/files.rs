@@ -34,6 +34,24 @@ fn every_layout_of_an_array_gives_the_same_elements() {
 }
 
 #[test]
+#[ignore = "needs nvcc"]
+fn an_array_must_have_the_type_that_its_parameter_points_to() {
+    let flags = "--grid 1 --block 1 --arg in:a.npy";
+    for (linkage, pointee, descr, refusal) in [
+        ("", "const float", "<f8", Some("are f64, but its parameter is a `float const*`")),
+        ("extern \"C\"", "float", "<f8", Some("is a `float*`")),
+        ("", "unsigned", "<i8", Some("are i64")),
+        ("", "float2", "<c8", None),
+        ("", "void", "<f8", None),
+    ] {
+        let source = format!("{linkage} __global__ void take({pointee}* a) {{}}");
+        let array = npy(1, &header(descr, false, "1,"), &[0; 8]);
+        let run = Sim::of_text("take.cu", source).file("a.npy", &array).run(flags);
+        run.exits(if refusal.is_some() { 2 } else { 0 }).says(refusal.unwrap_or("no findings"));
+    }
+}
+
+#[test]
 fn ptx_saved_on_windows_is_the_same_ptx() {
     let windows = format!("\u{feff}{}", COPY.replace('\n', "\r\n"));
     assert_eq!(copy(&windows, &plain_array()).output("i32", 6).values::<i32>()[5], 6);

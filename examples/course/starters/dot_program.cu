@@ -5,7 +5,8 @@
 //
 // What the program prints is compared with the expected output, so leave the inputs and the last
 // printf as they are, and print nothing else. The work must be done on the GPU, so your kernels
-// must load all of x and y. You may use atomics.
+// must load all of x and y, in parallel, and the result that you print must be theirs. You may use
+// atomics.
 //
 // Check it with `gemmlab exercises check dot_program`.
 

@@ -7,7 +7,7 @@
 // Atomic additions to global memory are slow when many threads update the same bin. Each block must
 // therefore count its segment in a private histogram in shared memory, and add that to bins at the
 // end. The budget counts atomic requests to global memory, and has room for one addition for each
-// bin of each block.
+// bin of each block. It also counts loads, so the threads must share the segment.
 //
 // Check it with `gemmlab exercises check histogram`.
 

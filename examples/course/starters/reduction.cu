@@ -4,8 +4,8 @@
 // has just enough blocks to give every element a thread.
 //
 // Each block must combine its elements in parallel, using shared memory, and then add its total
-// with one atomicAdd. You may use warp shuffles as well. The budget counts atomic requests to
-// global memory. It also counts global and shared load requests, so one thread
+// with one atomicAdd. You may use warp shuffles as well. The budget has room for a few atomics in
+// each block, but not for one in each thread. It also counts global and shared loads, so one thread
 // cannot do the work of its whole block.
 //
 // Check it with `gemmlab exercises check reduction`.

@@ -5,7 +5,7 @@
 // 1, 4 is 3, 4, 8. The last segment may be shorter, and no sum carries over to the next segment.
 //
 // The block must scan its segment in parallel, using shared memory. You may use warp shuffles as
-// well. The budget counts global and shared load requests, and has no room for a loop that adds the
+// well. The budget counts global and shared loads, and has no room for a loop that adds the
 // elements one at a time.
 //
 // Check it with `gemmlab exercises check scan`.

@@ -5,14 +5,13 @@ pub mod worker;
 
 use std::path::PathBuf;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
 
 use super::options::Part;
 use super::{Verdict, output};
-use crate::course::grading::{
-    Gradebook, Grader, Grades, Manual, Roster, Student, check_output_folder,
-};
+use crate::course::grading::{Assignment, Gradebook, Grader, LastRun, Manual, Roster, Student};
 use crate::course::{Class, Course, Download, Edition, Layout};
+use crate::program::Workspace;
 use crate::{Error, Result, report};
 
 #[derive(clap::Args)]
@@ -20,10 +19,13 @@ pub struct Args {
     /// The zip from Canvas or Moodle, a folder with the work of each student, or one student's own
     #[arg(value_name = "SUBMISSIONS")]
     dir: PathBuf,
-    /// The course file [default: built-in exercises 1 to 18, or all if a later one is handed in]
+    /// The course file [default: built-in exercises 1 to 18, with no grade book]
     #[arg(long, value_name = "FILE")]
     course: Option<PathBuf>,
-    /// The output folder. Marks already saved there are reused if their inputs are unchanged
+    /// In place of a course file: 1 for built-in exercises 1 to 18, or 2 for all 27
+    #[arg(long, conflicts_with = "course", value_parser = RangedU64ValueParser::<usize>::new().try_map(Edition::try_from))]
+    edition: Option<Edition>,
+    /// The output folder, for this assignment alone. Marks already saved there are reused if their inputs are unchanged
     #[arg(long, short, value_name = "FOLDER", default_value = "grades")]
     out: PathBuf,
     /// Canvas's grade book, Moodle's grading worksheet, or any list of the students
@@ -53,8 +55,8 @@ struct Inputs {
     class: Class,
     gradebook: Option<Gradebook>,
     manual: Manual,
-    /// With no course file: which exercises are graded, and why.
-    choice: Option<String>,
+    assignment: Assignment,
+    last_run: LastRun,
 }
 
 impl Args {
@@ -64,35 +66,33 @@ impl Args {
     }
 
     fn read(&self) -> Result<Inputs> {
-        let given = self.course.as_deref().map(Course::read).transpose()?;
-        check_output_folder(&self.out)?;
-        let download = Download::read(&self.dir, &self.out)?;
-        let (course, choice) = match given {
-            Some(course) => (course, None),
-            None => {
-                // A class that never had the later exercises keeps its totals.
-                let later = download.later_answer();
-                let edition = later.map_or(Edition::FIRST, |_| Edition::LATEST);
-                (Course::built_in(edition), Some(report::notes::edition_chosen(edition, later)))
-            }
+        let course = match &self.course {
+            Some(path) => Course::read(path)?,
+            None => Course::built_in(self.edition.unwrap_or(Edition::FIRST)),
         };
-        let class = Class::new(&download, &course, self.layout)?;
+        let (last_run, column) = (LastRun::in_folder(&self.out)?, self.column.as_deref());
+        let class = Class::new(&Download::read(&self.dir, &self.out)?, &course, self.layout)?;
+        let assignment = Assignment::new(&course, column);
+        last_run.check_is_continued(&assignment, &course, &class, &self.out)?;
         let roster = self.roster.as_deref().map(Roster::read).transpose()?;
-        let gradebook =
-            roster.map(|roster| Gradebook::new(roster, self.column.as_deref())).transpose()?;
+        let owners: Vec<_> = class.submissions.iter().map(|own| &own.owner).collect();
         Ok(Inputs {
+            gradebook: Gradebook::new(roster, column, &owners)?,
             manual: Manual::read(&self.out, &course.exercises)?,
+            assignment: assignment.continuing(&last_run),
             course,
             class,
-            gradebook,
-            choice,
+            last_run,
         })
     }
 }
 
 pub fn run(args: &Args, json: bool) -> Result<Verdict> {
-    let Inputs { course, mut class, gradebook, manual, choice } = args.read()?;
-    choice.iter().for_each(|choice| output::note(choice));
+    let Inputs { course, mut class, gradebook, manual, assignment, last_run } = args.read()?;
+    let is_chosen = args.course.is_some() || args.edition.is_some();
+    // Every temporary file goes into one folder, which Ctrl-C removes.
+    let workspace = Workspace::new()?;
+    tempfile::env::override_temp_dir(workspace.folder()).ok();
     if let Some(Part { index, count }) = args.part {
         class.submissions = class.submissions.into_iter().skip(index - 1).step_by(count).collect();
     }
@@ -108,12 +108,15 @@ pub fn run(args: &Args, json: bool) -> Result<Verdict> {
     grades.warnings.extend(exposure);
 
     if args.part.is_none() {
-        manual.apply(&mut grades, gradebook.as_ref(), &args.out)?;
+        manual.apply(&mut grades, gradebook.as_ref(), &last_run, &args.out)?;
         grades.warnings.extend(report::notes::unanswered(&grades));
-        let mut table = gradebook_table(&mut grades, gradebook, args.column.as_deref())?;
+        grades.warnings.extend((!is_chosen).then(report::notes::no_course_chosen));
+        let earlier = save::earlier_gradebooks(&args.out)?;
+        let table =
+            gradebook.map(|own| own.table(&mut grades, &earlier, report::feedback_in_brief));
         // With the wrong course, it would give the whole class zero.
-        table.take_if(|_| !grades.students.iter().any(Student::has_answered));
-        save::save(&grades, table, &args.out)?;
+        let table = table.filter(|_| is_chosen && grades.students.iter().any(Student::has_a_mark));
+        save::save(&grades, &assignment, table, &args.out)?;
         output::note(&report::notes::saved("The grades are", &args.out));
     } else if let Some(pending) = report::pending(&grades) {
         // The task then counts as failed, and `gemmlab slurm rerun` runs it again.
@@ -123,28 +126,9 @@ pub fn run(args: &Args, json: bool) -> Result<Verdict> {
         ));
     }
     output::print(&if json {
-        report::to_json(&report::grades_json(&grades))
+        report::to_json(&report::grades_json(&grades, &assignment))
     } else {
         report::grades(&grades)
     })?;
     Ok(None)
-}
-
-/// Canvas cannot import a plain roster, so that only shows who is absent from a download of its own.
-fn gradebook_table(
-    grades: &mut Grades,
-    given: Option<Gradebook>,
-    column: Option<&str>,
-) -> Result<Option<Vec<Vec<String>>>> {
-    let from_names = Gradebook::without_roster(grades, column).transpose()?;
-    let gradebook = match (given, from_names) {
-        (Some(plain), Some(from_names)) if !plain.is_for_an_lms() => {
-            let warnings = grades.warnings.len();
-            plain.match_students(grades);
-            grades.warnings.truncate(warnings);
-            Some(from_names)
-        }
-        (given, from_names) => given.or(from_names),
-    };
-    Ok(gradebook.map(|gradebook| gradebook.table(grades, report::feedback_in_brief)))
 }

@@ -8,7 +8,6 @@ use crate::course::grading::{Job, Mark, Reply, Status, WORKER_COMMAND, confine};
 use crate::{Error, ErrorKind, Result, report};
 
 const MAX_FEEDBACK_CHARS: usize = 20_000;
-const EXHAUSTED: [&str; 3] = ["out of memory", "memory exhausted", "limit exceeded"];
 
 /// Reads a job from standard input, reports that it has started, and prints its reply. Given a
 /// student's program and its arguments, it becomes that instead.
@@ -28,11 +27,10 @@ pub fn serve(program: &[OsString]) -> Result<Verdict> {
     let (started, job, launcher) = start().map_err(Error::system)?;
     output::print(&format!("{started}\n"))?;
 
-    let shorten =
-        |text: String| report::printable(&text).chars().take(MAX_FEEDBACK_CHARS).collect();
-    let reply =
-        reply(&job, &launcher).map(|mark| Mark { feedback: shorten(mark.feedback), ..mark });
-    output::print(&serde_json::to_string(&reply.map_err(shorten)).expect("a reply is plain data"))?;
+    let shorten = |text: &str| report::printable(text).chars().take(MAX_FEEDBACK_CHARS).collect();
+    let reply: Reply =
+        reply(&job, &launcher).map(|mark| mark.with_texts(shorten)).map_err(|why| shorten(&why));
+    output::print(&serde_json::to_string(&reply).expect("a reply is plain data"))?;
     Ok(None)
 }
 
@@ -40,15 +38,13 @@ fn reply(job: &Job, launcher: &[OsString]) -> Reply {
     let checked = match job.demands.check(job.file.as_ref(), &job.flags, launcher) {
         Ok(checked) => checked,
         Err(error) => {
-            let is_exhausted = EXHAUSTED.iter().any(|words| error.to_string().contains(words));
             let status = match error.kind() {
                 // The file has no kernel, has the wrong parameters, or exceeds a limit of the simulator.
                 ErrorKind::Usage => Status::Failed,
-                ErrorKind::System if is_exhausted && !confine::is_machine_tighter(job.limits) => {
+                ErrorKind::OutOfMemory if !confine::is_machine_tighter(job.limits) => {
                     Status::OverLimit
                 }
-                ErrorKind::System => return Err(error.to_string()),
-                ErrorKind::OutOfMemory => Status::OverLimit,
+                ErrorKind::System | ErrorKind::OutOfMemory => return Err(error.to_string()),
                 _ => Status::NeedsReview,
             };
             return Ok(Mark::new(status, report::error_line(&error)));
@@ -57,9 +53,9 @@ fn reply(job: &Job, launcher: &[OsString]) -> Reply {
     let status = if checked.failures.is_empty() { Status::Passed } else { Status::Failed };
     let findings =
         checked.failures.iter().map(|own| (own.finding.kind, own.finding.help.to_owned()));
-    Ok(Mark {
-        findings: findings.collect(),
-        met: checked.met.clone(),
-        ..Mark::new(status, report::check(&checked, None, None, None))
-    })
+    let (findings, met) = (findings.collect(), checked.met.clone());
+    let whole = report::check(&checked, None, None, None);
+    let feedback = report::check(&checked.without_private_cases(), None, None, None);
+    let private_feedback = (whole != feedback).then_some(whole);
+    Ok(Mark { findings, met, private_feedback, ..Mark::new(status, feedback) })
 }

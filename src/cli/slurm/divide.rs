@@ -8,7 +8,7 @@ use clap::{ArgMatches, CommandFactory, FromArgMatches};
 use crate::cli::options::DeviceChoice;
 use crate::cli::{Cli, grade, user_files};
 use crate::cluster::{Site, Task, Work, options};
-use crate::files::{Destination, read_text};
+use crate::files::{Destination, read_source};
 use crate::{Contender, Error, ErrorKind, Result};
 
 /// The flags that name an output file, with its allowed extensions. In a sweep the file gets the
@@ -109,7 +109,7 @@ impl Call {
             self.values("kernels").into_iter().partition(|name| user_files::is_file(name));
         let files =
             [files, self.values("file"), self.values("with"), self.values("measured")].concat();
-        files.iter().try_for_each(|file| read_text(file.as_ref()).map(drop))?;
+        files.iter().try_for_each(|file| read_source(file.as_ref()).map(drop))?;
         Contender::select(&names)?;
         SAVES.iter().try_for_each(|(id, endings)| {
             self.values(id)

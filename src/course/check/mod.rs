@@ -62,6 +62,8 @@ pub struct Failure {
     pub map: Vec<String>,
     /// What the kernel's `printf` printed.
     pub printed: String,
+    /// Whether it appears only at a size, or on inputs, that the course keeps from its students.
+    pub is_private: bool,
 }
 
 impl Check {
@@ -87,7 +89,24 @@ impl Check {
         let over = self.spending.iter().find(|spending| !spending.findings.is_empty());
         self.met = Criterion::met(whole_tiles, all_shapes, no_finding, over.is_none());
         if let Some(over) = over.filter(|_| self.failures.is_empty()) {
-            self.failures.extend(over.findings.iter().cloned().map(Failure::from));
+            let failure = |finding: &Finding| Failure {
+                is_private: over.is_private,
+                ..finding.clone().into()
+            };
+            self.failures.extend(over.findings.iter().map(failure));
+        }
+        self
+    }
+
+    /// For a student who may hand in again. Of a private failure, this keeps the kind, the line and
+    /// the advice, since every number in it and all that it printed can give the size away.
+    pub fn without_private_cases(mut self) -> Self {
+        self.spending.retain(|own| !own.is_private);
+        for failure in self.failures.iter_mut().filter(|own| own.is_private) {
+            let Finding { kind, line, help, .. } = failure.finding.clone();
+            let message =
+                "this happens only at a size, or on inputs, that the course keeps private";
+            *failure = Finding { line, ..Finding::new(kind, message.to_owned(), help) }.into();
         }
         self
     }
@@ -126,6 +145,7 @@ impl From<Finding> for Failure {
             cause: None,
             map: Vec::new(),
             printed: String::new(),
+            is_private: false,
         }
     }
 }
@@ -172,12 +192,18 @@ pub fn check(
         demands.filter(|demands| whole_tiles && (demands.has_budget() || demands.sizes.is_some()))
     {
         let shared_bytes = subject.program.shared_bytes(signature.tiling.dynamic_shared_bytes);
-        for shape in demands.measured_sizes().iter().filter_map(Size::shape) {
+        for size in demands.measured_sizes() {
+            let (Some(shape), is_private) = (size.shape(), demands.is_private(&size)) else {
+                continue;
+            };
             let run = runner.run(runner.nearest_supported(Case::plain(shape)), Trial::Random, 0)?;
             all_shapes = all_shapes && runner.earns_credit(&run)?;
             if failures.is_empty() {
-                let failure =
-                    |finding: &Finding| Failure { case: Some(run.case), ..finding.clone().into() };
+                let failure = |finding: &Finding| Failure {
+                    case: Some(run.case),
+                    is_private,
+                    ..finding.clone().into()
+                };
                 failures.extend(run.findings.iter().map(failure));
             }
             let (shape, counters, by_line) = (run.case.shape, &run.counters, &run.by_line[..]);
@@ -187,6 +213,7 @@ pub fn check(
                 counters,
                 by_line,
                 shared_bytes: Some(shared_bytes),
+                is_private,
             })?);
         }
     }
@@ -230,13 +257,18 @@ fn find_failures(
 ) -> Result<(Vec<Failure>, bool)> {
     let (mut failures, mut wrong_runs) = (Vec::<Failure>::new(), Vec::new());
     let (mut all_correct, seeds) = (demands.is_some(), demands.map_or(&[][..], |own| &own.seeds));
-    for (index, &case) in cases.iter().enumerate() {
+    // Public cases come first, so that a failure is private only if it has to be.
+    let public = Vec::from_iter(runner.cases(&[]).iter().map(|case| case.shape));
+    let (first, later): (Vec<&Case>, Vec<_>) =
+        cases.iter().partition(|own| public.contains(&own.shape));
+    for (index, &case) in first.into_iter().chain(later).enumerate() {
         let Some(run) = runner.first_failing_run(case, index == 0, seeds)? else { continue };
+        let is_private = run.seed != 0 || !public.contains(&case.shape);
         all_correct = all_correct && runner.earns_credit(&run)?;
         for finding in &run.findings {
             let known = |failure: &Failure| is_same_fault(&failure.finding, finding);
             if !failures.iter().any(known) && failures.len() < MAX_FAILURES {
-                failures.push(runner.shrink(&run, finding)?);
+                failures.push(Failure { is_private, ..runner.shrink(&run, finding)? });
             }
         }
         // These findings would only recur on the other cases, and slowly.

@@ -121,12 +121,10 @@ impl Runner<'_> {
         }
         let run = smallest.as_ref().unwrap_or(run);
         Ok(Failure {
-            finding: run.findings.iter().find(same).unwrap_or(finding).clone(),
             case: Some(run.case),
-            size: None,
-            cause: None,
             map: if run.is_only_wrong() { run.map() } else { Vec::new() },
             printed: run.printed.clone(),
+            ..run.findings.iter().find(same).unwrap_or(finding).clone().into()
         })
     }
 }

@@ -65,11 +65,7 @@ impl Job {
         let scratch = tempfile::Builder::new().prefix("gemmlab-grade-").tempdir()?;
         let [work, temporary] = ["work", "tmp"].map(|name| scratch.path().join(name));
         fs::create_dir(&temporary)?;
-        for (name, bytes) in files.headers.iter().chain([(&self.file, &files.source)]) {
-            let path = work.join(name);
-            fs::create_dir_all(path.parent().unwrap_or(&work))?;
-            fs::write(path, bytes)?;
-        }
+        files.write_to(&work, &self.file)?;
         // These have no names, so that a student's program cannot open them.
         let (out, log) = (tempfile::tempfile()?, tempfile::tempfile()?);
 
@@ -115,9 +111,8 @@ impl Job {
         let Limits { seconds, memory_mb } = self.limits;
         let over_limit = |feedback| Ok(Mark::new(Status::OverLimit, feedback));
         let reply = match (status, serde_json::from_str::<Reply>(reply)) {
-            (_, Ok(reply)) => reply.map(|mark| Mark {
-                feedback: mark.feedback.replace(&format!("{}/", work.display()), ""),
-                ..mark
+            (_, Ok(reply)) => reply.map(|mark| {
+                mark.with_texts(|text| text.replace(&format!("{}/", work.display()), ""))
             }),
             _ if started.is_none() => Err(format!("the worker did not start. {}", log.trim())),
             (None, _) => over_limit(format!(

@@ -1,11 +1,12 @@
 //! The marks and comments that an instructor has written. gemmlab only reads them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::{FINISHED, Gradebook, Grades, Mark, Status, Student};
+use super::identity::Directory;
+use super::{FINISHED, Gradebook, Grades, LastRun, Mark, Student};
 use crate::course::Exercise;
 use crate::course::submissions::Owner;
 use crate::files::{Destination, fingerprint, parse_toml, read_text};
@@ -70,57 +71,115 @@ impl Manual {
         Destination::write_if_absent(&out.join(FILE), TEMPLATE.as_bytes()).map(drop)
     }
 
-    /// Warns of each mark that has no place, or that was given to an earlier answer.
+    /// Warns of each mark that has no place. One that was given to an earlier answer goes to review.
     pub fn apply(
-        self,
+        &self,
         grades: &mut Grades,
         gradebook: Option<&Gradebook>,
+        last_run: &LastRun,
         out: &Path,
     ) -> Result<()> {
-        for manual in self.marks {
-            let ManualMark { student, exercise, .. } = &manual;
+        let (mut rows, seen) = (Rows::new(grades, gradebook), last_run.answers());
+        let mut given_as = BTreeMap::new();
+        for manual @ ManualMark { student, exercise, points, comment } in &self.marks {
             let Some(column) = grades.exercises.iter().position(|own| own.name == *exercise) else {
                 grades.warnings.push(format!(
                     "{FILE} has a mark for `{exercise}`, but no exercise has that name"
                 ));
                 continue;
             };
-            let Some(row) = row_of(student, grades, gradebook) else {
+            let Some(row) = rows.find(student, grades) else {
                 grades.warnings.push(format!(
-                    "{FILE} has a mark for `{student}`, but no student has that name"
+                    "{FILE} has a mark for `{student}`, but no student has that name, or several do"
                 ));
                 continue;
             };
-            let mark = &mut grades.students[row].marks[column];
-            let first_answer = out.join(FINISHED).join(format!("{}.manual", fingerprint(&manual)));
-            if !Destination::write_if_absent(&first_answer, mark.source.as_bytes())?
-                && read_text(&first_answer)? != mark.source
+            if let Some(points) = *points
+                && let Some((other, others)) = given_as.insert((row, column), (student, points))
+                && others != points
             {
-                grades.warnings.push(format!(
-                    "`{student}` has handed in another `{exercise}` since you marked it in \
-                        {FILE}. Your mark stands until you change it, or its comment"
+                return Err(Error::new(
+                    ErrorKind::Usage,
+                    format!(
+                        "{}: `{other}` and `{student}` are one submission, but have different \
+                        points for `{exercise}`",
+                        out.join(FILE).display()
+                    ),
                 ));
             }
-            (mark.manual_points, mark.comment) = (manual.points, manual.comment);
+
+            let seen =
+                seen.get(&[&grades.students[row].name()[..], exercise]).map(|own| own.to_string());
+            let mark = &mut grades.students[row].marks[column];
+            let is_current = manual.is_for(mark, seen.as_deref(), out)?;
+            let start = if is_current { "" } else { "(on an earlier answer) " };
+            let comments = mark.comment.take().into_iter();
+            let comments = comments.chain(comment.iter().map(|own| format!("{start}{own}")));
+            mark.comment = comments.reduce(|first, second| format!("{first}\n{second}"));
+            match points {
+                Some(points) if !is_current => {
+                    mark.leave_for_review(&format!(
+                        "This is not the answer to which the instructor gave {points} points."
+                    ));
+                    grades.warnings.push(format!(
+                        "`{student}` has handed in another `{exercise}` since you marked it in \
+                        {FILE}. It is left for review until you change that mark or its comment, \
+                        or delete it"
+                    ));
+                }
+                _ => mark.manual_points = points.or(mark.manual_points),
+            }
         }
         Ok(())
     }
 }
 
-/// Someone in the roster who has handed in nothing, or has done so by email, gets a new row.
-fn row_of(name: &str, grades: &mut Grades, gradebook: Option<&Gradebook>) -> Option<usize> {
-    if let Some(row) = grades.students.iter().position(|student| student.name() == name) {
-        return Some(row);
+impl ManualMark {
+    /// A new mark is for the answer that the instructor has `seen`, in the last run's results.
+    fn is_for(&self, mark: &Mark, seen: Option<&str>, out: &Path) -> Result<bool> {
+        let record = out.join(FINISHED).join(format!("{}.manual", fingerprint(self)));
+        Destination::write_if_absent(&record, seen.unwrap_or(&mark.source).as_bytes())?;
+        // Format 1 allows an empty record for an answer that had no file.
+        Ok(read_text(&record)? == mark.source
+            || mark.file.is_none() && read_text(&record)?.is_empty())
     }
-    // It becomes the name of a folder.
-    let folder = name.replace(['/', '\0'], " ").trim_start_matches('.').into();
-    let owner = Owner { name: folder, person: name.to_owned(), account: None };
-    Some(gradebook?.submission_of(&owner, grades)?.unwrap_or_else(|| {
-        let marks = vec![
-            Mark::new(Status::Missing, "Nothing was handed in here.".into());
-            grades.exercises.len()
-        ];
-        grades.students.push(Student { owner, is_late: false, marks, unused: Vec::new() });
-        grades.students.len() - 1
-    }))
+}
+
+/// Finds a student by the name in the grades, or by any in the roster.
+struct Rows {
+    by_name: HashMap<String, usize>,
+    directory: Directory,
+    by_person: Vec<Vec<usize>>,
+}
+
+impl Rows {
+    fn new(grades: &Grades, gradebook: Option<&Gradebook>) -> Self {
+        let names = grades.students.iter().map(|student| student.name().into_owned());
+        let directory = gradebook.map(|own| Directory::of(own.listed())).unwrap_or_default();
+        let by_person = gradebook.map(|own| own.submissions_of_listed(grades, &directory));
+        Self {
+            by_name: names.zip(0..).collect(),
+            by_person: by_person.unwrap_or_default(),
+            directory,
+        }
+    }
+
+    /// Someone in the roster who has handed in nothing, or has done so by email, gets a new row.
+    fn find(&mut self, name: &str, grades: &mut Grades) -> Option<usize> {
+        if let Some(&row) = self.by_name.get(name) {
+            return Some(row);
+        }
+        let [person] = self.directory.named(name)[..] else { return None };
+        let rows = &mut self.by_person[person];
+        if rows.is_empty() {
+            // It becomes the name of a folder.
+            let folder = name.replace(['/', '\0'], " ").trim_start_matches('.').into();
+            let owner = Owner { name: folder, person: name.to_owned(), account: None };
+            let nothing = Mark::missing("Nothing was handed in here.".into());
+            let marks = vec![nothing; grades.exercises.len()];
+            rows.push(grades.students.len());
+            grades.students.push(Student { owner, is_late: false, marks, unused: Vec::new() });
+        }
+        rows.first().copied().filter(|_| rows.len() == 1)
+    }
 }

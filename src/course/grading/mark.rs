@@ -33,7 +33,10 @@ pub struct Mark {
     /// The kind of each finding, and its advice, for the page of the class.
     pub findings: Vec<(FindingKind, String)>,
     pub met: Met,
+    /// For the student, so it shows nothing of the private sizes and inputs.
     pub feedback: String,
+    /// For the instructor, if it shows more.
+    pub private_feedback: Option<String>,
     /// The file that was graded.
     #[serde(skip)]
     pub file: Option<PathBuf>,
@@ -52,7 +55,34 @@ pub struct Mark {
 impl Mark {
     pub fn new(status: Status, feedback: String) -> Self {
         let (findings, met, file, source, is_pending, manual_points, comment) = Default::default();
-        Self { status, findings, met, feedback, file, source, is_pending, manual_points, comment }
+        let private_feedback = None;
+        Self {
+            status,
+            findings,
+            met,
+            feedback,
+            private_feedback,
+            file,
+            source,
+            is_pending,
+            manual_points,
+            comment,
+        }
+    }
+
+    pub fn missing(feedback: String) -> Self {
+        Self { source: "missing".into(), ..Self::new(Status::Missing, feedback) }
+    }
+
+    pub fn with_texts(self, edit: impl Fn(&str) -> String) -> Self {
+        let private_feedback = self.private_feedback.as_deref().map(&edit);
+        Self { feedback: edit(&self.feedback), private_feedback, ..self }
+    }
+
+    pub fn leave_for_review(&mut self, why: &str) {
+        self.feedback =
+            format!("{why}\n\nThe automatic check gives: {}.\n\n{}", self.status, self.feedback);
+        self.status = Status::NeedsReview;
     }
 
     /// Empty if the exercise has no rubric, or if the check did not get to its end.
@@ -62,6 +92,10 @@ impl Mark {
             .as_ref()
             .filter(|_| ![Status::NeedsReview, Status::OverLimit].contains(&self.status));
         rubric.map_or(Vec::new(), |rubric| rubric.credits(exercise.points(), &self.met))
+    }
+
+    pub fn has_passed(&self, exercise: &Exercise) -> bool {
+        self.manual_points.map_or(self.status == Status::Passed, |own| own == exercise.points())
     }
 
     /// `None` until someone has reviewed it.
@@ -88,6 +122,10 @@ impl Student {
         self.marks.iter().any(|mark| mark.status != Status::Missing || mark.manual_points.is_some())
     }
 
+    pub fn has_a_mark(&self) -> bool {
+        self.marks.iter().any(|mark| mark.file.is_some() || mark.manual_points.is_some())
+    }
+
     pub fn name(&self) -> std::borrow::Cow<'_, str> {
         self.owner.name.to_string_lossy()
     }
@@ -104,6 +142,8 @@ pub struct Grades {
     pub unowned: Vec<Unused>,
     /// Those in the roster who handed in nothing.
     pub absent: Vec<String>,
+    /// Describes each grade in the roster that gemmlab did not write, and so does not replace.
+    pub kept: Vec<String>,
     pub warnings: Vec<String>,
 }
 

@@ -1,11 +1,14 @@
 //! Grades a class. Each mark is saved immediately under a fingerprint of its inputs, so that an
 //! interrupted or repeated run does only the remaining work. A fault of the machine is never saved.
 
+mod assignment_column;
 pub mod confine;
 mod gradebook;
+mod identity;
 mod job;
 mod manual;
 mod mark;
+mod output_folder;
 mod roster;
 #[cfg(test)]
 mod tests;
@@ -16,50 +19,35 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
-pub use self::gradebook::Gradebook;
+pub use self::gradebook::{Cell, Gradebook};
 pub use self::job::{Job, Reply, Started, WORKER_COMMAND};
 pub use self::manual::Manual;
 pub use self::mark::{Grades, Mark, Status, Student};
+pub use self::output_folder::{Assignment, FINISHED, GRADES_JSON, LastRun};
 pub use self::roster::Roster;
 use super::submissions::Choice;
 use super::{Class, Course, Criterion, Demands, Exercise, Files};
-use crate::files::{Destination, create_folder, fingerprint};
+use crate::files::{Destination, create_folder, decoded, fingerprint};
 use crate::kernel::nvcc::{HOW_TO_GET, Nvcc};
 use crate::user_kernel::is_same_code;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
-/// The folder of saved marks.
-pub const FINISHED: &str = "finished";
 const ATTEMPTS: usize = 3;
 
 pub struct Grader {
     course: Course,
     finished: PathBuf,
     nvcc: String,
-    /// Whether each worker restricts itself.
-    restricts: bool,
     /// Why a submission could read the instructor's files, if it could.
     pub exposure: Option<String>,
 }
 
 /// What is the same for every answer to one exercise.
-struct Assignment<'a> {
+struct Task<'a> {
     job: Job,
     fingerprint: String,
     exercise: &'a Exercise,
     starter: Option<String>,
-}
-
-/// `out` must be new, empty, or from an earlier run.
-pub fn check_output_folder(out: &Path) -> Result<()> {
-    // Test in this order, since another task of the same job may be creating the folder.
-    if fs::read_dir(out).is_ok_and(|mut entries| entries.next().is_some())
-        && !out.join(FINISHED).is_dir()
-    {
-        let message = format!("{} holds other files besides grades", out.display());
-        return Err(Error::new(ErrorKind::Usage, message).with_help("choose another --out"));
-    }
-    Ok(())
 }
 
 impl Grader {
@@ -70,7 +58,6 @@ impl Grader {
         let mut grader = Self {
             finished: out.join(FINISHED),
             nvcc: format!("{}.{}", nvcc.release.0, nvcc.release.1),
-            restricts: course.confine != Some(false),
             exposure: None,
             course,
         };
@@ -80,6 +67,15 @@ impl Grader {
             secrets.flat_map(|path| path.canonicalize().map(OsString::from)).collect(),
         )?;
 
+        if let Some(why) = grader.exposure.as_ref().filter(|_| grader.restricts()) {
+            return Err(Error::system(format!(
+                "the checks cannot be confined, so an answer could #include a solution: {why}"
+            ))
+            .with_help(
+                "docs/grading.md says how to confine them. To grade without that, put \
+                `confine = false` at the top of the course file",
+            ));
+        }
         let program =
             grader.course.exercises.iter().find(|own| own.public_demands().is_for_program());
         if let Some((exercise, why)) = program.zip(grader.exposure.as_ref()) {
@@ -95,6 +91,11 @@ impl Grader {
         Ok(grader)
     }
 
+    /// Whether each worker restricts itself.
+    fn restricts(&self) -> bool {
+        self.course.confine != Some(false)
+    }
+
     fn job(&self, file: String, flags: &str, demands: Demands) -> Job {
         Job {
             file,
@@ -102,7 +103,7 @@ impl Grader {
             demands,
             limits: self.course.limits,
             readable: self
-                .restricts
+                .restricts()
                 .then(|| self.course.readable().into_iter().map(OsString::from).collect()),
             secrets: Vec::new(),
         }
@@ -110,51 +111,41 @@ impl Grader {
 
     /// Checks a kernel that is known to be correct, since a broken toolkit or sandbox, or limits
     /// that are too tight, would otherwise fail the whole class. That worker also tries the secrets.
-    fn find_exposure(&mut self, secrets: Vec<OsString>) -> Result<Option<String>> {
+    fn find_exposure(&self, secrets: Vec<OsString>) -> Result<Option<String>> {
         let naive = crate::ladder().next().expect("there is a first rung").source();
         let files = Files { source: naive.into(), headers: Default::default() };
-        let probe = |grader: &Self| {
-            let job = Job {
-                secrets: secrets.clone(),
-                ..grader.job("naive.cu".into(), "", Demands::default())
+        let job = Job { secrets, ..self.job("naive.cu".into(), "", Demands::default()) };
+        let mut why = String::new();
+        for _ in 0..ATTEMPTS {
+            why = match job.run(&files, &self.course.sandbox)? {
+                (Some(Started { is_restricted, can_read }), Ok(mark))
+                    if mark.status == Status::Passed =>
+                {
+                    return Ok(can_read.map(|path| match (self.restricts(), is_restricted) {
+                        (true, true) => {
+                            format!("{} is in a folder that the compiler must read", path.display())
+                        }
+                        (true, false) => "this system does not have Landlock".to_owned(),
+                        (false, _) => "the course says `confine = false`".to_owned(),
+                    }));
+                }
+                (_, Ok(Mark { feedback: why, .. }) | Err(why)) => why.trim().to_owned(),
             };
-            let mut why = String::new();
-            for _ in 0..ATTEMPTS {
-                why = match job.run(&files, &grader.course.sandbox)? {
-                    (Some(started), Ok(mark)) if mark.status == Status::Passed => {
-                        return Ok(Ok(started));
-                    }
-                    (_, Ok(Mark { feedback: why, .. }) | Err(why)) => why.trim().to_owned(),
-                };
-            }
-            Ok::<_, Error>(Err(why))
-        };
-
-        let mut obstacle = "the course says `confine = false`".to_owned();
-        let mut outcome = probe(self)?;
-        if let (Err(why), true) = (&outcome, self.restricts) {
-            obstacle = format!(
-                "nvcc fails when it is confined. List what it must read \
-                    under `readable` in the course file. {why}"
-            );
-            self.restricts = false;
-            outcome = probe(self)?;
         }
-        let Started { is_restricted, can_read } = outcome.map_err(|why| {
-            Error::system(format!(
-                "a kernel that is known to be correct fails on this machine: {why}"
-            ))
-            .with_help(
-                "check that nvcc works, and that the course's limits and sandbox allow it to run",
-            )
-        })?;
-        Ok(can_read.map(|path| match (self.restricts, is_restricted) {
-            (true, true) => {
-                format!("{} is in a folder that the compiler must read", path.display())
+        let confinement = match self.restricts() {
+            true => {
+                ". If nvcc fails only when it is confined, list what it must read under `readable` \
+                in the course file, or put `confine = false` there"
             }
-            (true, false) => "this system does not have Landlock".to_owned(),
-            (false, _) => obstacle,
-        }))
+            false => "",
+        };
+        Err(Error::system(format!(
+            "a kernel that is known to be correct fails on this machine: {why}"
+        ))
+        .with_help(format!(
+            "check that nvcc works, and that the course's limits and sandbox allow it to \
+                run{confinement}"
+        )))
     }
 
     /// `done` is called once for each exercise of each student.
@@ -168,38 +159,36 @@ impl Grader {
         let assign = |(index, exercise): (usize, _)| {
             let mut choices = class.submissions.iter().map(|own| &own.choices[index]);
             // A reference takes seconds to run, and is of no use if nobody has answered.
-            let demands = match choices.any(|choice| matches!(choice, Choice::Found(..))) {
+            let demands = match choices.any(|choice| matches!(choice, Choice::Found { .. })) {
                 true => self.course.demands(exercise)?,
                 false => Demands::default(),
             };
             let job = self.job(exercise.file_name(), exercise.flags_text(), demands);
             let starter = self.course.starter(exercise).ok();
-            Ok(Assignment { fingerprint: fingerprint(&(&job, tools)), job, exercise, starter })
+            Ok(Task { fingerprint: fingerprint(&(&job, tools)), job, exercise, starter })
         };
         let exercises = &self.course.exercises;
-        let assignments = pool
+        let tasks = pool
             .install(|| exercises.par_iter().enumerate().map(assign).collect::<Result<Vec<_>>>())?;
 
-        let answers = class.submissions.iter().flat_map(|own| assignments.iter().zip(&own.choices));
+        let answers = class.submissions.iter().flat_map(|own| tasks.iter().zip(&own.choices));
         let answers: Vec<_> = answers.collect();
         let mut marks = pool.install(|| {
-            let mark = |&(assignment, choice): &_| {
-                self.mark(assignment, choice, false).inspect(|_| done())
-            };
+            let mark = |&(task, choice): &_| self.mark(task, choice, false).inspect(|_| done());
             answers.par_iter().with_max_len(1).map(mark).collect::<Result<Vec<_>>>()
         })?;
         // One at a time, since the usual fault is that the checks together ran out of memory or time.
         for _ in 1..ATTEMPTS {
-            for (&(assignment, choice), pending) in
+            for (&(task, choice), pending) in
                 answers.iter().zip(&mut marks).filter(|(_, own)| own.is_pending)
             {
-                *pending = self.mark(assignment, choice, true)?;
+                *pending = self.mark(task, choice, true)?;
             }
         }
         let mut warnings = class.warnings;
-        for (index, assignment) in assignments.iter().enumerate() {
+        for (index, task) in tasks.iter().enumerate() {
             let column = marks.iter_mut().skip(index).step_by(exercises.len());
-            warnings.extend(self.check_is_passable(assignment, column.collect())?);
+            warnings.extend(self.check_is_passable(task, column.collect())?);
         }
 
         let students = class.submissions.into_iter().zip(marks.chunks(exercises.len()));
@@ -217,25 +206,21 @@ impl Grader {
             exercises: self.course.exercises,
             unowned: class.unowned,
             absent: Vec::new(),
+            kept: Vec::new(),
             warnings,
         })
     }
 
     /// If everyone who tried has failed, this marks the course's own solution, and warns if that fails too.
-    fn check_is_passable(
-        &self,
-        assignment: &Assignment<'_>,
-        marks: Vec<&mut Mark>,
-    ) -> Result<Option<String>> {
+    fn check_is_passable(&self, task: &Task<'_>, marks: Vec<&mut Mark>) -> Result<Option<String>> {
         let has = |status| marks.iter().any(|mark| mark.status == status);
         let is_in_doubt = !has(Status::Passed) && (has(Status::Failed) || has(Status::OverLimit));
-        let path = assignment.exercise.solution.as_ref().filter(|_| is_in_doubt);
+        let path = task.exercise.solution.as_ref().filter(|_| is_in_doubt);
         let Some(Ok(files)) = path.map(|path| Files::beside(&self.course.path_of(path))) else {
             return Ok(None);
         };
-        let status = self
-            .saved_or_checked(assignment, &files, true)?
-            .map_or(Status::Passed, |mark| mark.status);
+        let status =
+            self.saved_or_checked(task, &files, true)?.map_or(Status::Passed, |mark| mark.status);
         for mark in marks.into_iter().filter(|mark| [mark.status, status] == [Status::OverLimit; 2])
         {
             mark.status = Status::NeedsReview;
@@ -244,55 +229,49 @@ impl Grader {
             format!(
                 "the solution of `{}` is itself marked {status}, so check the \
                     course's limits, and run `gemmlab exercises prove`",
-                assignment.exercise.name
+                task.exercise.name
             )
         }))
     }
 
-    fn mark(&self, assignment: &Assignment<'_>, choice: &Choice, is_alone: bool) -> Result<Mark> {
-        let (path, files) = match choice {
-            Choice::Found(path, files) => (path, files),
+    fn mark(&self, task: &Task<'_>, choice: &Choice, is_alone: bool) -> Result<Mark> {
+        let (path, files, doubt) = match choice {
+            Choice::Found { path, files, doubt } => (path, files, doubt),
             Choice::Missing => {
-                return Ok(Mark::new(
-                    Status::Missing,
-                    format!("There is no {}.", assignment.exercise.file_name()),
-                ));
+                return Ok(Mark::missing(format!("There is no {}.", task.exercise.file_name())));
             }
-            Choice::Unclear(why) => {
-                return Ok(Mark::new(
-                    Status::NeedsReview,
-                    format!("The submission cannot be read: {why}."),
-                ));
+            Choice::Unclear { why, fingerprint } => {
+                let feedback = format!("An instructor must look at this, because {why}.");
+                return Ok(Mark {
+                    source: fingerprint.clone(),
+                    ..Mark::new(Status::NeedsReview, feedback)
+                });
             }
         };
-        let mut mark = self.saved_or_checked(assignment, files, is_alone)?.unwrap_or_else(|why| {
+        let mut mark = self.saved_or_checked(task, files, is_alone)?.unwrap_or_else(|why| {
             let feedback = format!("The grading machine failed, so this has no mark yet: {why}");
             Mark { is_pending: true, ..Mark::new(Status::NeedsReview, feedback) }
         });
-        let source = String::from_utf8_lossy(&files.source);
-        let is_starter =
-            |starter: &String| is_same_code(starter, source.trim_start_matches('\u{feff}'));
-        if mark.status == Status::Failed && assignment.starter.as_ref().is_some_and(is_starter) {
+        let is_starter = |starter: &String| is_same_code(starter, &decoded(&files.source).0);
+        if mark.status == Status::Failed && task.starter.as_ref().is_some_and(is_starter) {
             mark.met.clear();
             mark.feedback.insert_str(0, "This is still the starter, which earns nothing.\n\n");
+        }
+        if let (Some(why), Status::Failed | Status::OverLimit) = (doubt, mark.status) {
+            mark.leave_for_review(&format!("An instructor must look at this, because {why}."));
         }
         Ok(Mark { file: Some(path.clone()), source: fingerprint(files), ..mark })
     }
 
-    fn saved_or_checked(
-        &self,
-        assignment: &Assignment<'_>,
-        files: &Files,
-        is_alone: bool,
-    ) -> Result<Reply> {
+    fn saved_or_checked(&self, task: &Task<'_>, files: &Files, is_alone: bool) -> Result<Reply> {
         let saved =
-            self.finished.join(format!("{}.json", fingerprint(&(&assignment.fingerprint, files))));
+            self.finished.join(format!("{}.json", fingerprint(&(&task.fingerprint, files))));
         if let Some(mark) =
             fs::read(&saved).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok())
         {
             return Ok(Ok(mark));
         }
-        let check = || assignment.job.run(files, &self.course.sandbox).map(|(_, reply)| reply);
+        let check = || task.job.run(files, &self.course.sandbox).map(|(_, reply)| reply);
         // A passing fault can look like a file that does not compile, so that counts only if it repeats.
         let is_certain = |mark: &Mark| mark.met.contains(&Criterion::Compiles);
         let reply = match check()? {

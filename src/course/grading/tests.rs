@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use proptest::prelude::*;
+
 use super::*;
 use crate::course::submissions::{Lms, Owner};
 
@@ -27,16 +29,37 @@ fn grades(students: &[Row<'_>]) -> Grades {
         students: students.iter().map(student).collect(),
         unowned: Vec::new(),
         absent: Vec::new(),
+        kept: Vec::new(),
         warnings: Vec::new(),
     }
 }
 
-fn table(roster: &str, column: Option<&str>, grades: &mut Grades) -> Result<Vec<String>> {
+fn csv_after(
+    earlier: &[String],
+    roster: impl AsRef<[u8]>,
+    column: Option<&str>,
+    grades: &mut Grades,
+) -> Result<String> {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, roster).unwrap();
-    let rows =
-        Gradebook::new(Roster::read(file.path())?, column)?.table(grades, |_, _| "a\\b".into());
-    Ok(rows.iter().map(|row| row.join("|")).collect())
+    let owners: Vec<_> = grades.students.iter().map(|own| &own.owner).collect();
+    let gradebook = Gradebook::new(Some(Roster::read(file.path())?), column, &owners)?.unwrap();
+    Ok(crate::report::gradebook_csv(gradebook.table(grades, earlier, |_, _| "a\\b".into())))
+}
+
+fn table(
+    roster: impl AsRef<[u8]>,
+    column: Option<&str>,
+    grades: &mut Grades,
+) -> Result<Vec<String>> {
+    let text = csv_after(&[], roster, column, grades)?;
+    let rows = csv::ReaderBuilder::new().has_headers(false).from_reader(text.as_bytes());
+    Ok(rows.into_records().map(|row| Vec::from_iter(&row.unwrap()).join("|")).collect())
+}
+
+fn from_canvas() -> Grades {
+    let row = |id| ("a", Some((Lms::Canvas, id)), Some(5.0));
+    grades(&["101", "102"].map(row))
 }
 
 #[test]
@@ -80,7 +103,7 @@ fn moodles_worksheet_is_filled_in_and_keeps_a_teachers_comment() {
     let worksheet =
         "Identifier,Full name,Group,Grade,Maximum grade,Last modified (grade),Feedback comments
 Participant 51,Student A,,,100.00,-,
-Participant 52,Student B,Team 1,,100.00,-,See me
+Participant 52,Student B,Team 1,,100.00,-,- good work 
 Participant 53,Student C,Team 1,,100.00,-,Marked with gemmlab: old
 Participant 54,Student D,,,100.00,-,
 ";
@@ -90,11 +113,140 @@ Participant 54,Student D,,,100.00,-,
     ]);
     let expected = [
         "Participant 51|Student A||90|100.00|-|Marked with gemmlab: a&#92;b",
-        "Participant 52|Student B|Team 1|50|100.00|-|See me",
+        "Participant 52|Student B|Team 1|50|100.00|-|- good work ",
         "Participant 53|Student C|Team 1|50|100.00|-|Marked with gemmlab: a&#92;b",
     ];
     assert_eq!(table(worksheet, None, &mut grades).unwrap()[1..], expected);
     assert_eq!(grades.absent, ["Student D"]);
+}
+
+#[test]
+fn canvass_export_gives_one_grade_book_however_it_was_saved() {
+    let clean = "Student,ID,Section,Lab (7)\n  Points Possible,,,1000.00\nÁ,101,,\nB,102,,EX\n";
+    let utf16 = |text: String| text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let translated = clean.replace("Student,ID,Section", "Estudiante,ID,Sección");
+    let variants: [Vec<u8>; 11] = [
+        clean.replace("Section,", "").replace(",,", ",").into(),
+        translated.replace("Points Possible", "Puntos posibles").into(),
+        format!("Student,grades\nName,CS 101,,\n,,,\n{clean},,,\n").into(),
+        format!("sep=;\r\n{}", clean.replace(',', ";").replace("1000.00", "1.000,00")).into(),
+        clean.replace("1000.00", "\"1,000.00\"").into(),
+        clean.replace("1000.00", "\"1\u{a0}000,00\"").into(),
+        clean.replace("1000.00", "1000").replace("EX", "Excused").replace('\n', "\r").into(),
+        clean.replace("Student,ID,Section", " STUDENT , Id , section ").into(),
+        clean.replace("\n  Points", "\n,,,Manual Posting\n  Points").into(),
+        utf16(format!("\u{feff}{}", clean.replace(',', "\t"))),
+        clean.into(),
+    ];
+    for variant in variants {
+        let expected = ["Student|ID|Section|Lab (7)", "    Points Possible|||1000", "Á|101||500"];
+        let found = table(&variant, Some("Lab"), &mut from_canvas());
+        assert_eq!(found.unwrap(), expected, "{}", String::from_utf8_lossy(&variant));
+    }
+    for (from, to, why) in [
+        ("1000.00", "\"1,000\"", "either decimals or thousands"),
+        ("1000.00", "0.00", "no points to give"),
+        ("1000.00", "", "does not say what `Lab (7)` is out of"),
+        ("  Points Possible,,,1000.00\n", "", "does not say what `Lab (7)` is out of"),
+        (",ID,", ",Identifiant,", "not the `ID` column"),
+    ] {
+        let error = table(clean.replace(from, to), Some("Lab"), &mut from_canvas()).unwrap_err();
+        assert!(error.to_string().contains(why), "{error}");
+    }
+}
+
+#[test]
+fn only_a_grade_or_a_comment_that_gemmlab_wrote_is_replaced() {
+    let worksheet = |grade: &str, comment: &str| {
+        format!(
+            "Identifier,Grade,Maximum grade,Feedback comments\nParticipant 1,{grade},10,{comment}\n"
+        )
+    };
+    let mut grades = grades(&[("a", Some((Lms::Moodle, "1")), Some(9.0))]);
+    let (old, new) = ("Marked with gemmlab: 4<br>points", "Marked with gemmlab: a&#92;b");
+    let (respelled, extended) = (old.replace("<br>", "<br />"), format!("{old}. See me"));
+    for (held, expected) in [
+        (worksheet("\"4,00\"", &respelled), Some(new)),
+        (worksheet("4.00", &extended), Some(&extended[..])),
+        (worksheet("9", ""), Some(new)),
+        (worksheet("6.00", old), None),
+    ] {
+        let written = csv_after(&[worksheet("4", old)], held, None, &mut grades).unwrap();
+        assert_eq!(
+            written.lines().nth(1),
+            expected.map(|own| format!("Participant 1,9,10,{own}")).as_deref()
+        );
+    }
+    assert_eq!(grades.kept, ["Participant 1 keeps `6.00`, in place of 9"]);
+}
+
+#[test]
+fn the_closest_spelling_of_a_name_wins() {
+    let people = ["张伟", "章伟", "王芳", "Li Wei", "Wei Li", "Lê Tuấn", "Lê Tuân", "Søren Groß"];
+    let roster = format!("Name\n{}\n\"Kim, Lee\"\n\"Lee, Kim\"\n", people.join("\n"));
+    for (name, expected) in [
+        ("章伟", Some("章伟")),
+        ("汪芳", None),
+        ("wang_fang", None),
+        ("Wei Li", Some("Wei Li")),
+        ("li_wei", Some("Li Wei")),
+        ("Le\u{302} Tua\u{302}n", Some("Lê Tuân")),
+        ("le_tuan", None),
+        ("gross-soren", Some("Søren Groß")),
+        ("soren_gross_2026_10", Some("Søren Groß")),
+        ("Lee, Kim", Some("Lee, Kim")),
+        ("lee_kim", None),
+    ] {
+        let rows = table(&roster, None, &mut grades(&[(name, None, Some(1.0))])).unwrap();
+        assert_eq!(rows.get(1).map(|row| row.trim_end_matches("|1")), expected, "{name}");
+    }
+}
+
+#[test]
+fn one_name_like_canvass_does_not_discard_the_roster() {
+    let mut grades =
+        grades(&[("a", Some((Lms::Canvas, "12345")), Some(1.0)), ("b", None, Some(2.0))]);
+    let rows = table("Name,ID\na,1\nb,12345\n", None, &mut grades).unwrap();
+    assert_eq!(rows, ["Name|ID|gemmlab", "a|1|1", "b|12345|2"]);
+}
+
+#[test]
+fn a_roster_that_would_be_misread_is_refused() {
+    let mut grades = grades(&[("José", Some((Lms::Moodle, "51")), Some(1.0))]);
+    let rosters: [(&[u8], &str); 4] = [
+        (b"ID;Name;Bewertung;Bestwertung\nTeilnehmer/in51;Jose;;100,00\n", "not in English"),
+        (b"Name\nJos\xe9\n", "not UTF-8"),
+        (b"Identifier,Grade,Maximum grade,Feedback comments\nP 51,,9,tr\xe8s bien\n", "not UTF-8"),
+        (b"Name,Assignment: Lab (Percentage)\nJose,-\n", "not in points"),
+    ];
+    for (roster, why) in rosters {
+        let error = table(roster, Some("Lab"), &mut grades).unwrap_err();
+        assert!(error.to_string().contains(why), "{error}");
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(2), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn a_maximum_is_read_in_any_locale(
+        cents in 0..10_000_000_000_u64,
+        (group, point) in prop::sample::select(&[(",", "."), (".", ","), ("\u{202f}", ","), ("’", "."), ("", ",")][..]),
+    ) {
+        let whole = (cents / 100).to_string();
+        let groups = whole.as_bytes().rchunks(3).rev().map(|digits| str::from_utf8(digits).unwrap());
+        let text = format!("{}{point}{:02}", Vec::from_iter(groups).join(group), cents % 100);
+        prop_assert_eq!(roster::number_in(&text), Ok(cents as f64 / 100.0));
+    }
+
+    #[test]
+    fn everyone_is_found_by_their_exact_name(names in prop::collection::btree_set("[aáb张章]{1,2}( [aáb张章]{1,2}){0,2}", 1..12)) {
+        let roster = Roster::parse(&format!("Name\n{}", Vec::from_iter(names.clone()).join("\n"))).unwrap();
+        let directory = identity::Directory::of(&roster);
+        for (row, name) in names.iter().enumerate() {
+            prop_assert_eq!(directory.named(name), [row]);
+        }
+    }
 }
 
 #[test]

@@ -8,8 +8,8 @@ use crate::course::{Demands, Formula, Size};
 use crate::launch::{Dim3, Launch};
 use crate::npy::Element;
 use crate::sim::Options;
-use crate::user_kernel::{Bound, Subject, describe_parameter, precision_named_in};
-use crate::{Error, ErrorKind, Precision, Result};
+use crate::user_kernel::{Bound, Subject, describe_parameter, points_to};
+use crate::{Error, ErrorKind, Result};
 
 /// In all the arrays of one launch. A million takes about a second to simulate.
 const MAX_ELEMENTS: u64 = 1 << 22;
@@ -153,17 +153,7 @@ impl KernelCall {
     pub(super) fn check_arrays(&self, reference: &Subject) -> Result<(), String> {
         let types = reference.name.parameter_types.iter().flatten();
         for (Argument { name, element, .. }, ty) in self.args.iter().zip(types) {
-            let fits = match precision_named_in(ty) {
-                Some(Precision::Bf16) => !element.is_float() && element.bytes == 2,
-                Some(precision) => *element == Element::float(precision.bytes()),
-                None => {
-                    !element.is_float()
-                        || !["int", "char", "short", "long"]
-                            .iter()
-                            .any(|word| ty.split([' ', '*']).any(|own| own == *word))
-                }
-            };
-            if !fits {
+            if !points_to(ty, *element) {
                 return Err(format!(
                     "takes `{name}` as `{ty}`, but its type is given as {element}"
                 ));
@@ -237,6 +227,6 @@ impl KernelCall {
                 })
             };
         let outputs = placed.into_iter().map(output).collect::<Result<_>>()?;
-        Ok(Run { outcome, outputs, notes: Vec::new() })
+        Ok(Run { outcome, outputs, notes: Vec::new(), threads: None })
     }
 }

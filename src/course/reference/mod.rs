@@ -14,11 +14,11 @@ use self::expected::Output;
 pub use self::kernel::KernelCall;
 use self::program::Program;
 pub use self::program::ProgramCall;
-use super::budget::{Counted, line_of_result};
+use super::budget::{Counted, Requirement, line_of_result};
 use super::check::{Compared, MAX_FAILURES, is_same_fault};
 use super::rubric::earns_credit;
 use super::{Check, CheckFlags, Demands, Failure, Size};
-use crate::files::read_text;
+use crate::files::read_source;
 use crate::sim::{Finding, FindingKind, Outcome};
 use crate::user_kernel::{Opened, Source, Subject};
 use crate::{Error, ErrorKind, Result};
@@ -42,6 +42,7 @@ struct Case {
     size: Size,
     seed: u64,
     has_budget: bool,
+    is_private: bool,
 }
 
 impl Case {
@@ -51,7 +52,23 @@ impl Case {
 
     fn counted<'a>(&'a self, outcome: &'a Outcome) -> Counted<'a> {
         let (counters, by_line) = (&outcome.counters, &outcome.counters_by_line[..]);
-        Counted { size: &self.size, shape: None, counters, by_line, shared_bytes: None }
+        let Self { size, is_private, .. } = self;
+        Counted {
+            size,
+            shape: None,
+            counters,
+            by_line,
+            shared_bytes: None,
+            is_private: *is_private,
+        }
+    }
+
+    /// An error's message can hold the size, or a number that the answer has made from it.
+    fn conceal(&self, error: Error) -> Error {
+        match self.is_private && error.kind() != ErrorKind::System {
+            true => Error::new(error.kind(), "it meets a limit of the simulator at a private size"),
+            false => error,
+        }
     }
 }
 
@@ -66,6 +83,8 @@ struct Run {
     outputs: Vec<Output>,
     /// What a program did that is allowed, but may explain a wrong result.
     notes: Vec<String>,
+    /// The threads of all a program's launches, unless one of its kernels has a loop.
+    threads: Option<u64>,
 }
 
 impl Call {
@@ -129,9 +148,14 @@ impl Reference {
         // A program makes its own inputs.
         let seeds = if matches!(self.call, Call::Kernel(_)) { &demands.seeds[..] } else { &[] };
         let with_each_seed = |(size, has_budget): (Size, bool)| {
-            [0].iter().chain(seeds).map(move |&seed| Case { size: size.clone(), seed, has_budget })
+            [0].iter().chain(seeds).map(move |&seed| {
+                let is_private = seed != 0 || demands.is_private(&size);
+                Case { size: size.clone(), seed, has_budget, is_private }
+            })
         };
-        sizes.flat_map(with_each_seed).collect()
+        let mut cases: Vec<_> = sizes.flat_map(with_each_seed).collect();
+        cases.sort_by_key(|case| case.is_private);
+        cases
     }
 
     /// Runs the reference at `path`, and keeps its outputs.
@@ -162,15 +186,17 @@ impl Reference {
         demands: &Demands,
         launcher: &[OsString],
     ) -> Result<Check> {
-        let source = Source { path: path.display().to_string(), text: read_text(path)? };
+        let source = Source { path: path.display().to_string(), text: read_source(path)? };
         let mut compiled = match self.call.compile(path, flags, demands, launcher)? {
             Ok(compiled) => compiled,
             Err(finding) => return Ok(Check::not_compiled(source, finding)),
         };
         let (mut checked, cases) = (Check::new(source), self.cases(demands));
-        let mut correct = Vec::new();
+        let (mut correct, mut grids) = (Vec::new(), Vec::new());
         for case in &cases {
-            let Run { mut outcome, outputs, notes } = compiled.run(case)?;
+            let Run { mut outcome, outputs, notes, threads } =
+                compiled.run(case).map_err(|error| case.conceal(error))?;
+            grids.extend((case.has_budget && !case.is_private).then_some(threads));
             let mismatch = self.expected.mismatch(&case.key(), &outputs, self.tolerance)?;
             let in_lockstep = || {
                 let Compiled::Kernel(call, subject) = &compiled else { return Ok(false) };
@@ -183,7 +209,7 @@ impl Reference {
             // After a fault, a wrong result is only its consequence.
             if let Some(message) = mismatch.filter(|_| outcome.findings.is_empty()) {
                 outcome.findings.push(wrong_result(message, &outcome, &outputs));
-                if checked.notes.is_empty() {
+                if checked.notes.is_empty() && !case.is_private {
                     checked
                         .notes
                         .extend(notes.iter().map(|note| format!("at {}, {note}", case.size)));
@@ -195,6 +221,7 @@ impl Reference {
             checked.failures.extend(outcome.findings.iter().map(|finding| Failure {
                 size: Some(case.size.clone()),
                 printed: outcome.output.clone(),
+                is_private: case.is_private,
                 ..finding.clone().into()
             }));
             // This would only recur on the other cases, and slowly.
@@ -204,12 +231,47 @@ impl Reference {
         }
 
         checked.failures = smallest_of_each(std::mem::take(&mut checked.failures));
+        let is_flawless = checked.failures.is_empty()
+            && checked.spending.iter().all(|spending| spending.findings.is_empty());
+        if let (Compiled::Program(program), true) = (&mut compiled, is_flawless) {
+            let is_fixed = grids.iter().all(|threads| threads.is_some() && *threads == grids[0]);
+            if is_fixed && demands.requires.contains(&Requirement::EnoughBlocks) {
+                let why = "the program launches the same number of threads at every size";
+                checked.spending[0].findings.push(Requirement::EnoughBlocks.finding(why));
+            } else if let Some(finding) = self.ignored_kernels(program, &cases)? {
+                // It costs the rubric's line for findings too, since there may be no budget.
+                checked.spending[0].findings.push(finding.clone());
+                checked.failures.push(finding.into());
+            }
+        }
         let name = match compiled {
             Compiled::Kernel(_, subject) => subject.name.written,
             Compiled::Program(_) => "The program".to_owned(),
         };
         checked.compared = Some(Compared { name, cases: cases.len() });
         Ok(checked.concluded(correct[0], !correct.contains(&false)))
+    }
+
+    /// A finding, if the program is correct at every size even when its kernels do nothing.
+    fn ignored_kernels(
+        &self,
+        program: &mut Program<'_>,
+        cases: &[Case],
+    ) -> Result<Option<Finding>> {
+        if !program.needs_kernels() {
+            return Ok(None);
+        }
+        for case in cases.iter().filter(|case| case.has_budget && !case.is_private) {
+            let printed = [Output::Text(program.output_with_idle_kernels(&case.size)?)];
+            if self.expected.mismatch(&case.key(), &printed, self.tolerance)?.is_some() {
+                return Ok(None);
+            }
+        }
+        Ok(Some(Finding::new(
+            FindingKind::Requirement,
+            "the program's output does not depend on its kernels: it prints the same if they do nothing".to_owned(),
+            "copy the inputs to the device, compute the result in a kernel, and print what you copy back",
+        )))
     }
 }
 
@@ -233,7 +295,7 @@ fn wrong_result(message: String, outcome: &Outcome, outputs: &[Output]) -> Findi
 }
 
 fn smallest_of_each(mut failures: Vec<Failure>) -> Vec<Failure> {
-    failures.sort_by_key(|failure| failure.size.as_ref().map(Size::volume));
+    failures.sort_by_key(|own| (own.is_private, own.size.as_ref().map(Size::volume)));
     let mut kept = Vec::<Failure>::new();
     for failure in failures {
         let is_known = kept.iter().any(|known| is_same_fault(&known.finding, &failure.finding));

@@ -14,12 +14,14 @@ use super::{Output, Run};
 use crate::course::{Demands, Size};
 use crate::files::start_of;
 use crate::kernel::Preprocessor;
-use crate::program::{Built, Harness, Request};
+use crate::program::{Built, Harness, LaunchSite, Report, Request};
 use crate::sim::{Finding, FindingKind, Outcome};
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// For a student's own check. In grading, the course's limit applies.
 const TIME_LIMIT: Duration = Duration::from_secs(120);
+/// With idle kernels, a program may wait for ever for their result.
+const IDLE_TIME_LIMIT: Duration = Duration::from_secs(10);
 const MAX_OUTPUT_BYTES: u64 = 1 << 20;
 
 /// In both, `{n}` stands for the size `n`.
@@ -28,6 +30,9 @@ const MAX_OUTPUT_BYTES: u64 = 1 << 20;
 pub struct ProgramCall {
     arguments: String,
     input: String,
+    /// Whether the output must depend on what kernels compute. It must unless this is false.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    needs_kernels: Option<bool>,
 }
 
 impl ProgramCall {
@@ -77,16 +82,36 @@ impl<'a> Program<'a> {
         }))
     }
 
-    pub fn run(&mut self, size: &Size) -> Result<Run> {
+    pub fn needs_kernels(&self) -> bool {
+        self.call.needs_kernels != Some(false)
+    }
+
+    /// What it prints if no kernel, and no call of cuBLAS, does anything.
+    pub fn output_with_idle_kernels(&mut self, size: &Size) -> Result<String> {
+        let usual = std::mem::replace(&mut self.request.time_limit, IDLE_TIME_LIMIT);
+        let ran = self.start(size, true);
+        self.request.time_limit = usual;
+        let (report, stdout, _) = ran?;
+        report.error.filter(|error| error.kind() == ErrorKind::System).map_or(Ok(stdout), Err)
+    }
+
+    /// Also returns its standard output and its standard error.
+    fn start(&mut self, size: &Size, kernels_idle: bool) -> Result<(Report, String, String)> {
         let words = shlex::split(&size.fill_in(&self.call.arguments)).unwrap_or_default();
         self.request.arguments = words.into_iter().map(OsString::from).collect();
-        self.request.harness = Some(self.harness(size).map_err(Error::system)?);
+        self.request.harness = Some(self.harness(size, kernels_idle).map_err(Error::system)?);
         let report = self.built.run(&self.request);
         let Harness { stdout, stderr, .. } =
             self.request.harness.take().expect("it has just been set");
         let text = |file: File| start_of(file, MAX_OUTPUT_BYTES).map_err(Error::system);
-        let (stdout, stderr) = (text(stdout)?, text(stderr)?);
+        if report.exit_status == Some(128 + SIGKILL) {
+            return Err(Error::system("the program was killed"));
+        }
+        Ok((report, text(stdout)?, text(stderr)?))
+    }
 
+    pub fn run(&mut self, size: &Size) -> Result<Run> {
+        let (report, stdout, stderr) = self.start(size, false)?;
         let mut outcome = Outcome {
             finished: report.exit_status == Some(0),
             findings: report.findings,
@@ -99,9 +124,6 @@ impl<'a> Program<'a> {
             .flat_map(|site| site.counters)
             .for_each(|own| outcome.counters += own);
         match (report.error, report.exit_status) {
-            (_, Some(status)) if status == 128 + SIGKILL => {
-                return Err(Error::system("the program was killed"));
-            }
             _ if !outcome.findings.is_empty() => {}
             _ if outcome.output.len() as u64 >= MAX_OUTPUT_BYTES => {
                 outcome.findings.push(Finding::new(
@@ -122,14 +144,19 @@ impl<'a> Program<'a> {
             _ => {}
         }
         let notes = report.notes.iter().map(ToString::to_string).collect();
-        Ok(Run { outcome, outputs: vec![Output::Text(stdout)], notes })
+        let threads_of = |site: &LaunchSite| {
+            let launch = site.launch.filter(|_| !site.has_loop)?;
+            Some(site.count * launch.grid.volume() * launch.block.volume())
+        };
+        let threads = report.launches.iter().map(threads_of).sum();
+        Ok(Run { outcome, outputs: vec![Output::Text(stdout)], notes, threads })
     }
 
-    fn harness(&self, size: &Size) -> io::Result<Harness> {
+    fn harness(&self, size: &Size, kernels_idle: bool) -> io::Result<Harness> {
         let mut stdin = tempfile::tempfile()?;
         stdin.write_all(size.fill_in(&self.call.input).as_bytes())?;
         stdin.rewind()?;
         let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
-        Ok(Harness { launcher: self.launcher.clone(), stdin, stdout, stderr })
+        Ok(Harness { launcher: self.launcher.clone(), stdin, stdout, stderr, kernels_idle })
     }
 }

@@ -2,10 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::names::Answer;
 use super::tree::{self, Entry};
-use crate::course::sources::is_hidden;
-use crate::course::{Course, Edition};
 use crate::{Error, ErrorKind, Result};
 
 pub struct Download {
@@ -26,17 +23,5 @@ impl Download {
         let entries = tree::list(&place, &except.canonicalize().unwrap_or_default())
             .map_err(|error| cannot_grade(input, error))?;
         Ok(Self { input: input.to_owned(), place, entries })
-    }
-
-    /// A file that answers a built-in exercise which the first edition lacks.
-    pub fn later_answer(&self) -> Option<&Path> {
-        let all = Course::built_in(Edition::LATEST).exercises;
-        let later = all.iter().filter(|exercise| !Edition::FIRST.has(exercise));
-        let later: Vec<_> = later.map(|exercise| &exercise.name[..]).collect();
-        let answers = |path: &&Path| {
-            let name = path.file_name().unwrap_or_default().to_string_lossy();
-            !is_hidden(path) && Answer::in_name(&name, &later).is_some()
-        };
-        self.entries.iter().map(|entry| entry.path.as_path()).find(answers)
     }
 }

@@ -3,7 +3,9 @@
 
 mod choice;
 mod download;
+mod includes;
 mod names;
+mod owned;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -13,11 +15,13 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 pub use self::choice::Choice;
-use self::choice::Owned;
+use self::choice::{Chosen, Wanted};
 pub use self::download::Download;
 use self::download::cannot_grade;
+use self::includes::Pool;
 pub use self::names::Lms;
 use self::names::{Answer, Upload, is_source, is_zip, source_stem};
+use self::owned::Owned;
 use self::tree::{Content, Entry};
 use super::Course;
 use super::folder::MANIFEST;
@@ -51,6 +55,12 @@ pub struct Owner {
     pub account: Option<(Lms, String)>,
 }
 
+impl Owner {
+    pub fn canvas_id(&self) -> Option<&str> {
+        self.account.as_ref().filter(|(lms, _)| *lms == Lms::Canvas).map(|(_, id)| &id[..])
+    }
+}
+
 pub struct Submission {
     pub owner: Owner,
     pub is_late: bool,
@@ -67,29 +77,11 @@ pub struct Class {
     pub warnings: Vec<String>,
 }
 
-impl Entry {
-    fn reason_if_unused(&self) -> Option<String> {
-        Some(match &self.content {
-            Content::EmptyFolder => return None,
-            Content::Source(_) if is_header(&self.path) => {
-                "it is not beside a file that is graded".into()
-            }
-            Content::Source(_) => "its name is not that of an exercise".into(),
-            Content::Other(why) => (*why).into(),
-            Content::Unreadable(why) | Content::Sealed(why) => why.clone(),
-        })
-    }
-
-    fn is_folder(&self) -> bool {
-        matches!(self.content, Content::EmptyFolder | Content::Sealed(_))
-    }
-}
-
 /// The files of the input, with those of any folders that wrap the whole class left out of their paths.
 struct Input<'a> {
     entries: &'a [Entry],
     wrapper: PathBuf,
-    exercises: Vec<&'a str>,
+    wanted: &'a Wanted<'a>,
 }
 
 struct Claim<'a> {
@@ -100,21 +92,22 @@ struct Claim<'a> {
 
 impl<'a> Input<'a> {
     fn answer_in<'p>(&self, path: &'p Path) -> Option<Answer<'p>> {
-        Answer::in_name(path.file_name()?.to_str()?, &self.exercises)
+        Answer::in_name(path.file_name()?.to_str()?, &self.wanted.names)
     }
 
     fn claim(&self, entry: &'a Entry) -> Option<Claim<'a>> {
         let mut parts = entry.path.strip_prefix(&self.wrapper).ok()?.iter();
         let (top, below) = (parts.next().filter(|top| !is_hidden(top.as_ref()))?, parts.as_path());
         let (text, is_loose) = (top.to_string_lossy(), below == "" && !entry.is_folder());
-        let answer = Answer::in_name(&text, &self.exercises).filter(|_| is_loose);
+        let answer = Answer::in_name(&text, &self.wanted.names).filter(|_| is_loose);
         let claim = |name: OsString, person: &str, path: PathBuf| Claim {
             owner: Owner { name, person: person.to_owned(), account: None },
             is_late: false,
             file: Owned { entry, path, sequence: None },
         };
 
-        let kept = answer.as_ref().map_or(0, |answer| text.len() - answer.prefix.len());
+        let plain = answer.as_ref().filter(|answer| answer.is_plain);
+        let kept = plain.map_or(0, |answer| text.len() - answer.prefix.len());
         let is_file = is_loose || is_zip(top.as_ref()) || below == "" && text.contains('.');
         let from_canvas = || Upload::from_canvas(&text, kept).filter(|_| is_file);
         if let Some(Upload { lms, person, id, is_late, sequence, own_name }) =
@@ -136,9 +129,9 @@ impl<'a> Input<'a> {
             let name = if is_opened { Path::new(top).file_stem()? } else { top };
             return Some(claim(name.to_owned(), &name.to_string_lossy(), below.to_owned()));
         }
-        let person = answer.as_ref().map(|answer| answer.prefix.trim_end_matches(['_', '-', ' ']));
-        match (person, &self.exercises[..]) {
-            (Some(""), _) => None,
+        let person = answer.as_ref().map(|own| own.prefix.trim_end_matches(['_', '-', ' ', '.']));
+        match (person, &self.wanted.names[..]) {
+            (Some(""), names) if plain.is_some() || names.len() > 1 => None,
             (_, [only]) => {
                 let stem = source_stem(&text)?;
                 // A folder may have the same name, and be someone else's.
@@ -147,7 +140,11 @@ impl<'a> Input<'a> {
                 let is_taken =
                     self.entries.get(next).is_some_and(|other| other.path.starts_with(&folder));
                 let name = if is_taken { top.to_owned() } else { stem.into() };
-                Some(claim(name, person.unwrap_or(stem), format!("{only}.cu").into()))
+                Some(claim(
+                    name,
+                    person.filter(|own| !own.is_empty()).unwrap_or(stem),
+                    format!("{only}.cu").into(),
+                ))
             }
             _ => Some(claim(person?.into(), person?, text[answer?.prefix.len()..].into())),
         }
@@ -169,11 +166,12 @@ impl<'a> Input<'a> {
     }
 
     /// The answers that lie at the top under their own names.
-    fn bare_answers(&self) -> usize {
+    fn bare_answers(&self) -> impl Iterator<Item = (usize, &Entry)> {
         let at_top = self.entries.iter().filter(|entry| entry.path.parent() == Some(&self.wrapper));
-        at_top
-            .filter(|entry| self.answer_in(&entry.path).is_some_and(|own| own.prefix.is_empty()))
-            .count()
+        at_top.filter_map(|entry| {
+            let answer = self.answer_in(&entry.path).filter(|own| own.is_plain)?;
+            answer.prefix.is_empty().then_some((answer.exercise, entry))
+        })
     }
 
     /// Looks inside a folder or an archive that holds the whole class. In a plain folder, one folder
@@ -186,7 +184,7 @@ impl<'a> Input<'a> {
             common.ancestors().find(|folder| entry.path.starts_with(folder)).unwrap_or(common)
         });
         is_archive |= common.ancestors().any(is_zip);
-        let inner = Self { wrapper: common.to_owned(), exercises: self.exercises.clone(), ..self };
+        let inner = Self { wrapper: common.to_owned(), ..self };
         let claims = self.entries.iter().filter_map(|entry| self.claim(entry));
         let outer_owners: BTreeSet<_> = claims.map(|claim| claim.owner).collect();
         let is_one_plain_owner =
@@ -198,7 +196,7 @@ impl<'a> Input<'a> {
                 .filter_map(|entry| inner.claim(entry))
                 .any(|claim| claim.owner.account.is_some())
         };
-        let is_class = || inner.students_at_work() > inner.bare_answers().max(1);
+        let is_class = || inner.students_at_work() > inner.bare_answers().count().max(1);
         if is_one_plain_owner && (is_archive || has_accounts()) && is_class() {
             inner
         } else {
@@ -211,16 +209,20 @@ impl Class {
     pub fn new(download: &Download, course: &Course, layout: Option<Layout>) -> Result<Self> {
         let Download { input, place, entries } = download;
         let refuse = |why: String| cannot_grade(input, why);
-        let exercises = course.exercises.iter().map(|exercise| &exercise.name[..]).collect();
-        let whole = Input { entries, wrapper: PathBuf::new(), exercises };
+        let wanted = &Wanted::of(course);
+        let whole = Input { entries, wrapper: PathBuf::new(), wanted };
 
-        let (bare, others) = (whole.bare_answers(), whole.students_at_work());
-        // A student may keep a backup, or several in the folder that `gemmlab exercises` made.
-        let backups =
-            if entries.iter().any(|entry| entry.path == Path::new(MANIFEST)) { bare } else { 1 };
+        let (bare, others) = (whole.bare_answers().count(), whole.students_at_work());
+        // A student may keep a backup of their work, or several in the folder that `gemmlab
+        // exercises` made. A starter beside someone's work is the handout.
+        let is_work = |(exercise, entry): (_, &Entry)| !wanted.is_starter(exercise, &entry.content);
+        let backups = match entries.iter().any(|entry| entry.path == Path::new(MANIFEST)) {
+            true => bare,
+            false => whole.bare_answers().any(is_work).into(),
+        };
         let likeliest = if bare > 0 && others <= backups { Layout::Student } else { Layout::Class };
         let mut class = match layout.unwrap_or(likeliest) {
-            Layout::Class => Self::divided(whole.unwrapped(place.is_file())),
+            Layout::Class => Self::divided(&whole.unwrapped(place.is_file())),
             Layout::Student => {
                 let name = if place.is_file() { place.file_stem() } else { place.file_name() };
                 Self::of_one(&whole, name.unwrap_or("submission".as_ref()).to_owned())
@@ -254,12 +256,9 @@ impl Class {
     }
 
     fn of_one(input: &Input<'_>, name: OsString) -> Self {
-        let files = input.entries.iter().map(|entry| Owned {
-            entry,
-            path: entry.path.clone(),
-            sequence: None,
-        });
-        let (choices, unused) = choice::choose(&files.collect::<Vec<_>>(), &input.exercises);
+        let files: Vec<_> = input.entries.iter().map(Owned::as_it_is).collect();
+        let Chosen { choices, unused, .. } =
+            choice::choose(&files, &Pool::new(&[], None), input.wanted);
         let owner = Owner { person: name.to_string_lossy().into_owned(), name, account: None };
         Self {
             submissions: vec![Submission { owner, is_late: false, choices, unused }],
@@ -267,28 +266,34 @@ impl Class {
         }
     }
 
-    fn divided(input: Input<'_>) -> Self {
-        let (mut class, mut claims) = (Self::default(), BTreeMap::<_, Vec<_>>::new());
+    fn divided(input: &Input<'_>) -> Self {
+        let (mut claims, mut unowned) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
         for entry in input.entries {
             match input.claim(entry) {
                 Some(claim) => claims.entry(claim.owner.name.clone()).or_default().push(claim),
-                None => class.unowned.extend(entry.reason_if_unused().map(|reason| {
-                    let is_source = matches!(entry.content, Content::Source(_));
-                    let reason = if is_source {
-                        "its name does not say whose it is".to_owned()
-                    } else {
-                        reason
-                    };
-                    Unused { path: entry.path.clone(), reason }
-                })),
+                None => unowned.push(entry),
             }
         }
+        let headers = unowned.iter().copied().filter(|entry| is_header(&entry.path));
+        let headers: Vec<_> = headers.map(Owned::as_it_is).collect();
+        let (common, mut included) = (Pool::new(&headers, None), BTreeSet::new());
+        let mut class = Self::default();
         for claims in claims.into_values() {
             let (owner, is_late) =
                 (claims[0].owner.clone(), claims.iter().any(|claim| claim.is_late));
             let files: Vec<_> = claims.into_iter().map(|claim| claim.file).collect();
-            let (choices, unused) = choice::choose(&files, &input.exercises);
+            let Chosen { choices, unused, borrowed } =
+                choice::choose(&files, &common, input.wanted);
+            included.extend(borrowed);
             class.submissions.push(Submission { owner, is_late, choices, unused });
+        }
+        for entry in unowned.into_iter().filter(|entry| !included.contains(&entry.path)) {
+            let is_code = is_source(&entry.path) || is_header(&entry.path);
+            let reason = match entry.content {
+                Content::Source(_) if is_code => Some("its name does not say whose it is".into()),
+                _ => entry.reason_if_unused(),
+            };
+            class.unowned.extend(reason.map(|reason| Unused { path: entry.path.clone(), reason }));
         }
         class
     }

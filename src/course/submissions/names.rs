@@ -1,9 +1,7 @@
-//! What the name of a file says: whose it is, which exercise it answers, and which attempt.
+//! What the name of a file says: whose it is, and which exercise it answers.
 
 use std::path::Path;
 
-/// Canvas numbers up to seven files of one name, and then adds a UUID.
-const ATTEMPT_OF_UUID: u64 = 8;
 const UUID_PARTS: [usize; 5] = [8, 4, 4, 4, 12];
 
 pub fn is_zip(path: &Path) -> bool {
@@ -16,7 +14,8 @@ pub fn is_source(path: &Path) -> bool {
 
 fn strip_ending<'a>(name: &'a str, ending: &str) -> Option<&'a str> {
     let (start, own) = name.split_at_checked(name.len().checked_sub(ending.len())?)?;
-    (own.to_lowercase() == ending.to_lowercase()).then_some(start)
+    let [own, ending] = [own, ending].map(|text| text.chars().flat_map(char::to_lowercase));
+    own.eq(ending).then_some(start)
 }
 
 /// Notepad adds `.txt` to a name.
@@ -28,10 +27,10 @@ fn number(text: &str) -> Option<u64> {
     text.parse().ok().filter(|_| text.bytes().all(|byte| byte.is_ascii_digit()))
 }
 
-/// Takes off one `-2`, ` (2)` or `-UUID`, and returns the rest with the number of the attempt.
-fn strip_attempt(stem: &str) -> Option<(&str, u64)> {
+/// Takes off one `-2`, ` (2)` or `-UUID`, by which Canvas and browsers tell copies apart.
+fn strip_numbering(stem: &str) -> Option<&str> {
     if let Some((rest, digits)) = stem.strip_suffix(')').and_then(|start| start.rsplit_once('(')) {
-        return Some((rest.trim_end_matches([' ', '_', '+']), number(digits)?));
+        return number(digits).map(|_| rest.trim_end_matches([' ', '_', '+']));
     }
     let mut parts = stem.rsplitn(UUID_PARTS.len() + 1, '-');
     let is_next = |&length: &usize| {
@@ -40,40 +39,51 @@ fn strip_attempt(stem: &str) -> Option<(&str, u64)> {
         })
     };
     if UUID_PARTS.iter().rev().all(is_next) {
-        return Some((parts.next()?, ATTEMPT_OF_UUID));
+        return parts.next();
     }
-    stem.rsplit_once('-').and_then(|(rest, digits)| Some((rest, number(digits)?)))
+    stem.rsplit_once('-').and_then(|(rest, digits)| number(digits).map(|_| rest))
 }
 
-/// The stem as it is, and then with each further suffix taken off. A later attempt has a higher number.
-pub fn readings(stem: &str) -> impl Iterator<Item = (&str, u64)> {
-    std::iter::successors(Some((stem, 0_u64)), |&(stem, so_far)| {
-        strip_attempt(stem).map(|(rest, attempt)| (rest, so_far.saturating_add(attempt)))
-    })
+/// The stem as it is, and then with each further number taken off.
+fn readings(stem: &str) -> impl Iterator<Item = &str> {
+    std::iter::successors(Some(stem), |stem| strip_numbering(stem))
 }
 
-/// A file name that ends in the name of an exercise.
+/// What a file was called before its copies were numbered, in lower case.
+pub fn first_name(name: &str) -> String {
+    let name = strip_ending(name, ".txt").filter(|own| own.contains('.')).unwrap_or(name);
+    let (stem, extension) = name.split_at(name.rfind('.').unwrap_or(name.len()));
+    format!("{}{extension}", readings(stem).last().unwrap_or(stem)).to_lowercase()
+}
+
+/// The name of a `.cu` file that has the name of an exercise in it, as whole words.
 #[derive(Debug, PartialEq)]
 pub struct Answer<'a> {
     pub exercise: usize,
     /// What comes before the exercise's name, with its separator.
     pub prefix: &'a str,
-    pub attempt: u64,
+    /// Whether only the number of a copy comes after it.
+    pub is_plain: bool,
 }
 
 impl<'a> Answer<'a> {
     pub fn in_name(name: &'a str, exercises: &[&str]) -> Option<Self> {
-        readings(source_stem(name)?).find_map(|(stem, attempt)| {
+        let stem = source_stem(name)?;
+        let ending = |start: &'a str, is_plain| {
             let answers = exercises.iter().enumerate().filter_map(|(exercise, ending)| {
-                let prefix = strip_ending(stem, ending)?;
-                (prefix.is_empty() || prefix.ends_with(['_', '-', ' '])).then_some(Self {
-                    exercise,
-                    prefix,
-                    attempt,
-                })
+                let prefix = strip_ending(start, ending)?;
+                let is_whole = !prefix.ends_with(char::is_alphanumeric);
+                is_whole.then_some(Self { exercise, prefix, is_plain })
             });
             answers.min_by_key(|answer| answer.prefix.len())
-        })
+        };
+        let ends_word = |&at: &usize| match stem[..at].ends_with(char::is_numeric) {
+            true => !stem[at..].starts_with(char::is_numeric),
+            false => !stem[at..].starts_with(char::is_alphabetic),
+        };
+        let word_ends = stem.char_indices().rev().map(|(at, _)| at).filter(ends_word);
+        (readings(stem).find_map(|start| ending(start, true)))
+            .or_else(|| word_ends.into_iter().find_map(|end| ending(&stem[..end], false)))
     }
 }
 
@@ -129,7 +139,9 @@ impl<'a> Upload<'a> {
             })
         };
         let mut readings = name.match_indices('_').filter_map(after);
-        let first = readings.next()?;
+        let is_date =
+            |own: &Self| matches!((number(own.id), own.sequence), (Some(2000..2100), 1..=12));
+        let first = readings.next().filter(|first| !is_date(first))?;
         // A group may be named `team_1`, but hardly any user's ID is so short.
         let is_next = |next: &Self| first.id.len() <= 2 && next.id.len() > 2;
         Some(readings.next().filter(is_next).unwrap_or(first))
@@ -148,13 +160,16 @@ mod tests {
     fn a_name_is_read_as_the_exercise_that_it_fits_best() {
         let read = |name| {
             Answer::in_name(name, &EXERCISES)
-                .map(|own| (EXERCISES[own.exercise], own.prefix, own.attempt))
+                .map(|own| (EXERCISES[own.exercise], own.prefix, own.is_plain))
         };
-        assert_eq!(read("a_Block_Scan (2)-1.CU"), Some(("block_scan", "a_", 3)));
-        assert_eq!(read("lab-2.cu"), Some(("lab-2", "", 0)));
-        assert_eq!(read("lab-1-2.cu.txt"), Some(("lab-1", "", 2)));
-        assert_eq!(read("scan-3f2b8c1e-7a4d-4e0b-9c55-001122334455.cu"), Some(("scan", "", 8)));
-        assert_eq!([read("rescan.cu"), read("scan.c")], [None, None]);
+        assert_eq!(read("a_Block_Scan (2)-1.CU"), Some(("block_scan", "a_", true)));
+        assert_eq!(read("lab-2.cu"), Some(("lab-2", "", true)));
+        assert_eq!(read("lab-1-2.cu.txt"), Some(("lab-1", "", true)));
+        assert_eq!(read("scan-3f2b8c1e-7a4d-4e0b-9c55-001122334455.cu"), Some(("scan", "", true)));
+        assert_eq!(read("my block_scan2 final.cu"), Some(("block_scan", "my ", false)));
+        for other in ["rescan.cu", "scanner.cu", "scan.c", "lab-12.cu"] {
+            assert_eq!(read(other), None, "{other}");
+        }
     }
 
     #[test]
@@ -171,6 +186,7 @@ mod tests {
             let own = Upload::from_moodle(name).or(Upload::from_canvas(name, 0)).unwrap();
             assert_eq!((own.person, own.id, own.is_late, own.own_name), expected);
         }
+        assert_eq!(Upload::from_canvas("doe_2026_10_01_scan.cu", 0), None);
         assert_eq!(Upload::from_canvas("doe_101_10_tiles.cu", "10_tiles.cu".len()), None);
     }
 
@@ -179,7 +195,7 @@ mod tests {
 
         #[test]
         fn what_canvas_writes_is_read_back(
-            person in "[a-kñ李]{1,9}", is_late: bool, id in 100..1_u64 << 60, sequence in 1..1_u64 << 40,
+            person in "[a-kñ李]{1,9}", is_late: bool, id in 100..1_u64 << 60, sequence in 13..1_u64 << 40,
             own_name in "[0-9_a (İ)-]{0,9}\\.cu", noise in "[_0-9İẞ().cu-]{0,16}",
         ) {
             let (late, id) = (if is_late { "_LATE" } else { "" }, id.to_string());

@@ -6,6 +6,9 @@ use zip::write::SimpleFileOptions;
 
 use super::*;
 
+const KERNEL: &str = "__global__ ";
+const STARTER: &[u8] = b"__global__ starter";
+
 fn zip(files: &[(&str, &[u8])]) -> Vec<u8> {
     let mut writer = zip::ZipWriter::new(Cursor::new(Vec::new()));
     for (name, bytes) in files {
@@ -24,9 +27,11 @@ fn read(
 ) -> Result<Class> {
     let home = tempfile::tempdir().unwrap();
     let exercises =
-        names.iter().map(|name| format!("[[exercise]]\nname = '{name}'\nstarter = 'none'\n"));
+        names.iter().map(|name| format!("[[exercise]]\nname = '{name}'\nstarter = 'start.cu'\n"));
     let course = format!("format = 1\n{}", exercises.collect::<String>());
-    for (name, bytes) in files.iter().chain([&("course.toml", course.as_bytes())]) {
+    for (name, bytes) in
+        files.iter().chain(&[("course.toml", course.as_bytes()), ("start.cu", STARTER)])
+    {
         let path = home.path().join(name);
         fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(path, bytes)).unwrap();
     }
@@ -35,13 +40,16 @@ fn read(
 }
 
 /// Each student, and then the text of each answer and its headers: `-` if missing, `?` if unclear.
+/// A `?` after the text is a doubt.
 fn summary(class: &Class) -> Vec<String> {
     let text = |choice: &Choice| match choice {
         Choice::Missing => "-".to_owned(),
-        Choice::Unclear(_) => "?".to_owned(),
-        Choice::Found(_, files) => {
+        Choice::Unclear { .. } => "?".to_owned(),
+        Choice::Found { files, doubt, .. } => {
             let header = files.headers.get("util.cuh").cloned().unwrap_or_default();
-            String::from_utf8([&files.source[..], &header].concat()).unwrap()
+            let text = String::from_utf8_lossy(&[&files.source[..], &header].concat()).into_owned();
+            let lines = text.lines().filter(|line| !line.starts_with('#'));
+            String::from_iter(lines.chain(doubt.as_ref().map(|_| "?"))).replace(KERNEL, "")
         }
     };
     let line = |own: &Submission| {
@@ -68,12 +76,12 @@ fn a_download_from_canvas_is_read_however_it_is_unpacked() {
     let own = zip(&[("lab\\10_add.cu", b"zipped"), ("__MACOSX/lab/._10_add.cu", b"junk")]);
     let files: [(&str, &[u8]); 11] = [
         ("one_101_9001_10_add.cu", b"old"),
-        ("one_101_9005_10_add-1.cu", b"new"),
+        ("one_101_9005_10_add-1.cu", b"#include \"util.cuh\"\nnew"),
         ("one_101_9006_util-2.cuh", b"+header"),
         ("one_101_9007_Scan (1).CU", b"copy"),
         ("núñez_LATE_102_9002_lab.zip", &own),
-        ("one_103_9003_scan.cu", b"namesake"),
-        ("one_103_9004_add.cu", b"misnamed"),
+        ("one_103_9003_scan.cu", b"__global__ namesake"),
+        ("one_103_9004_add.cu", b"__global__ misnamed"),
         ("packed_104_9008_lab.tar.gz", b""),
         ("typed_105_text.html", b""),
         ("broken_106_9009_scan.cu", b"old"),
@@ -94,8 +102,8 @@ fn a_download_from_canvas_is_read_however_it_is_unpacked() {
         let expected = [
             "broken_106: ? ?",
             "núñez_102 late: zipped -",
-            "one_101: new+header copy+header",
-            "one_103: - namesake",
+            "one_101: new+header copy",
+            "one_103: ? namesake",
             "packed_104: ? ?",
             "typed_105: - -",
         ];
@@ -129,10 +137,79 @@ fn a_stray_file_hides_nobody_and_a_backup_is_no_student() {
     let class = read(&TWO, &files, "in", None).unwrap();
     assert_eq!(summary(&class), ["a: - a", "b: b -"]);
     assert_eq!(unused(&class), ["scan.cu: its name does not say whose it is"]);
-    assert_eq!(summary(&read(&TWO, &files, "in", Some(Layout::Student)).unwrap()), ["in: b top"]);
+    assert_eq!(summary(&read(&TWO, &files, "in", Some(Layout::Student)).unwrap()), ["in: b ?"]);
 
     let own = read(&TWO, &files[..2], "in", None).unwrap();
-    assert!(summary(&own) == ["in: - top"] && own.warnings[0].contains("--layout class"));
+    assert!(summary(&own) == ["in: - ?"] && own.warnings[0].contains("--layout class"));
+}
+
+/// What is graded for one student with these files, in a course of `exercises`.
+fn chosen(exercises: &[&str], files: &[(&str, &[u8])]) -> String {
+    let class = read(exercises, &[("s.zip", &zip(files))], "s.zip", Some(Layout::Student));
+    summary(&class.unwrap()).remove(0)["s: ".len()..].to_owned()
+}
+
+#[test]
+fn a_starter_never_beats_work_and_different_work_goes_to_review() {
+    let (work, other): (&[u8], &[u8]) = (b"__global__ work", b"__global__ other");
+    let handout = zip(&[("lab/scan.cu", b"\xef\xbb\xbf// Mine.\r\n__global__  starter")]);
+    let harness = b"#include \"scan.cu\"\nmain";
+    let cases: [(&[(&str, &[u8])], &str, &str); 14] = [
+        (&[("scan.cu", work), ("lab-4.zip", &handout)], "work", "- work"),
+        (&[("scan.cu", STARTER), ("old/deep/scan (1).cu", work)], "work", "- work"),
+        (&[("scan.cu", STARTER), ("scan_final.cu", work)], "work", "- work"),
+        (&[("scan.cu", STARTER), ("mine.cu", work)], "work", "? ?"),
+        (&[("scan.cu", STARTER), ("main.cu", harness)], "starter", "- starter"),
+        (&[("scan.cu", STARTER), ("01_first_kernel.cu", work)], "starter", "- starter"),
+        (&[("scan-2026-09-30.cu", other), ("scan-2026-10-01.cu", work)], "?", "- ?"),
+        (&[("scan.cu", work), ("scan2.cu", other)], "?", "- ?"),
+        (&[("scan.cu", work), ("backup/scan.cu", b"__global__ work // Again.")], "work", "- work"),
+        (&[("scan.cu", work), ("scan_test.cu", harness)], "work", "- work"),
+        (&[("scan.cu", work), ("final.7z", b"")], "work?", "? work?"),
+        (&[("q1.cu", work), ("q2.cu", other)], "?", "? ?"),
+        (&[("answers.txt", work)], "?", "? ?"),
+        (&[("Scan.pdf", b"")], "?", "- ?"),
+    ];
+    for (files, alone, of_two) in cases {
+        let found = [chosen(&["scan"], files), chosen(&TWO, files)];
+        assert_eq!(found, [alone, of_two], "{:?}", files[files.len() - 1].0);
+    }
+
+    let files = [("in/scan.cu", STARTER), ("in/a/scan.cu", work)];
+    assert_eq!(summary(&read(&TWO, &files, "in", None).unwrap()), ["a: - work"]);
+    let files = [("in/a_101_9001_scan.cu", work), ("in/a_101_9002_scan-1.cu", STARTER)];
+    assert_eq!(summary(&read(&TWO, &files, "in", None).unwrap()), ["a_101: - work"]);
+}
+
+#[test]
+fn an_include_finds_the_file_that_its_author_meant() {
+    let cases: [(&str, &[(&str, &[u8])], &str); 9] = [
+        ("util.cuh", &[("lab/util.cuh", b"own"), ("lab/util-1.cuh", b"other")], "own"),
+        ("util.cuh", &[("lab/Util.CUH", b"own"), ("other/util.cuh", b"other")], "own"),
+        ("util.cuh", &[("lab/util (1).cuh", b"own")], "own"),
+        ("util.cuh", &[("include/util.cuh", b"own")], "own"),
+        ("../util.cuh", &[("util.cuh", b"own")], "own"),
+        ("..\\inc\\util.cuh", &[("inc/util.cuh", b"own"), ("util.cuh", b"other")], "own"),
+        ("kernel.cu", &[("lab/kernel.cu", b"#include \"util.cuh\""), ("util.cuh", b"own")], "own"),
+        ("util.cuh", &[("a/util.cuh", b"own"), ("b/util.cuh", b"other")], "?"),
+        ("table.bin", &[("lab/table.bin", b"")], "?"),
+    ];
+    for (include, others, expected) in cases {
+        let source = format!(" #  include \"{include}\" // Mine.");
+        let files = [&[("lab/scan.cu", source.as_bytes())], others].concat();
+        assert_eq!(chosen(&["scan"], &files).rsplit('.').next(), Some(expected), "{others:?}");
+    }
+
+    let source: &[u8] = b"#include \"util.cuh\"\n#include \"util-1.cuh\"\n";
+    let files: [(&str, &[u8]); 5] = [
+        ("in/a_101_9001_scan.cu", source),
+        ("in/a_101_9002_util.cuh", b"own"),
+        ("in/a_101_9003_util-1.cuh", b"other"),
+        ("in/b_scan.cu", source),
+        ("in/util.cuh", b"common"),
+    ];
+    let class = read(&TWO, &files, "in", None).unwrap();
+    assert!(summary(&class) == ["a_101: - own", "b: - common"] && unused(&class).is_empty());
 }
 
 #[test]
@@ -141,7 +218,7 @@ fn with_one_exercise_a_file_needs_no_particular_name() {
         ("in/e/lab4.cu", b"only"),
         ("in/f_103_9005_scan.cu", b"exact"),
         ("in/f_103_9006_old_scan.cu", b"later"),
-        ("in/g/scan.cu", b"\xff\xfe/\0"),
+        ("in/g/scan.cu", b"no\0mark"),
         ("in/a.cu", b"lone"),
         ("in/a/scan.cu", b"folder"),
         ("in/b.cu", b"lone"),
@@ -160,8 +237,8 @@ fn with_one_exercise_a_file_needs_no_particular_name() {
             "c_101: new",
             "d_102: ?",
             "e: only",
-            "f_103: exact",
-            "g: ?"
+            "f_103: ?",
+            "g: no\0mark?"
         ]
     );
 }
@@ -195,7 +272,7 @@ fn an_archive_past_a_limit_costs_only_its_owner_a_review() {
     ];
     assert_eq!(summary(&class), expected);
     assert!(
-        matches!(&class.submissions[1].choices[1], Choice::Found(_, files) if files.headers.is_empty())
+        matches!(&class.submissions[1].choices[1], Choice::Found { files, .. } if files.headers.is_empty())
     );
     let error = read(&TWO, &[("cut.zip", &download[..999])], "cut.zip", None).err().unwrap();
     assert!(error.to_string().starts_with("cannot grade"));
@@ -220,7 +297,7 @@ proptest! {
         };
         let mut graded = BTreeSet::new();
         for choice in class.submissions.iter().flat_map(|own| &own.choices) {
-            if let Choice::Found(_, files) = choice {
+            if let Choice::Found { files, .. } = choice {
                 graded.extend(files.headers.values().chain([&files.source]).map(|name| String::from_utf8(name.clone()).unwrap()));
             }
         }

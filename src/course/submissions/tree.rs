@@ -1,6 +1,7 @@
 //! Lists every file in a folder or a zip archive, and in the archives inside it. Links are never
 //! followed, and nothing is unpacked to disk.
 
+use std::borrow::Cow;
 use std::fs::{self, File};
 use std::io::{self, Cursor, Read, Seek};
 use std::path::{Path, PathBuf};
@@ -9,13 +10,18 @@ use zip::ZipArchive;
 
 use super::names::{is_source, is_zip};
 use crate::course::sources::{MAX_SOURCE_BYTES, is_header, is_hidden};
+use crate::files::decoded;
 
+const NOT_CODE: &str = "it is not a .cu file or a header";
 const MAX_FOLDER_DEPTH: usize = 16;
 /// The download, a student's archive in it, and two more.
 const MAX_ARCHIVE_DEPTH: usize = 4;
 const MAX_NAME_BYTES: usize = 255;
 const MAX_PATH_BYTES: usize = 1024;
 const OTHER_ARCHIVES: [&str; 7] = ["tar", "gz", "tgz", "bz2", "xz", "7z", "rar"];
+/// Besides sources and headers, these are read too, since they may be included or hold an answer.
+const OTHER_TEXT: [&str; 12] =
+    ["c", "cc", "cpp", "cxx", "cuda", "hh", "hxx", "inc", "tpp", "txt", "html", "ipynb"];
 /// For each thing at the top of the input, which is usually one student's.
 const FOR_EACH: Amount = Amount { files: 20_000, bytes: 256 << 20 };
 /// Here the bytes are those that stay in memory.
@@ -36,6 +42,36 @@ pub enum Content {
     Unreadable(String),
     /// A folder or an archive that cannot be opened, and so may hold any answer.
     Sealed(String),
+}
+
+impl Content {
+    pub fn text(&self) -> Option<Cow<'_, str>> {
+        match self {
+            Self::Source(bytes) => Some(decoded(bytes).0),
+            _ => None,
+        }
+    }
+}
+
+impl Entry {
+    pub fn reason_if_unused(&self) -> Option<String> {
+        Some(match &self.content {
+            Content::EmptyFolder => return None,
+            Content::Source(_) if is_header(&self.path) => {
+                "it is not beside a file that is graded".into()
+            }
+            Content::Source(_) if is_source(&self.path) => {
+                "its name is not that of an exercise".into()
+            }
+            Content::Source(_) => NOT_CODE.into(),
+            Content::Other(why) => (*why).into(),
+            Content::Unreadable(why) | Content::Sealed(why) => why.clone(),
+        })
+    }
+
+    pub fn is_folder(&self) -> bool {
+        matches!(self.content, Content::EmptyFolder | Content::Sealed(_))
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -185,11 +221,12 @@ impl Walk<'_> {
     /// It lies inside `depth` archives. The size that an archive states is not trusted.
     fn file(&mut self, file: impl Read, path: &Path, depth: usize) -> Result<(), Exceeded> {
         let extension = path.extension().unwrap_or_default();
-        if OTHER_ARCHIVES.iter().any(|other| extension.eq_ignore_ascii_case(other)) {
+        let is_among = |all: &[&str]| all.iter().any(|own| extension.eq_ignore_ascii_case(own));
+        if is_among(&OTHER_ARCHIVES) {
             return self
                 .add(path, Content::Sealed("only .zip archives are read: unpack it".into()));
-        } else if !(is_zip(path) || is_source(path) || is_header(path)) {
-            return self.add(path, Content::Other("it is not a .cu file or a header"));
+        } else if !(is_zip(path) || is_source(path) || is_header(path) || is_among(&OTHER_TEXT)) {
+            return self.add(path, Content::Other(NOT_CODE));
         } else if is_zip(path) && depth >= MAX_ARCHIVE_DEPTH {
             let why = format!("archives may be nested only {MAX_ARCHIVE_DEPTH} deep");
             return self.add(path, Content::Sealed(why));

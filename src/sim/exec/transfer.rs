@@ -174,6 +174,7 @@ impl<'a> Block<'a> {
         let addresses = self.addresses(step, sources[0], access)?;
         let is_shared = slot_of(addresses[step.lanes.trailing_zeros() as usize]) == SHARED_SLOT;
         self.counters(step).atomic_requests += 1;
+        self.counters(step).atomic_operations += u64::from(step.lanes.count_ones());
         self.counters(step).global_atomic_requests += u64::from(!is_shared);
         let request = Request {
             addresses: &addresses,
