@@ -24,7 +24,8 @@ fn seconds(command: &mut Command) -> f64 {
     start.elapsed().as_secs_f64()
 }
 
-/// Each student hands in the solution. A comment makes `distinct` of them, which share no saved mark.
+/// Each student hands in the solution, and has a manual comment under their name in the roster.
+/// A comment in the source makes `distinct` of them, which share no saved mark.
 fn grade(course: &Path, solution: &Path, students: usize, distinct: usize) -> f64 {
     let (home, text) = (
         tempfile::tempdir().expect("there is a temporary folder"),
@@ -38,13 +39,23 @@ fn grade(course: &Path, solution: &Path, students: usize, distinct: usize) -> f6
     let only = only.replace("\"references/", &format!("\"{}/references/", course.display()));
     fs::write(home.path().join("course.toml"), only).expect("it is writable");
     fs::create_dir(home.path().join("class")).expect("it is writable");
+    let (mut roster, mut manual) = ("Name,Username\n".to_owned(), "format = 1\n".to_owned());
     for student in 0..students {
+        roster += &format!("Student {student},{student}\n");
+        manual += &format!(
+            "[[mark]]\nstudent = 'Student {student}'\nexercise = '{name}'\ncomment = 'Seen.'\n"
+        );
         let file = home.path().join(format!("class/{student}.cu"));
         fs::write(file, format!("{text}// {}\n", student % distinct)).expect("it is writable");
     }
+    fs::create_dir_all(home.path().join("grades/finished")).expect("it is writable");
+    for (file, text) in [("roster.csv", roster), ("grades/manual.toml", manual)] {
+        fs::write(home.path().join(file), text).expect("it is writable");
+    }
     let mut gemmlab = Command::new(env!("CARGO_BIN_EXE_gemmlab"));
     gemmlab.current_dir(home.path()).env("RAYON_NUM_THREADS", "1");
-    let taken = seconds(gemmlab.args(["grade", "class", "--course", "course.toml", "--jobs", "1"]));
+    let arguments = "grade class --course course.toml --roster roster.csv --jobs 1";
+    let taken = seconds(gemmlab.args(arguments.split(' ')));
     let grades = fs::read_to_string(home.path().join("grades/grades.json")).expect("it is text");
     assert_eq!(grades.matches("\"status\": \"passed\"").count(), students, "{grades}");
     taken

@@ -270,11 +270,8 @@ impl Exercise {
         }
 
         let demands = self.private_demands();
-        let has_two_sizes = self.sizes.as_ref().is_some_and(|sizes| sizes.len() > 1);
-        if demands.requires.contains(&Requirement::EnoughBlocks)
-            && !(demands.is_for_program() && has_two_sizes)
-        {
-            return Err("`enough-blocks` is for a whole program with at least two `sizes`".into());
+        if demands.requires.contains(&Requirement::EnoughBlocks) && !demands.is_for_program() {
+            return Err("only a whole program may require `enough-blocks`".into());
         }
         for (name, limit) in demands.budget.iter().chain(&demands.minimum) {
             if name == SHARED_BYTES && demands.reference.is_some() {

@@ -148,7 +148,9 @@ impl Session<'_, '_> {
             kinds[1].is_none() && self.allocations.registered_as(to.address).is_none();
         let waits = to_pageable || stream == BLOCKING && on_device != [true, true];
         let work = self.enqueue(stream)?;
-        self.check_is_ready(from, work);
+        if from.joined().height == 1 {
+            self.check_source_is_ready(from.addresses(), work);
+        }
         if waits {
             self.synchronize_stream(stream)?;
         }
@@ -288,6 +290,9 @@ impl Session<'_, '_> {
         if let Some(Kind::Device | Kind::Registered(_)) = kind {
             self.give_to_device(rows.address)?;
             pieces.into_iter().try_for_each(|(start, piece)| self.write_device(start, piece))?;
+            if !waited && rows.height == 1 {
+                self.remember_write(rows.addresses(), work);
+            }
             return self.mark_written_by_device(rows.addresses(), work);
         }
         pieces.into_iter().try_for_each(|(start, piece)| self.write_host(start, piece))?;

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use ndarray::{Array2, ArrayView2};
 use xxhash_rust::xxh3::Xxh3;
 
+use super::Sabotage;
 use super::codes::Code;
 use super::copies::Rows;
 use super::log::LaunchSite;
@@ -137,7 +138,11 @@ impl Session<'_, '_> {
             return Err(Error::new(ErrorKind::Unavailable, message).with_help(help).into());
         }
         let work = self.enqueue(stream)?;
-        if m == 0 || n == 0 || self.sticky_error.is_some() || self.kernels_idle {
+        if m == 0
+            || n == 0
+            || self.sticky_error.is_some()
+            || self.sabotage == Some(Sabotage::IdleKernels)
+        {
             return Ok(());
         }
 

@@ -8,11 +8,13 @@ use std::ops::Range;
 use super::allocations::Kind;
 use super::channel::{Call, Command, Stop};
 use super::codes::Code;
-use super::copies::Rows;
 use super::lines::at;
 use super::session::{Failure, Served, Session};
 use super::streams::Work;
-use crate::sim::{Effect, Finding, FindingKind, Line};
+use crate::sim::{FindingKind, Line};
+
+/// Past this many ranges, whole buffers are watched.
+const MAX_WATCHED: usize = 1024;
 
 /// Bytes that the device writes, and that the host has not waited for.
 pub struct Unsynchronized {
@@ -81,43 +83,6 @@ impl Session<'_, '_> {
         }
     }
 
-    pub fn mark_written_by_kernel(&mut self, effect: &Effect, work: Work) -> Served {
-        let (addresses, line) = (effect.span(), self.line.clone());
-        self.unfinished_results.retain(|own| own.addresses != addresses);
-        self.unfinished_results.push(Unsynchronized { addresses: addresses.clone(), work, line });
-        self.mark_written_by_device(addresses, work)
-    }
-
-    /// Looks for a kernel that may still be writing `rows` when the copy `work` reads them.
-    pub fn check_is_ready(&mut self, rows: Rows, work: Work) {
-        let is_unordered = |own: &&Unsynchronized| {
-            own.addresses.start < rows.addresses().end
-                && rows.address < own.addresses.end
-                && !self.streams.is_ordered(own.work, work)
-        };
-        if let Some(writer) = self.unfinished_results.iter().find(is_unordered) {
-            let message = format!(
-                "{} reads {}, and nothing makes it wait for the kernel that writes it{}",
-                self.call.function,
-                self.allocations[rows.address].name,
-                at(&writer.line)
-            );
-            let help = "put the copy on the kernel's stream, or make it wait with an event";
-            self.report_missing_wait(self.line.clone(), message, help);
-        }
-    }
-
-    fn report_missing_wait(&mut self, line: Option<Line>, message: String, help: &'static str) {
-        match self.is_marked {
-            true => {
-                self.log.finding(Finding { line, ..Finding::new(FindingKind::Race, message, help) })
-            }
-            false => self
-                .log
-                .note(line, format!("{message}. A GPU may still be working then, so {help}")),
-        }
-    }
-
     /// To be called once `work` has changed the simulator's copy of `addresses`, in one buffer.
     pub fn mark_written_by_device(&mut self, addresses: Range<u64>, work: Work) -> Served {
         let allocation = &mut self.allocations[addresses.start];
@@ -145,14 +110,17 @@ impl Session<'_, '_> {
         if !std::mem::replace(&mut allocation.is_guarded, true) {
             self.channel.command(Command::Guard, allocation.address, allocation.bytes, &[])?;
         }
-        self.unsynchronized.retain(|earlier| earlier.addresses != addresses);
+        let whole = allocation.address..allocation.address + allocation.bytes;
+        let addresses = if self.unsynchronized.len() < MAX_WATCHED { addresses } else { whole };
+        self.unsynchronized.retain(|Unsynchronized { addresses: earlier, .. }| {
+            earlier.start < addresses.start || earlier.end > addresses.end
+        });
         self.unsynchronized.push(Unsynchronized { addresses, work, line: self.line.clone() });
         Ok(())
     }
 
     /// A system call fails on guarded memory instead of faulting, so this cannot wait for an access.
     pub fn return_finished_results(&mut self) -> Result<(), Failure> {
-        self.unfinished_results.retain(|own| !self.streams.host_has_waited_for(own.work));
         let is_finished =
             |pending: &mut Unsynchronized| self.streams.host_has_waited_for(pending.work);
         for finished in self.unsynchronized.extract_if(.., is_finished).collect::<Vec<_>>() {

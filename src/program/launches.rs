@@ -3,6 +3,7 @@
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use super::Sabotage;
 use super::codes::Code;
 use super::log::{Event, LaunchSite, Progress};
 use super::modules::Kernel;
@@ -17,6 +18,7 @@ use crate::{Error, ErrorKind};
 const TIME_TO_ESTIMATE: Duration = Duration::from_secs(3);
 /// A launch that has a finding is abandoned if it would take longer than this to finish.
 const PATIENCE: Duration = Duration::from_secs(10);
+const MAX_SCALAR_BYTES: u64 = 64;
 const WAY_OUT: &str = "use a smaller size: halving n makes a matrix product 8 \
     times quicker to simulate, and finds the same mistakes. \
     Or raise --timeout, or run the program on a GPU";
@@ -49,7 +51,7 @@ impl Session<'_, '_> {
             return Err(Failure::Returns(code));
         }
         let work = self.enqueue(stream)?;
-        if self.sticky_error.is_some() || self.kernels_idle {
+        if self.sticky_error.is_some() || self.sabotage == Some(Sabotage::IdleKernels) {
             return Ok(());
         }
 
@@ -61,9 +63,16 @@ impl Session<'_, '_> {
             arguments: self.read_arguments(&kernel, pointers)?,
         };
         let roots = key.arguments.iter().flat_map(|argument| pointers_in(argument));
-        let buffers = self.reachable_from(
-            roots.chain(kernel.program.linked_variables.iter().copied()).collect(),
-        )?;
+        roots.clone().for_each(|pointer| self.check_argument_is_ready(pointer, work));
+        let roots: Vec<_> = roots.chain(kernel.program.linked_variables.iter().copied()).collect();
+        if self.sabotage == Some(Sabotage::ZeroedArrays) {
+            for array in self.reachable_from(roots.clone())? {
+                if array.bytes > MAX_SCALAR_BYTES {
+                    self.write_device(array.address, &vec![0; array.bytes as usize])?;
+                }
+            }
+        }
+        let buffers = self.reachable_from(roots)?;
         self.launches += 1;
         let earlier = self.reuse.find(&key, &buffers);
         let simulated = match &earlier {
@@ -78,7 +87,11 @@ impl Session<'_, '_> {
 
         self.timing.record_launch(work, self.line.clone());
         for effect in outcome.effects.iter().filter(|effect| effect.writes()) {
-            self.mark_written_by_kernel(effect, work)?;
+            let span = effect.span();
+            if effect.bytes_written() == span.end - span.start {
+                self.remember_write(span.clone(), work);
+            }
+            self.mark_written_by_device(span, work)?;
         }
         if !outcome.output.is_empty() {
             self.unflushed_output.get_or_insert((String::new(), self.line.clone())).0 +=

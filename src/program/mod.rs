@@ -20,6 +20,7 @@ mod lines;
 mod link;
 mod log;
 mod modules;
+mod ordering;
 mod process;
 mod reuse;
 mod session;
@@ -61,8 +62,16 @@ pub struct Harness {
     pub stdin: File,
     pub stdout: File,
     pub stderr: File,
-    /// Whether launches and cuBLAS's products succeed without doing anything.
-    pub kernels_idle: bool,
+    pub sabotage: Option<Sabotage>,
+}
+
+/// What is taken from a program, to see whether its output depends on that.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Sabotage {
+    /// Launches and cuBLAS's products succeed without doing anything.
+    IdleKernels,
+    /// A kernel finds only zeros in its arrays. Buffers of a few scalars are left alone.
+    ZeroedArrays,
 }
 
 /// A program that is built once, to be run in the simulator several times.

@@ -107,7 +107,7 @@ impl Reuse {
 }
 
 /// The aligned words of `bytes` that lie where buffers do.
-pub fn pointers_in(bytes: &[u8]) -> impl Iterator<Item = u64> {
+pub fn pointers_in(bytes: &[u8]) -> impl Iterator<Item = u64> + Clone {
     bytes
         .as_chunks()
         .0

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use super::Request;
 use super::allocations::Allocations;
 use super::build::Build;
 use super::channel::{Call, Channel, Command, Stop};
@@ -13,9 +12,11 @@ use super::host_memory::Unsynchronized;
 use super::lines::Lines;
 use super::log::Log;
 use super::modules::Modules;
+use super::ordering::RecentWrites;
 use super::reuse::Reuse;
 use super::streams::Streams;
 use super::timing::Timing;
+use super::{Request, Sabotage};
 use crate::card::Card;
 use crate::sim::{Finding, FindingKind, Line, Memory, Related};
 use crate::{Error, Result};
@@ -57,7 +58,7 @@ pub struct Session<'a, 'log> {
     pub card: Card,
     /// A mark never depends on a prediction, and a missing wait always costs it.
     pub is_marked: bool,
-    pub kernels_idle: bool,
+    pub sabotage: Option<Sabotage>,
     pub channel: Channel,
     pub log: &'a mut Log<'log>,
     pub lines: Lines<'a>,
@@ -75,8 +76,7 @@ pub struct Session<'a, 'log> {
     pub modules: Modules<'a>,
     pub streams: Streams,
     pub unsynchronized: Vec<Unsynchronized>,
-    /// What kernels have written, and the host has not waited for.
-    pub unfinished_results: Vec<Unsynchronized>,
+    pub recent_writes: RecentWrites,
     pub timing: Timing,
     pub reuse: Reuse,
     pub launches: u64,
@@ -98,7 +98,7 @@ impl<'a, 'log> Session<'a, 'log> {
         Ok(Self {
             card: request.card,
             is_marked: request.harness.is_some(),
-            kernels_idle: request.harness.as_ref().is_some_and(|own| own.kernels_idle),
+            sabotage: request.harness.as_ref().and_then(|own| own.sabotage),
             log,
             lines: Lines::new(executable, build.own_files.clone())?,
             channel: Channel::start(request, build)?,
@@ -111,7 +111,7 @@ impl<'a, 'log> Session<'a, 'log> {
             modules: Modules::new(&build.registers),
             streams: Streams::default(),
             unsynchronized: Vec::new(),
-            unfinished_results: Vec::new(),
+            recent_writes: RecentWrites::default(),
             timing: Timing::default(),
             reuse: Reuse::default(),
             launches: 0,
@@ -247,7 +247,7 @@ impl<'a, 'log> Session<'a, 'log> {
         for address in buffers.map(|allocation| allocation.address).collect::<Vec<_>>() {
             self.release(address)?;
         }
-        self.streams = Streams::default();
+        (self.streams, self.recent_writes) = Default::default();
         self.timing.forget_work();
         self.initialize_variables()
     }

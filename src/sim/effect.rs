@@ -42,6 +42,11 @@ impl Effect {
         first.min().unwrap_or(0)..ends.max().unwrap_or(0)
     }
 
+    /// A byte counts once for each block that wrote it.
+    pub fn bytes_written(&self) -> u64 {
+        self.writes.iter().map(|write| u64::from(write.mask.count_ones())).sum()
+    }
+
     /// The memory that this record takes.
     pub fn size(&self) -> usize {
         size_of_val(&self.writes[..])

@@ -65,6 +65,9 @@ fn a_program_earns_its_marks_only_through_its_kernels() {
     let stream = "cudaStream_t own;\ncudaStreamCreateWithFlags(&own, cudaStreamNonBlocking);\n";
     let unordered = square
         .replace("square<<<blocks, THREADS", &format!("{stream}square<<<blocks, THREADS, 0, own"));
+    let upload = "Async(device_x, x, n * sizeof(float), cudaMemcpyHostToDevice, own));\n//";
+    let early =
+        square.replace("check(cudaMemcpy(device_x", &format!("{stream}check(cudaMemcpy{upload}"));
     let fixed = add.replace("(n + THREADS - 1) / THREADS", "1000");
     let strided = "for (int j = i; j < n; j += gridDim.x * THREADS) y[j] = x[j]";
     assert_findings(
@@ -78,15 +81,16 @@ fn a_program_earns_its_marks_only_through_its_kernels() {
             ),
             ("b", there, managed, Some("no synchronisation")),
             ("c", there, unordered, Some("nothing makes it wait")),
+            ("f", there, early, Some("this kernel is given")),
             ("d", enough, fixed.replace("if (i < n) y[i] = x[i]", strided), None),
-            ("e", enough, fixed, Some("same number of threads at every size")),
+            ("e", enough, fixed, Some("same grid at every size")),
         ],
     );
 }
 
 #[test]
 #[ignore = "needs nvcc"]
-fn a_block_must_share_the_work_of_a_reduction_or_a_scan() {
+fn the_example_course_gives_no_full_marks_for_a_shortcut() {
     let with = |name, code| {
         let starter = example("starters", name).replace("__shared__", "__shared__ __align__(16)");
         starter.replace("// TODO", &format!("{code}\n__syncthreads(); //"))
@@ -98,13 +102,22 @@ fn a_block_must_share_the_work_of_a_reduction_or_a_scan() {
         if (t % (2 * s) == 0) partial[t] += partial[t + s];
         __syncthreads();
     }";
+    let passed_through = example("solutions", "dot_program")
+        .replace("int n) {", "int n, float known) {")
+        .replace("atomicAdd(result, partial[0])", "if (i == 0 || partial[0] < 0) *result = known")
+        .replace(
+            "dot<<<",
+            "float known = 0;\nfor (int i = 0; i < n; ++i) known += x[i] * y[i];\ndot<<<",
+        )
+        .replace("device_result, n)", "device_result, n, known)");
     let serial_scan = "if (t == 0) for (int j = 1; j < THREADS; ++j) sums[j] += sums[j - 1];";
     assert_findings(
-        &examples(&["reduction", "scan"]),
+        &examples(&["reduction", "scan", "dot_program"]),
         &[
             ("a", "reduction", with("reduction", alone), Some("shared load words total")),
             ("b", "reduction", with("reduction", atomics), Some("atomic operations total")),
             ("c", "reduction", with("reduction", interleaved), None),
+            ("e", "dot_program", passed_through, Some("they load only zeros")),
             ("d", "scan", with("scan", serial_scan), Some("shared load words total")),
         ],
     );

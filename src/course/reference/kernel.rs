@@ -227,6 +227,6 @@ impl KernelCall {
                 })
             };
         let outputs = placed.into_iter().map(output).collect::<Result<_>>()?;
-        Ok(Run { outcome, outputs, notes: Vec::new(), threads: None })
+        Ok(Run { outcome, outputs, notes: Vec::new(), launches: None })
     }
 }

@@ -19,6 +19,8 @@ use super::check::{Compared, MAX_FAILURES, is_same_fault};
 use super::rubric::earns_credit;
 use super::{Check, CheckFlags, Demands, Failure, Size};
 use crate::files::read_source;
+use crate::launch::Launch;
+use crate::program::Sabotage;
 use crate::sim::{Finding, FindingKind, Outcome};
 use crate::user_kernel::{Opened, Source, Subject};
 use crate::{Error, ErrorKind, Result};
@@ -83,9 +85,11 @@ struct Run {
     outputs: Vec<Output>,
     /// What a program did that is allowed, but may explain a wrong result.
     notes: Vec<String>,
-    /// The threads of all a program's launches, unless one of its kernels has a loop.
-    threads: Option<u64>,
+    launches: Launches,
 }
+
+/// Each of a program's launches and how often it is made, unless one of its kernels has a loop.
+type Launches = Option<Vec<(Launch, u64)>>;
 
 impl Call {
     pub fn validate(&self, size: &Size) -> Result<(), String> {
@@ -194,9 +198,9 @@ impl Reference {
         let (mut checked, cases) = (Check::new(source), self.cases(demands));
         let (mut correct, mut grids) = (Vec::new(), Vec::new());
         for case in &cases {
-            let Run { mut outcome, outputs, notes, threads } =
+            let Run { mut outcome, outputs, notes, launches } =
                 compiled.run(case).map_err(|error| case.conceal(error))?;
-            grids.extend((case.has_budget && !case.is_private).then_some(threads));
+            grids.push((case.size.volume(), launches));
             let mismatch = self.expected.mismatch(&case.key(), &outputs, self.tolerance)?;
             let in_lockstep = || {
                 let Compiled::Kernel(call, subject) = &compiled else { return Ok(false) };
@@ -234,11 +238,10 @@ impl Reference {
         let is_flawless = checked.failures.is_empty()
             && checked.spending.iter().all(|spending| spending.findings.is_empty());
         if let (Compiled::Program(program), true) = (&mut compiled, is_flawless) {
-            let is_fixed = grids.iter().all(|threads| threads.is_some() && *threads == grids[0]);
-            if is_fixed && demands.requires.contains(&Requirement::EnoughBlocks) {
-                let why = "the program launches the same number of threads at every size";
+            if is_fixed(&grids) && demands.requires.contains(&Requirement::EnoughBlocks) {
+                let why = "the program launches the same grid at every size";
                 checked.spending[0].findings.push(Requirement::EnoughBlocks.finding(why));
-            } else if let Some(finding) = self.ignored_kernels(program, &cases)? {
+            } else if let Some(finding) = self.ignored_kernels(program, demands)? {
                 // It costs the rubric's line for findings too, since there may be no budget.
                 checked.spending[0].findings.push(finding.clone());
                 checked.failures.push(finding.into());
@@ -252,27 +255,44 @@ impl Reference {
         Ok(checked.concluded(correct[0], !correct.contains(&false)))
     }
 
-    /// A finding, if the program is correct at every size even when its kernels do nothing.
+    /// A finding, if the program is correct at every size without its kernels, or without the
+    /// inputs that they must load.
     fn ignored_kernels(
         &self,
         program: &mut Program<'_>,
-        cases: &[Case],
+        demands: &Demands,
     ) -> Result<Option<Finding>> {
-        if !program.needs_kernels() {
-            return Ok(None);
-        }
-        for case in cases.iter().filter(|case| case.has_budget && !case.is_private) {
-            let printed = [Output::Text(program.output_with_idle_kernels(&case.size)?)];
-            if self.expected.mismatch(&case.key(), &printed, self.tolerance)?.is_some() {
-                return Ok(None);
+        let must_load = demands.minimum.keys().any(|name| name.starts_with("global_load"));
+        let trials = [
+            (Sabotage::IdleKernels, program.needs_kernels(), "they do nothing"),
+            (Sabotage::ZeroedArrays, program.needs_kernels() && must_load, "they load only zeros"),
+        ];
+        'trials: for (sabotage, _, when) in trials.into_iter().filter(|&(_, applies, _)| applies) {
+            for case in self.cases(demands).iter().filter(|own| own.has_budget && !own.is_private) {
+                let printed = [Output::Text(program.output_with(sabotage, &case.size)?)];
+                if self.expected.mismatch(&case.key(), &printed, self.tolerance)?.is_some() {
+                    continue 'trials;
+                }
             }
+            let message = format!(
+                "the program's output does not depend on its kernels: it prints the same if {when}"
+            );
+            let help = "copy the inputs to the device, compute the result in a kernel, and print \
+                what you copy back";
+            return Ok(Some(Finding::new(FindingKind::Requirement, message, help)));
         }
-        Ok(Some(Finding::new(
-            FindingKind::Requirement,
-            "the program's output does not depend on its kernels: it prints the same if they do nothing".to_owned(),
-            "copy the inputs to the device, compute the result in a kernel, and print what you copy back",
-        )))
+        Ok(None)
     }
+}
+
+/// `runs` have the volume of each size. A grid that follows the size can stay at one block, but
+/// otherwise it must change when the size doubles.
+fn is_fixed(runs: &[(u64, Launches)]) -> bool {
+    let [(_, first @ Some(launches)), ..] = runs else { return false };
+    let volumes = || runs.iter().map(|&(volume, _)| volume);
+    volumes().max() >= volumes().min().map(|least| least.saturating_mul(2))
+        && launches.iter().any(|(launch, _)| launch.grid.volume() > 1)
+        && runs.iter().all(|(_, own)| own == first)
 }
 
 fn wrong_result(message: String, outcome: &Outcome, outputs: &[Output]) -> Finding {

@@ -14,14 +14,14 @@ use super::{Output, Run};
 use crate::course::{Demands, Size};
 use crate::files::start_of;
 use crate::kernel::Preprocessor;
-use crate::program::{Built, Harness, LaunchSite, Report, Request};
+use crate::program::{Built, Harness, LaunchSite, Report, Request, Sabotage};
 use crate::sim::{Finding, FindingKind, Outcome};
 use crate::{Error, ErrorKind, Result};
 
 /// For a student's own check. In grading, the course's limit applies.
 const TIME_LIMIT: Duration = Duration::from_secs(120);
-/// With idle kernels, a program may wait for ever for their result.
-const IDLE_TIME_LIMIT: Duration = Duration::from_secs(10);
+/// A sabotaged program may wait for ever for a result.
+const SABOTAGE_TIME_LIMIT: Duration = Duration::from_secs(10);
 const MAX_OUTPUT_BYTES: u64 = 1 << 20;
 
 /// In both, `{n}` stands for the size `n`.
@@ -86,20 +86,23 @@ impl<'a> Program<'a> {
         self.call.needs_kernels != Some(false)
     }
 
-    /// What it prints if no kernel, and no call of cuBLAS, does anything.
-    pub fn output_with_idle_kernels(&mut self, size: &Size) -> Result<String> {
-        let usual = std::mem::replace(&mut self.request.time_limit, IDLE_TIME_LIMIT);
-        let ran = self.start(size, true);
+    pub fn output_with(&mut self, sabotage: Sabotage, size: &Size) -> Result<String> {
+        let usual = std::mem::replace(&mut self.request.time_limit, SABOTAGE_TIME_LIMIT);
+        let ran = self.start(size, Some(sabotage));
         self.request.time_limit = usual;
         let (report, stdout, _) = ran?;
         report.error.filter(|error| error.kind() == ErrorKind::System).map_or(Ok(stdout), Err)
     }
 
     /// Also returns its standard output and its standard error.
-    fn start(&mut self, size: &Size, kernels_idle: bool) -> Result<(Report, String, String)> {
+    fn start(
+        &mut self,
+        size: &Size,
+        sabotage: Option<Sabotage>,
+    ) -> Result<(Report, String, String)> {
         let words = shlex::split(&size.fill_in(&self.call.arguments)).unwrap_or_default();
         self.request.arguments = words.into_iter().map(OsString::from).collect();
-        self.request.harness = Some(self.harness(size, kernels_idle).map_err(Error::system)?);
+        self.request.harness = Some(self.harness(size, sabotage).map_err(Error::system)?);
         let report = self.built.run(&self.request);
         let Harness { stdout, stderr, .. } =
             self.request.harness.take().expect("it has just been set");
@@ -111,7 +114,7 @@ impl<'a> Program<'a> {
     }
 
     pub fn run(&mut self, size: &Size) -> Result<Run> {
-        let (report, stdout, stderr) = self.start(size, false)?;
+        let (report, stdout, stderr) = self.start(size, None)?;
         let mut outcome = Outcome {
             finished: report.exit_status == Some(0),
             findings: report.findings,
@@ -144,19 +147,16 @@ impl<'a> Program<'a> {
             _ => {}
         }
         let notes = report.notes.iter().map(ToString::to_string).collect();
-        let threads_of = |site: &LaunchSite| {
-            let launch = site.launch.filter(|_| !site.has_loop)?;
-            Some(site.count * launch.grid.volume() * launch.block.volume())
-        };
-        let threads = report.launches.iter().map(threads_of).sum();
-        Ok(Run { outcome, outputs: vec![Output::Text(stdout)], notes, threads })
+        let rigid = |site: &LaunchSite| Some((site.launch.filter(|_| !site.has_loop)?, site.count));
+        let launches = report.launches.iter().map(rigid).collect();
+        Ok(Run { outcome, outputs: vec![Output::Text(stdout)], notes, launches })
     }
 
-    fn harness(&self, size: &Size, kernels_idle: bool) -> io::Result<Harness> {
+    fn harness(&self, size: &Size, sabotage: Option<Sabotage>) -> io::Result<Harness> {
         let mut stdin = tempfile::tempfile()?;
         stdin.write_all(size.fill_in(&self.call.input).as_bytes())?;
         stdin.rewind()?;
         let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
-        Ok(Harness { launcher: self.launcher.clone(), stdin, stdout, stderr, kernels_idle })
+        Ok(Harness { launcher: self.launcher.clone(), stdin, stdout, stderr, sabotage })
     }
 }
