@@ -143,7 +143,7 @@ impl Destination {
     }
 
     /// For a copy of what `original` holds, which must be no easier to read.
-    pub fn as_private_as(self, original: &Path) -> Self {
+    pub fn with_permissions_of(self, original: &Path) -> Self {
         Self { model: original.metadata().ok(), ..self }
     }
 

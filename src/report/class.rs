@@ -87,10 +87,22 @@ fn findings(grades: &Grades) -> Markup {
 }
 
 fn to_review(grades: &Grades) -> Markup {
+    // One misnamed file can be the reason for many exercises.
+    let by_reason = |student| {
+        let mut all = BTreeMap::<_, Vec<_>>::new();
+        for (exercise, mark) in
+            grades.marks(student).filter(|(own, mark)| mark.points(own).is_none())
+        {
+            all.entry(mark.feedback.lines().next().unwrap_or(""))
+                .or_default()
+                .push(&exercise.name[..]);
+        }
+        all
+    };
     let rows = html! {
         @for student in &grades.students {
-            @for (exercise, mark) in grades.marks(student).filter(|(own, mark)| mark.points(own).is_none()) { tr {
-                td { (link(student)) } td { (exercise.name) } td { (printable(mark.feedback.lines().next().unwrap_or(""))) }
+            @for (why, exercises) in by_reason(student) { tr {
+                td { (link(student)) } td { (exercises.join(", ")) } td { (printable(why)) }
             } }
         }
     };
@@ -98,7 +110,7 @@ fn to_review(grades: &Grades) -> Markup {
         @if !rows.0.is_empty() {
             h2 { "To review" }
             p { "Put your marks in manual.toml, and grade again. Until then, these students are not in the grade book." }
-            (table(&["student", "exercise", "why"], rows))
+            (table(&["student", "exercises", "why"], rows))
         }
     }
 }

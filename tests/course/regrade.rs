@@ -99,3 +99,18 @@ fn the_first_releases_grades_are_recognised_as_another_assignments() {
     home.write(&format!("class/c/{EXERCISE}.cu"), "");
     home.run("grade class").exits(2).says("a course without the exercise `01_first_kernel`");
 }
+
+#[test]
+#[ignore = "needs nvcc"]
+fn a_stored_manual_mark_still_belongs_to_its_answer() {
+    let (home, answer) = (Workspace::new(), include_str!("../formats/exercise-1.cu"));
+    let mark = "format = 1\n[[mark]]\nstudent = 'c'\nexercise = '05_coalesce'\npoints = 4";
+    home.write("grades/manual.toml", mark).write(
+        "grades/finished/50c1190359ba2fce7cff406fb4ba3b8f.manual",
+        "e7d0fcc2067bccdfe1c8f8c63d51e847",
+    );
+    for (source, total) in [(answer, 4.0), ("", 0.0)] {
+        home.write("class/c/05_coalesce.cu", source);
+        assert_eq!(home.run("grade class --json").exits(0).json()["students"][0]["total"], total);
+    }
+}

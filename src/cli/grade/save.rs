@@ -85,7 +85,8 @@ pub fn earlier_gradebooks(out: &Path) -> Result<Vec<String>> {
 /// Marks may have been typed into the old table, so it is kept if gemmlab did not write it as it is.
 fn replace_table(out: &Path, stem: &str, text: Option<String>) -> Result<()> {
     let path = out.join(stem).with_extension("csv");
-    let copy = |to: &Path, bytes: &[u8]| Destination::new(to)?.as_private_as(&path).write(bytes);
+    let copy =
+        |to: &Path, bytes: &[u8]| Destination::new(to)?.with_permissions_of(&path).write(bytes);
     if let Some(text) = &text {
         write(receipt(out, text.as_bytes()), "")?;
     }

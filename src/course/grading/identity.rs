@@ -16,7 +16,7 @@ fn literal(text: &str) -> String {
     text.trim().nfkc().flat_map(char::to_lowercase).collect()
 }
 
-fn words(text: &str) -> String {
+pub fn words(text: &str) -> String {
     let (text, is_gap) = (literal(text), |c: char| !c.is_alphanumeric() && !is_combining_mark(c));
     Vec::from_iter(text.split(is_gap).filter(|word| !word.is_empty())).join(" ")
 }

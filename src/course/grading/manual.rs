@@ -139,9 +139,9 @@ impl ManualMark {
     fn is_for(&self, mark: &Mark, seen: Option<&str>, out: &Path) -> Result<bool> {
         let record = out.join(FINISHED).join(format!("{}.manual", fingerprint(self)));
         Destination::write_if_absent(&record, seen.unwrap_or(&mark.source).as_bytes())?;
-        // Format 1 allows an empty record for an answer that had no file.
-        Ok(read_text(&record)? == mark.source
-            || mark.file.is_none() && read_text(&record)?.is_empty())
+        let answer = read_text(&record)?;
+        // Stored records are empty where the answer had no file.
+        Ok(answer == mark.source || answer.is_empty() && mark.file.is_none())
     }
 }
 

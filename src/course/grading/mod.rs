@@ -1,7 +1,6 @@
 //! Grades a class. Each mark is saved immediately under a fingerprint of its inputs, so that an
 //! interrupted or repeated run does only the remaining work. A fault of the machine is never saved.
 
-mod assignment_column;
 pub mod confine;
 mod gradebook;
 mod identity;

@@ -48,7 +48,7 @@ pub fn identifies_people(heading: &str) -> bool {
 
 /// Canvas adds the assignment's ID in brackets, and Moodle the type of the grade.
 pub fn title_and_bracket(heading: &str) -> (&str, &str) {
-    let parts = heading.strip_suffix(')').and_then(|start| start.rsplit_once('('));
+    let parts = heading.strip_suffix([')', '）']).and_then(|start| start.rsplit_once(['(', '（']));
     parts.map_or((heading, ""), |(title, bracket)| (title.trim_end(), bracket))
 }
 

@@ -148,6 +148,7 @@ fn canvass_export_gives_one_grade_book_however_it_was_saved() {
         ("1000.00", "0.00", "no points to give"),
         ("1000.00", "", "does not say what `Lab (7)` is out of"),
         ("  Points Possible,,,1000.00\n", "", "does not say what `Lab (7)` is out of"),
+        ("Lab (7)", "Lab 4: Tiles (7)", "but one is `Lab 4: Tiles (7)`"),
         (",ID,", ",Identifiant,", "not the `ID` column"),
     ] {
         let error = table(clean.replace(from, to), Some("Lab"), &mut from_canvas()).unwrap_err();

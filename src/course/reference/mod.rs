@@ -68,7 +68,7 @@ impl Case {
     /// An error's message can hold the size, or a number that the answer has made from it.
     fn conceal(&self, error: Error) -> Error {
         match self.is_private && error.kind() != ErrorKind::System {
-            true => Error::new(error.kind(), "it meets a limit of the simulator at a private size"),
+            true => Error::new(error.kind(), "the simulator cannot finish it at a private size"),
             false => error,
         }
     }

@@ -92,7 +92,13 @@ pub fn choose(files: &[Owned<'_>], common: &Pool<'_>, wanted: &Wanted<'_>) -> Ch
     let mut chooser = Chooser { pool: Pool::new(files, Some(common)), wanted, reasons };
     let (mut named, mut others) = (vec![Vec::new(); wanted.names.len()], Vec::new());
     for (index, own) in files.iter().enumerate() {
-        match Answer::in_name(&own.name(), &wanted.names).filter(|_| own.can_answer()) {
+        let name = own.name();
+        let is_for_another = |answer: &Answer<'_>| {
+            wanted.built_in_files.contains(&*name) && !(answer.is_plain && answer.prefix.is_empty())
+        };
+        match Answer::in_name(&name, &wanted.names)
+            .filter(|it| own.can_answer() && !is_for_another(it))
+        {
             Some(answer) => named[answer.exercise].push(index),
             None => others.push(index),
         }
@@ -122,7 +128,8 @@ pub fn choose(files: &[Owned<'_>], common: &Pool<'_>, wanted: &Wanted<'_>) -> Ch
     for (exercise, candidates) in candidates.into_iter().enumerate() {
         choices.push(chooser.choose(exercise, candidates, &strays, &mut borrowed).unwrap_or_else(
             |why| {
-                let contents = Vec::from_iter(files.iter().map(|own| own.entry.content.text()));
+                let contents =
+                    Vec::from_iter(files.iter().map(|own| (own.name(), own.entry.content.text())));
                 Choice::Unclear { why, fingerprint: fingerprint(&contents) }
             },
         ));
@@ -215,6 +222,13 @@ impl<'a> Chooser<'a> {
             })
     }
 
+    /// A file that has no reason by now is part of another answer.
+    fn give_reason(&mut self, candidates: &[Candidate], reason: &str) {
+        for own in candidates {
+            self.reasons[own.index].iter_mut().for_each(|own| reason.clone_into(own));
+        }
+    }
+
     /// The error says why someone must look.
     fn choose(
         &mut self,
@@ -226,7 +240,9 @@ impl<'a> Chooser<'a> {
         let mut best: Vec<_> = all.iter().filter(|own| self.is_work(exercise, own)).collect();
         if best.is_empty() {
             if let Some(&stray) = strays.first() {
-                return Err(self.concern(stray));
+                let why = self.concern(stray);
+                self.give_reason(&all, &why);
+                return Err(why);
             }
             best = all.iter().filter(|own| self.is_starter(exercise, own.index)).collect();
         }
@@ -251,10 +267,7 @@ impl<'a> Chooser<'a> {
         });
         let reason =
             tie.clone().unwrap_or_else(|| format!("{} is graded in its place", self.shown(index)));
-        // One that is `None` by now is part of another answer.
-        for own in &all {
-            self.reasons[own.index].iter_mut().for_each(|own| own.clone_from(&reason));
-        }
+        self.give_reason(&all, &reason);
         tie.map_or(Ok(()), Err)?;
 
         let is_sealed = |stray: usize| matches!(self.file(stray).entry.content, Content::Sealed(_));

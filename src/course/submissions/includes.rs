@@ -7,7 +7,7 @@ use std::path::{Component, Path, PathBuf};
 use super::names::first_name;
 use super::owned::Owned;
 use super::tree::Content;
-use crate::course::sources::{Files, is_header};
+use crate::course::sources::{Files, is_header, is_hidden};
 use crate::kernel::is_own_header;
 
 const MAX_INCLUDED: usize = 1000;
@@ -71,7 +71,8 @@ impl<'a> Pool<'a> {
     pub fn new(files: &'a [Owned<'a>], common: Option<&'a Self>) -> Self {
         let (by_first_name, headers, spelled) = Default::default();
         let mut pool = Self { files, by_first_name, headers, spelled, common };
-        for (index, own) in files.iter().enumerate().filter(|(_, own)| !own.entry.is_folder()) {
+        let is_includable = |own: &Owned<'_>| !own.entry.is_folder() && !is_hidden(&own.path);
+        for (index, own) in files.iter().enumerate().filter(|(_, own)| is_includable(own)) {
             pool.by_first_name.entry(first_name(&own.name())).or_default().push(index);
             if let Some(text) = own.entry.content.text() {
                 pool.spelled.extend(includes_in(&text).map(|own| file_name_in(own).to_lowercase()));

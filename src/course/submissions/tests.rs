@@ -9,6 +9,9 @@ use super::*;
 const KERNEL: &str = "__global__ ";
 const STARTER: &[u8] = b"__global__ starter";
 
+/// The name and the contents of each file.
+type Listing<'a> = &'a [(&'a str, &'a [u8])];
+
 fn zip(files: &[(&str, &[u8])]) -> Vec<u8> {
     let mut writer = zip::ZipWriter::new(Cursor::new(Vec::new()));
     for (name, bytes) in files {
@@ -154,7 +157,7 @@ fn a_starter_never_beats_work_and_different_work_goes_to_review() {
     let (work, other): (&[u8], &[u8]) = (b"__global__ work", b"__global__ other");
     let handout = zip(&[("lab/scan.cu", b"\xef\xbb\xbf// Mine.\r\n__global__  starter")]);
     let harness = b"#include \"scan.cu\"\nmain";
-    let cases: [(&[(&str, &[u8])], &str, &str); 14] = [
+    let cases: [(Listing<'_>, &str, &str); 14] = [
         (&[("scan.cu", work), ("lab-4.zip", &handout)], "work", "- work"),
         (&[("scan.cu", STARTER), ("old/deep/scan (1).cu", work)], "work", "- work"),
         (&[("scan.cu", STARTER), ("scan_final.cu", work)], "work", "- work"),
@@ -183,7 +186,7 @@ fn a_starter_never_beats_work_and_different_work_goes_to_review() {
 
 #[test]
 fn an_include_finds_the_file_that_its_author_meant() {
-    let cases: [(&str, &[(&str, &[u8])], &str); 9] = [
+    let cases: [(&str, Listing<'_>, &str); 9] = [
         ("util.cuh", &[("lab/util.cuh", b"own"), ("lab/util-1.cuh", b"other")], "own"),
         ("util.cuh", &[("lab/Util.CUH", b"own"), ("other/util.cuh", b"other")], "own"),
         ("util.cuh", &[("lab/util (1).cuh", b"own")], "own"),

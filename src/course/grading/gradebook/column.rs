@@ -1,8 +1,10 @@
 //! The column of a roster that gets the grades, and what it is out of.
 
-use super::Roster;
-use super::identity::plain;
-use super::roster::{identifies_people, is_canvas_assignment, number_in, title_and_bracket};
+use crate::course::grading::Roster;
+use crate::course::grading::identity::{plain, words};
+use crate::course::grading::roster::{
+    identifies_people, is_canvas_assignment, number_in, title_and_bracket,
+};
 use crate::course::submissions::Lms;
 
 /// The name of a new assignment.
@@ -84,6 +86,17 @@ fn place_of(headings: &[String], wanted: &str) -> Result<Option<usize>, String> 
                 ));
             }
         }
+    }
+    // As a new assignment, it would get unscaled grades, and so would those who are excused.
+    let padded = |text: &str| format!(" {} ", words(text));
+    let is_near = |own: &&String| {
+        is_canvas_assignment(own) && padded(title_and_bracket(own).0).contains(&padded(wanted))
+    };
+    if let Some(near) = headings.iter().find(is_near).filter(|_| wanted != USUAL_HEADING) {
+        return Err(format!(
+            "no column is named `{wanted}`, but one is `{near}`. Give that title in full, or one \
+            that is less like it for a new assignment"
+        ));
     }
     match headings.iter().find(|heading| heading.contains('\u{fffd}') && !wanted.is_ascii()) {
         Some(heading) => Err(format!(
