@@ -60,6 +60,11 @@ fn beside(includer: &Path, include: &str) -> Option<PathBuf> {
     Some(path)
 }
 
+/// In an archive, a folder can have the name of a file.
+fn can_be_made(place: &Path) -> bool {
+    place.ancestors().skip(1).all(|folder| folder.extension().is_none())
+}
+
 fn bytes_of<'a>(file: &Owned<'a>) -> Result<&'a [u8], String> {
     match &file.entry.content {
         Content::Source(bytes) => Ok(bytes),
@@ -146,8 +151,11 @@ impl<'a> Pool<'a> {
                     },
                 };
                 bytes_of(found).map_err(|why| format!("it includes {include}, but {why}"))?;
-                // A check cannot read above the answer's folder.
-                let target = beside(&place, include).filter(|_| !include.contains(".."));
+                // Any other goes beside its includer, since a check cannot read above its folder.
+                let is_as_spelled = !include.contains("..")
+                    && beside(&file.path, include).is_some_and(|path| path == found.path);
+                let target =
+                    beside(&place, include).filter(|own| is_as_spelled && can_be_made(own));
                 let target = target.unwrap_or_else(|| {
                     let name = file_name_in(include);
                     rewritten =
@@ -177,8 +185,7 @@ impl<'a> Pool<'a> {
             let header = &self.files[index];
             if let Ok(place) = header.path.strip_prefix(folder)
                 && !copies.contains_key(place)
-                // Its folders must not take the place of a file.
-                && !place.ancestors().skip(1).any(|own| own.extension().is_some())
+                && can_be_made(place)
             {
                 let bytes = bytes_of(header)?;
                 size += bytes.len() as u64;

@@ -186,7 +186,7 @@ fn a_starter_never_beats_work_and_different_work_goes_to_review() {
 
 #[test]
 fn an_include_finds_the_file_that_its_author_meant() {
-    let cases: [(&str, Listing<'_>, &str); 9] = [
+    let cases: [(&str, Listing<'_>, &str); 10] = [
         ("util.cuh", &[("lab/util.cuh", b"own"), ("lab/util-1.cuh", b"other")], "own"),
         ("util.cuh", &[("lab/Util.CUH", b"own"), ("other/util.cuh", b"other")], "own"),
         ("util.cuh", &[("lab/util (1).cuh", b"own")], "own"),
@@ -195,6 +195,7 @@ fn an_include_finds_the_file_that_its_author_meant() {
         ("..\\inc\\util.cuh", &[("inc/util.cuh", b"own"), ("util.cuh", b"other")], "own"),
         ("kernel.cu", &[("lab/kernel.cu", b"#include \"util.cuh\""), ("util.cuh", b"own")], "own"),
         ("util.cuh", &[("a/util.cuh", b"own"), ("b/util.cuh", b"other")], "?"),
+        ("scan.cu/util.cuh", &[("lab/scan.cu/util.cuh", b"own")], "own"),
         ("table.bin", &[("lab/table.bin", b"")], "?"),
     ];
     for (include, others, expected) in cases {
