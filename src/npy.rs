@@ -35,6 +35,13 @@ impl Element {
         Self { kind: 'f', bytes }
     }
 
+    /// The 64-bit integer type, signed if possible, that holds all of `range`.
+    pub fn integer_for(range: [i128; 2]) -> Option<Self> {
+        let signed = range.iter().all(|&end| i64::try_from(end).is_ok());
+        let unsigned = range.iter().all(|&end| u64::try_from(end).is_ok());
+        (signed || unsigned).then_some(Self { kind: if signed { 'i' } else { 'u' }, bytes: 8 })
+    }
+
     pub fn is_complex(self) -> bool {
         self.kind == 'c'
     }
@@ -168,17 +175,37 @@ pub fn read(
             .map_err(|()| Error::out_of_memory(path.display()))
     };
     let mut data = buffer()?;
-    file.read_exact(&mut data).map_err(refuse)?;
-
-    let Element { kind, bytes } = layout.element;
-    if matches!(header.dtype(), DType::Plain(ty) if ty.endianness() == Endianness::Big) {
-        data.chunks_exact_mut(if kind == 'c' { bytes / 2 } else { bytes })
-            .for_each(<[u8]>::reverse);
-    }
+    read_data(&mut file, &header, layout.element, &mut data).map_err(refuse)?;
     if header.order() == Order::Fortran {
         data = to_row_major(&layout, header.strides(), &data, buffer()?);
     }
     Ok((layout, data))
+}
+
+/// Fills `data` with the elements as they lie in the file, and says whether that is column by column.
+pub fn read_in_stored_order(path: &Path, expected: &Layout, data: &mut [u8]) -> Result<bool> {
+    let read = open(path).and_then(|(mut file, header, layout)| {
+        if layout != *expected {
+            return Err(io::Error::other("it changed while it was being read"));
+        }
+        read_data(&mut file, &header, layout.element, data)?;
+        Ok(header.order() == Order::Fortran)
+    });
+    read.map_err(|error| unreadable(path, error))
+}
+
+fn read_data(
+    file: &mut File,
+    header: &NpyHeader,
+    Element { kind, bytes }: Element,
+    data: &mut [u8],
+) -> io::Result<()> {
+    file.read_exact(data)?;
+    if matches!(header.dtype(), DType::Plain(ty) if ty.endianness() == Endianness::Big) {
+        data.chunks_exact_mut(if kind == 'c' { bytes / 2 } else { bytes })
+            .for_each(<[u8]>::reverse);
+    }
+    Ok(())
 }
 
 /// The file, positioned at its data.

@@ -1,26 +1,39 @@
 // Solves A * X = B for each system of a stack, in one launch: Gaussian elimination with partial
 // pivoting, by one block for each. X replaces B, and A is overwritten.
 //
-// The systems lie one below the other. `singular` becomes 1 + a column that has no pivot.
+// The systems lie one below the other. Each is also solved for `probe`, and gets two `symptoms`, by
+// which the host tells whether to trust X: see `Symptoms` in src/linalg/condition.rs.
 //
 // Variants: sm_70 f64
 
 #include "../pivot.cuh"
 
-constexpr int WARPS = 8, THREADS = 32 * WARPS;
+constexpr int WARPS = 8, THREADS = 32 * WARPS, MAX_N = 256;
 
 DECLARE_LAUNCH(solve_stack, .threads_x = 32, .threads_y = WARPS, .tile_rows = 1, .tile_cols = 1)
 
 extern "C" __global__ void __launch_bounds__(THREADS)
-    solve_stack(int n, int sides, Real* a, int lda, Real* b, int ldb, int* singular) {
+    solve_stack(int n, int sides, Real* a, int lda, Real* b, int ldb, const Real* probe,
+                Real (*symptoms)[2]) {
     __shared__ int pivot_row;
+    __shared__ Real probed[MAX_N];
 
     a += blockIdx.x * offset(n, 0, lda), b += blockIdx.x * offset(n, 0, ldb);
-    // The augmented matrix [A B].
+    const int lane = threadIdx.x, warp = threadIdx.y, cols = n + sides + 1;
+    // The augmented matrix [A B probe].
     const auto at = [&](int row, int col) -> Real& {
+        if (col == cols - 1) return probed[row];
         return col < n ? a[offset(row, col, lda)] : b[offset(row, col - n, ldb)];
     };
-    const int lane = threadIdx.x, warp = threadIdx.y, cols = n + sides;
+    // The largest magnitude in A, or in its upper triangle. One warp finds it.
+    const auto largest = [&](bool upper) {
+        Candidate best;
+        for (int row = 0; row < n; ++row) {
+            for (int col = (upper ? row : 0) + lane; col < n; col += 32)
+                best.consider(Candidate::of(at(row, col), row));
+        }
+        return best.best_of_warp().size;
+    };
     // Clears column j in rows `top` to `bottom`, as far as the columns from `left` are concerned.
     const auto eliminate = [&](int j, int top, int bottom, int left) {
         for (int row = top + warp; row < bottom; row += WARPS) {
@@ -30,6 +43,9 @@ extern "C" __global__ void __launch_bounds__(THREADS)
         __syncthreads();  // These rows are complete.
     };
 
+    const Real largest_of_a = warp == 0 ? largest(false) : 0;
+    for (int row = 32 * warp + lane; row < n; row += THREADS) probed[row] = probe[row];
+
     for (int j = 0; j < n; ++j) {
         if (warp == 0) {
             Candidate best;
@@ -37,7 +53,6 @@ extern "C" __global__ void __launch_bounds__(THREADS)
                 best.consider(Candidate::of(at(row, j), row));
             best = best.best_of_warp();
             if (lane == 0) pivot_row = best.row;
-            if (lane == 0 && best.size == 0) atomicCAS(singular, 0, j + 1);
         }
         __syncthreads();  // The pivot is chosen.
 
@@ -53,4 +68,12 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     for (int row = warp; row < n; row += WARPS) {
         for (int col = n + lane; col < cols; col += 32) at(row, col) /= at(row, row);
     }
+    __syncthreads();  // The solutions are complete.
+
+    if (warp > 0) return;
+    const Real growth = largest(true) / largest_of_a;
+    if (lane > 0) return;
+    Real sensitivity = 0;
+    for (int row = 0; row < n; ++row) sensitivity += fabs(probed[row]) * largest_of_a;
+    symptoms[blockIdx.x][0] = growth, symptoms[blockIdx.x][1] = sensitivity;
 }

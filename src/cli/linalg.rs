@@ -86,7 +86,7 @@ fn run(operation: Operation, inputs: &[&Path], common: &Common, json: bool) -> R
     output::print(&if json {
         report::to_json(&report::array_json(&common.output, &plan, &engine, &outcome))
     } else {
-        report::array(&common.output, &plan, &engine)
+        report::array(&common.output, &plan, &engine, &outcome)
     })?;
     Ok(None)
 }

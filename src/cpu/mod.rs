@@ -2,6 +2,8 @@
 
 mod baseline;
 mod cache_tiles;
+mod exceptions;
+pub mod fastest;
 mod loop_order;
 mod micro_kernel;
 mod naive;
@@ -12,7 +14,8 @@ mod shared_panels;
 mod simd;
 #[cfg(test)]
 mod tests;
-pub mod threads;
+mod threads;
+pub mod unpacked;
 pub mod vector;
 pub mod workers;
 
@@ -21,6 +24,7 @@ use ndarray::{Array2, s};
 pub use self::baseline::{
     baseline_threads, granted_cpus, keep_baseline_to_granted_cpus, usable_threads,
 };
+pub use self::exceptions::Exceptions;
 use self::product::even_pieces;
 pub use self::product::{Epilogue, Product, pieces};
 pub use self::shared_panels::SharedPanels;

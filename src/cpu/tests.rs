@@ -50,6 +50,32 @@ fn any_number_of_threads_covers_c_once() {
     }
 }
 
+#[test]
+fn thin_products_are_correct_on_any_number_of_threads() {
+    let shapes = ["1x1x70001", "3x3x30001", "30001x3x3", "5x20001x7", "401x1x403", "37x31x39"];
+    for (shape, threads) in shapes.into_iter().flat_map(|shape| [(shape, 1), (shape, 3)]) {
+        let case = Case { shape: shape.parse().unwrap(), alpha: -2.0, beta: 1.0, padded: true };
+        let multiply = |problem: &Problem| {
+            Ok(Prepared::<f32>::new(problem).result(|product| fastest::multiply(product, threads)))
+        };
+        Trial::Integers.run(case, Precision::F32, multiply).unwrap();
+    }
+}
+
+#[test]
+fn a_helpers_overflow_reaches_the_calling_thread() {
+    let (caller, both) = (std::thread::current().id(), std::sync::Barrier::new(2));
+    let overflow_on_the_helper = |_| {
+        both.wait();
+        if std::thread::current().id() != caller {
+            std::hint::black_box(std::hint::black_box(f64::MAX) * 2.0);
+        }
+    };
+    Exceptions::take();
+    workers::share_with(2, || (), 0..2, overflow_on_the_helper);
+    assert_eq!(Exceptions::take().names(), ["over"]);
+}
+
 /// Otherwise the tests above would pass on the scalar code alone.
 #[test]
 #[cfg(target_arch = "aarch64")]

@@ -13,25 +13,27 @@ const FLOPS_FOR_A_THREAD: usize = 1 << 21;
 
 pub fn multiply<T: Real>(product: Product<'_, T>, threads: usize) {
     let flops = product.c.len().saturating_mul(2 * product.a.ncols());
-    let threads = threads.min(flops / FLOPS_FOR_A_THREAD);
-    match (threads > 1).then(workers::pool).flatten() {
-        Some(pool) => pool.in_place_scope(|scope| split_among_threads(product, threads, scope)),
-        None => packed::multiply(product),
+    match threads.min(flops / FLOPS_FOR_A_THREAD) {
+        0 | 1 => packed::multiply(product),
+        threads => share(product, threads, packed::multiply),
     }
 }
 
-fn split_among_threads<'a, T: Real>(
-    product: Product<'a, T>,
-    threads: usize,
-    scope: &rayon::Scope<'a>,
-) {
-    if threads == 1 {
-        return packed::multiply(product);
+/// Has each thread `multiply` a piece.
+pub fn share<T: Real>(product: Product<'_, T>, threads: usize, multiply: fn(Product<'_, T>)) {
+    let mut pieces = Vec::with_capacity(threads);
+    cut(product, threads, &mut pieces);
+    workers::share_with(threads, || (), pieces.into_iter(), multiply);
+}
+
+fn cut<'a, T: Real>(product: Product<'a, T>, count: usize, pieces: &mut Vec<Product<'a, T>>) {
+    if count == 1 {
+        return pieces.push(product);
     }
     let axis = Axis(usize::from(product.c.ncols() > product.c.nrows()));
-    let (size, theirs) = (product.c.len_of(axis), threads / 2);
+    let (size, half) = (product.c.len_of(axis), count / 2);
     let (first, second) =
-        product.split_at(axis, (size * theirs / threads).next_multiple_of(8).min(size));
-    scope.spawn(move |scope| split_among_threads(first, theirs, scope));
-    split_among_threads(second, threads - theirs, scope);
+        product.split_at(axis, (size * half / count).next_multiple_of(8).min(size));
+    cut(first, half, pieces);
+    cut(second, count - half, pieces);
 }

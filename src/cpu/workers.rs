@@ -1,14 +1,18 @@
 //! The threads that help the calling one.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError, mpsc};
+use std::thread;
+use std::time::{Duration, Instant};
 
-use rayon::{ThreadPool, ThreadPoolBuilder};
+use rayon::{ThreadPool, ThreadPoolBuilder, Yield};
 use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous, munmap};
 
-use super::{baseline_threads, usable_threads};
+use super::{Exceptions, baseline_threads, usable_threads};
 
 /// More than a thread's stack takes, or its packing buffers while they grow.
 pub const BYTES_FOR_A_THREAD: usize = 12 << 20;
+/// How long a thread waits before it sleeps. Waking it takes as long as a product of 100³.
+const PATIENCE: Duration = Duration::from_micros(500);
 
 /// Whether a cap on memory leaves this many bytes. It asks the system, since the allocator may have
 /// room that only this thread can use.
@@ -26,7 +30,7 @@ pub fn has_room_for(bytes: usize) -> bool {
 ///
 /// It is not rayon's global pool, because a process that forks, as Python's `multiprocessing` does,
 /// leaves its threads behind, and the child would wait for them for ever.
-pub fn pool() -> Option<&'static ThreadPool> {
+fn pool() -> Option<&'static ThreadPool> {
     static POOL: Mutex<Option<(u32, &'static ThreadPool)>> = Mutex::new(None);
     let (mut started, process) =
         (POOL.lock().unwrap_or_else(PoisonError::into_inner), std::process::id());
@@ -48,7 +52,8 @@ pub fn available_threads() -> usize {
     if usable_threads() > 1 && pool().is_some() { usable_threads() } else { 1 }
 }
 
-/// Has up to `threads` threads take items until none is left. The calling one first does `own`.
+/// Has up to `threads` threads take items until none is left. The calling one first does `own`, and
+/// ends up with the floating-point exceptions of all.
 pub fn share_with<I: Iterator + Send, R>(
     threads: usize,
     own: impl FnOnce() -> R,
@@ -60,8 +65,29 @@ pub fn share_with<I: Iterator + Send, R>(
     let take_items = || std::iter::from_fn(next).for_each(&work);
     let on_this_thread = || (own(), take_items()).0;
     let Some(pool) = (threads > 1).then(pool).flatten() else { return on_this_thread() };
-    pool.in_place_scope(|scope| {
-        (1..threads).for_each(|_| scope.spawn(|_| take_items()));
-        on_this_thread()
-    })
+    let (report, reports) = mpsc::channel();
+    let help = || {
+        Exceptions::take();
+        take_items();
+        report.send(Exceptions::take()).ok();
+        rayon::spawn(|| stay_awake_until(|| rayon::yield_now() == Some(Yield::Executed)));
+    };
+    let result = pool.in_place_scope(|scope| {
+        (1..threads).for_each(|_| scope.spawn(|_| help()));
+        let (result, mut helping) = (on_this_thread(), threads - 1);
+        stay_awake_until(|| {
+            helping -= reports.try_iter().map(Exceptions::raise).count();
+            helping == 0
+        });
+        result
+    });
+    reports.try_iter().for_each(Exceptions::raise);
+    result
+}
+
+fn stay_awake_until(mut is_over: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !is_over() && start.elapsed() < PATIENCE {
+        thread::yield_now();
+    }
 }

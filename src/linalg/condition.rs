@@ -1,7 +1,13 @@
 //! How far a solution can be trusted, and the errors of a system that has none.
 
+use ndarray::ArrayView2;
+
 use super::Element;
+use super::host_memory::zeros;
 use crate::{Error, ErrorKind, Precision, Result};
+
+/// In f64, a condition number above this gets a warning.
+const ILL_CONDITIONED: f64 = 1e12;
 
 /// What `solve` found.
 #[derive(Debug, Clone)]
@@ -18,14 +24,15 @@ pub struct Solution<X> {
 impl<X> Solution<X> {
     /// Returns a warning if the condition number is above 10⁶ in f32, or 10¹² in f64.
     pub fn warning(&self) -> Option<String> {
-        let limit = if self.precision == Precision::F64 { 1e12 } else { 1e6 };
+        let limit = if self.precision == Precision::F64 { ILL_CONDITIONED } else { 1e6 };
         let digits = -(self.condition * self.precision.unit_roundoff()).log10();
-        let consequence = match digits >= 1.0 {
-            true => format!("as few as {digits:.0} digits of the solution may be correct"),
-            false => format!(
-                "in {} it is numerically singular, and the solution may be meaningless",
-                self.precision
-            ),
+        let consequence = if self.is_numerically_singular() {
+            let precision = self.precision;
+            format!(
+                "in {precision} it is numerically singular, and the solution may be meaningless"
+            )
+        } else {
+            format!("as few as {:.0} digits of the solution may be correct", digits.max(0.0))
         };
         (self.condition > limit).then(|| {
             format!(
@@ -33,6 +40,15 @@ impl<X> Solution<X> {
                 self.condition
             )
         })
+    }
+
+    /// Whether rounding the matrix could have made it singular.
+    pub(super) fn is_numerically_singular(&self) -> bool {
+        self.condition * 2.0 * self.precision.unit_roundoff() >= 1.0
+    }
+
+    pub(super) fn of<T: Element>(x: X, condition: f64) -> Self {
+        Self { x, condition, precision: T::PRECISION }
     }
 
     pub(super) fn try_map<Y>(self, change: impl FnOnce(X) -> Result<Y>) -> Result<Solution<Y>> {
@@ -68,23 +84,106 @@ pub(super) fn singular(column: usize) -> Error {
     Error::new(ErrorKind::Singular, message)
 }
 
-/// `a_mean` is A's [`finite_mean`], and `x_means` are the column means of `x`.
-pub(super) fn conclude<T: Element, X>(
-    x: X,
-    x_means: Vec<f64>,
+/// A fixed vector with no pattern, so that nothing which matters is orthogonal to it. Its elements
+/// have magnitudes from 0.5 to 1.
+pub(super) fn probe(index: usize) -> f64 {
+    let bits = xxhash_rust::xxh3::xxh3_64(&(index as u64).to_le_bytes());
+    let magnitude = 0.5 + 0.5 * f64::from(bits as u32) / f64::from(u32::MAX);
+    if bits >> 63 == 0 { magnitude } else { -magnitude }
+}
+
+/// Fails unless b − A·x is as small as rounding explains. Elimination can be unstable however
+/// well-conditioned A is, as on Wilkinson's growth matrix.
+///
+/// To cost no more than reading them, it checks one weighted sum of the right-hand sides:
+/// `mean_residual` takes the weights w, and gives the mean of |b·w − A·(x·w)|. `a_mean` is A's
+/// [`finite_mean`], and `x_means` are the column means of x.
+pub(super) fn check_residual<T: Element>(
+    n: usize,
     a_mean: f64,
-    factors: &impl Factors<T>,
-) -> Result<Solution<X>> {
-    if finite_mean(x_means, "x").is_err() {
-        let message = format!(
-            "the solution overflows {}: the matrix is singular or nearly singular",
-            T::PRECISION
-        );
-        return Err(Error::new(ErrorKind::Singular, message));
+    x_means: &[f64],
+    mean_residual: impl FnOnce(ArrayView2<'_, T>) -> Result<f64>,
+) -> Result<()> {
+    if x_means.is_empty() {
+        return Ok(());
     }
-    let estimate = scaled_inverse_norm(factors, a_mean)? * factors.pivots().len() as f64;
-    let condition = if estimate.is_nan() { f64::INFINITY } else { estimate.max(1.0) };
-    Ok(Solution { x, condition, precision: T::PRECISION })
+    let roundoff = T::PRECISION.unit_roundoff();
+    let smallest = T::min_positive_value().widen() / roundoff;
+    let mut weights = zeros(x_means.len(), 1)?;
+    for (col, (weight, mean)) in weights.iter_mut().zip(x_means).enumerate() {
+        *weight = T::narrow(probe(col) / mean.max(smallest));
+    }
+    // LAPACK's tests allow 30, and the residual of a random matrix grows with n.
+    let allowed = (30.0 + n as f64 / 4.0) * roundoff * (n * x_means.len()) as f64;
+    if mean_residual(weights.view())? / a_mean <= allowed {
+        return Ok(());
+    }
+    let message = "elimination was unstable: the solution does not satisfy the system";
+    Err(Error::new(ErrorKind::WrongResult, message))
+}
+
+/// A solve with [`probe`] shows the condition number, and is seldom low by a factor of 100. Below
+/// what this returns, it rules out one of `limit`.
+fn harmless_below(limit: f64) -> f64 {
+    (limit / 100.0).min(1e8)
+}
+
+/// An estimate of A's condition number. One that is far below `limit` is rough, and takes one
+/// solve instead of about seven. `a_mean` is A's [`finite_mean`].
+pub(super) fn estimate<T: Element>(
+    factors: &impl Factors<T>,
+    a_mean: f64,
+    limit: f64,
+) -> Result<f64> {
+    let n = factors.pivots().len();
+    if limit > 0.0 && n > 0 {
+        let mut x: Vec<_> = (0..n).map(|row| T::narrow(a_mean * probe(row))).collect();
+        factors.substitute(&mut x, false)?;
+        let rough = n as f64 * x.iter().map(|value| value.widen().abs()).sum::<f64>();
+        if rough < harmless_below(limit) {
+            return Ok(rough);
+        }
+    }
+    let estimate = scaled_inverse_norm(factors, a_mean)? * n as f64;
+    Ok(if estimate.is_nan() { f64::INFINITY } else { estimate.max(1.0) })
+}
+
+/// What the elimination of a small system notes on its way, in place of a residual and an estimate.
+#[derive(Clone, Copy)]
+pub(super) struct Symptoms {
+    /// The largest magnitude in U, over that in A.
+    pub growth: f64,
+    /// The 1-norm of the solution for [`probe`], times the largest magnitude in A.
+    pub sensitivity: f64,
+}
+
+impl Symptoms {
+    /// Whether the solution is accurate, and the condition number is below `limit`. NaN is not.
+    pub fn are_harmless(self, n: usize, limit: f64) -> bool {
+        self.growth <= 8.0 + n as f64 && self.sensitivity * (n as f64) < harmless_below(limit)
+    }
+}
+
+/// A system of a stack that may be singular, or that was not solved.
+pub struct Doubt {
+    /// Its place in the stack.
+    pub index: usize,
+    /// An estimate, or `None` if there is no solution to go with it.
+    pub condition: Option<f64>,
+}
+
+impl Doubt {
+    /// `outcome` is the condition number, or why the system was not solved. A doubt starts at
+    /// `limit` or at [`ILL_CONDITIONED`], whichever is lower.
+    pub(super) fn about(index: usize, outcome: Result<f64>, limit: f64) -> Result<Option<Self>> {
+        use ErrorKind::{NotFinite, Singular, WrongResult};
+        let condition = match outcome {
+            Ok(condition) if condition < limit.min(ILL_CONDITIONED) => return Ok(None),
+            Err(error) if matches!(error.kind(), Singular | NotFinite | WrongResult) => None,
+            outcome => Some(outcome?),
+        };
+        Ok(Some(Self { index, condition }))
+    }
 }
 
 /// `scale`·‖A⁻¹‖₁, by Hager's method with Higham's safeguard, as LAPACK does it: climb from column to

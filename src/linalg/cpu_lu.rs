@@ -1,16 +1,16 @@
-//! `solve` on the CPU: a blocked LU with look-ahead. While the other threads apply one panel to the
+//! LU on the CPU, blocked and with look-ahead. While the other threads apply one panel to the
 //! rest of the matrix, the calling thread applies it to the next panel, and factors that.
 
 use std::ops::Range;
 
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
 
-use super::condition::{Factors, conclude, finite_mean, singular};
+use super::Element;
+use super::condition::{Factors, singular};
 use super::cpu_panel::factor_panel;
-use super::host_memory::{check_working_memory, copied, zeros};
+use super::host_memory::{check_working_memory, zeros};
 use super::interrupt::check_interrupt;
 use super::triangle::{Triangle, solve_triangle};
-use super::{Element, Solution};
 use crate::Result;
 use crate::cpu::workers::{available_threads, share_with};
 use crate::cpu::{SharedPanels, pieces};
@@ -24,51 +24,6 @@ pub struct Lu<T> {
     /// L below the diagonal, and U on and above it. Its rows may be padded.
     matrix: Array2<T>,
     pivots: Vec<usize>,
-}
-
-pub fn solve<T: Element>(
-    a: ArrayView2<'_, T>,
-    b: ArrayView2<'_, T>,
-) -> Result<Solution<Array2<T>>> {
-    let a_mean = finite_mean(column_means(a)?, "A")?;
-    finite_mean(column_means(b)?, "b")?;
-    let mut x = copied(b)?;
-    let lu = solve_in_place(a, x.view_mut())?;
-    let means = column_means(x.view())?;
-    conclude(x, means, a_mean, &lu)
-}
-
-fn column_means<T: Element>(matrix: ArrayView2<'_, T>) -> Result<Vec<f64>> {
-    let (mut means, share) =
-        (zeros(usize::from(!matrix.is_empty()), matrix.ncols())?, 1.0 / matrix.nrows() as f64);
-    for row in matrix.rows().into_iter().filter(|row| !row.is_empty()) {
-        means
-            .row_mut(0)
-            .zip_mut_with(&row, |mean: &mut f64, value| *mean += value.widen().abs() * share);
-    }
-    Ok(means.into_raw_vec_and_offset().0)
-}
-
-/// Makes `x` the solution of a·x = x. Its rows must be contiguous.
-pub fn solve_in_place<T: Element>(
-    a: ArrayView2<'_, T>,
-    mut x: ArrayViewMut2<'_, T>,
-) -> Result<Lu<T>> {
-    let (n, sides) = x.dim();
-    let lu = Lu::of(a)?;
-    swap_rows(x.view_mut(), &lu.pivots);
-    let threads = if n * n * sides < 1 << 21 { 1 } else { available_threads() };
-    for mut part in x.axis_chunks_iter_mut(Axis(1), threads * SIDES_AT_A_TIME) {
-        check_interrupt()?;
-        let each = part.ncols().div_ceil(threads).next_multiple_of(16);
-        let solve = |mut columns: ArrayViewMut2<'_, T>| {
-            for triangle in Triangle::both(false) {
-                solve_triangle(triangle, lu.square(), columns.view_mut());
-            }
-        };
-        share_with(threads, || (), part.axis_chunks_iter_mut(Axis(1), each), solve);
-    }
-    Ok(lu)
 }
 
 /// Swaps each row i with row `pivots[i]` in turn. The rows must be contiguous.
@@ -114,11 +69,30 @@ impl<T: Element> Panel<T> {
 }
 
 impl<T: Element> Lu<T> {
+    /// Makes `x` the solution of A·x = x. Its rows must be contiguous.
+    pub fn solve(&self, mut x: ArrayViewMut2<'_, T>) -> Result<()> {
+        let (n, sides) = x.dim();
+        swap_rows(x.view_mut(), &self.pivots);
+        let threads = if n * n * sides < 1 << 21 { 1 } else { available_threads() };
+        for mut part in x.axis_chunks_iter_mut(Axis(1), threads * SIDES_AT_A_TIME) {
+            check_interrupt()?;
+            let each = part.ncols().div_ceil(threads).next_multiple_of(16);
+            let solve = |mut columns: ArrayViewMut2<'_, T>| {
+                for triangle in Triangle::both(false) {
+                    solve_triangle(triangle, self.square(), columns.view_mut());
+                }
+            };
+            let parts = part.axis_chunks_iter_mut(Axis(1), each);
+            share_with(threads.min(parts.len()), || (), parts, solve);
+        }
+        Ok(())
+    }
+
     fn square(&self) -> ArrayView2<'_, T> {
         self.matrix.slice(s![.., ..self.matrix.nrows()])
     }
 
-    fn of(a: ArrayView2<'_, T>) -> Result<Self> {
+    pub fn of(a: ArrayView2<'_, T>) -> Result<Self> {
         let n = a.nrows();
         // A wider panel makes the updates faster, but is more work for one thread.
         let width = n.min(if n < 2000 { CHUNK } else { 2 * CHUNK });

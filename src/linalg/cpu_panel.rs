@@ -5,7 +5,7 @@ use std::ops::Range;
 use ndarray::{ArrayView2, ArrayViewMut2, Axis, s};
 
 use super::Element;
-use super::on_cpu::multiply;
+use crate::cpu::fastest::multiply;
 use crate::cpu::vector::add_multiple;
 use crate::cpu::{Product, best_unit};
 

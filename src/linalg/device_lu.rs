@@ -1,13 +1,14 @@
 //! `solve` on a GPU: a recursive LU, with kernels at each leaf. Only vectors come back to the host:
-//! the pivots, the column means, and those that estimate the condition number.
+//! the pivots, the column means, and those that check the residual and estimate the condition number.
 
+use std::cell::OnceCell;
 use std::ops::Range;
 
 use ndarray::{ArrayView1, Axis};
 
 use super::accelerator::Argument::{Int, Matrix, Pointer};
 use super::accelerator::{Accelerator, Block, Flag, Stored};
-use super::condition::{Factors, conclude, finite_mean, singular};
+use super::condition::{Factors, check_residual, estimate, finite_mean, singular};
 use super::pool::Pooled;
 use super::triangle::Triangle;
 use super::{Element, Solution};
@@ -33,39 +34,43 @@ struct Factorisation<'a, D: Device> {
 
 struct Lu<'a, D: Device> {
     on: &'a Accelerator<D>,
-    /// L and U, and the same transposed.
-    factors: [Stored<D>; 2],
+    /// L below the diagonal, and U on and above it.
+    factors: Stored<D>,
+    transposed: OnceCell<Result<Stored<D>>>,
     pivots: Vec<usize>,
 }
 
+/// `limit` is that of [`estimate`]. An elimination that was unstable is an error.
 pub fn solve<T: Element, D: Device>(
     on: &Accelerator<D>,
     a: Block,
     b: Block,
+    limit: f64,
 ) -> Result<Solution<Stored<D>>> {
     let a_mean = finite_mean(on.column_means(a)?, "A")?;
     finite_mean(on.column_means(b)?, "b")?;
 
     let (factors, x) = (on.gather(&a.into(), a.precision)?, on.gather(&b.into(), b.precision)?);
+    let lu = Factorisation::of(on, factors.block)?;
+    lu.swap_rows(x.block, 0..a.rows)?;
+    for triangle in Triangle::both(false) {
+        on.solve_triangle(triangle, factors.block, x.block)?;
+    }
+    check_residual::<T>(a.rows, a_mean, &on.column_means(x.block)?, |weights| {
+        let weights = on.upload(weights)?;
+        let [sum, residual] = [(); 2].map(|()| on.allocate(a.rows, 1, a.precision));
+        let (sum, residual) = (sum?, residual?);
+        on.gemm(1.0, [x.block, weights.block], 0.0, sum.block)?;
+        on.gemm(1.0, [b, weights.block], 0.0, residual.block)?;
+        on.gemm(-1.0, [a, sum.block], 1.0, residual.block)?;
+        Ok(on.column_means(residual.block)?[0])
+    })?;
+
     let mut pivots = vec![0_u32; a.rows];
-    solve_in_place(on, factors.block, x.block)?.download(bytemuck::cast_slice_mut(&mut pivots))?;
-
-    let (means, transposed) = (on.column_means(x.block)?, on.transpose(factors.block)?);
+    lu.pivots.download(bytemuck::cast_slice_mut(&mut pivots))?;
     let pivots = pivots.into_iter().map(|row| row as usize).collect();
-    conclude::<T, _>(x, means, a_mean, &Lu { on, factors: [factors, transposed], pivots })
-}
-
-/// Makes `a` its own L and U, and `x` the solution of a·x = x. Returns the pivots.
-pub fn solve_in_place<D: Device>(on: &Accelerator<D>, a: Block, x: Block) -> Result<Pooled<D>> {
-    let lu = Factorisation::of(on, a)?;
-    lu.swap_rows(x, 0..a.rows)?;
-    Triangle::both(false).into_iter().try_for_each(|triangle| on.solve_triangle(triangle, a, x))?;
-    Ok(lu.pivots)
-}
-
-/// A kernel sets `flag` to 1 + a column that has no pivot.
-pub fn check_pivots<D: Device>(flag: &Flag<D>) -> Result<()> {
-    flag.value()?.checked_sub(1).map_or(Ok(()), |column| Err(singular(column)))
+    let lu = Lu { on, factors, transposed: OnceCell::new(), pivots };
+    Ok(Solution::of::<T>(x, estimate::<T>(&lu, a_mean, limit)?))
 }
 
 /// Makes `a`, which may be tall, its own L and U. Returns the pivots.
@@ -87,7 +92,8 @@ impl<'a, D: Device> Factorisation<'a, D> {
             panel_u: on.allocate(PANEL, PANEL, a.precision)?,
         };
         lu.factor(0..a.cols)?;
-        check_pivots(&lu.singular).map(|()| lu)
+        // A kernel sets it to 1 + a column that has no pivot.
+        lu.singular.value()?.checked_sub(1).map_or(Ok(lu), |column| Err(singular(column)))
     }
 
     /// Factors these columns, from the diagonal down.
@@ -182,12 +188,13 @@ impl<T: Element, D: Device> Factors<T> for Lu<'_, D> {
 
     fn substitute(&self, x: &mut [T], transposed: bool) -> Result<()> {
         let column = self.on.upload(ArrayView1::from(&*x).insert_axis(Axis(1)))?;
+        let mut matrix = self.factors.block;
+        if transposed {
+            let copy = self.transposed.get_or_init(|| self.on.transpose(matrix));
+            matrix = copy.as_ref().map_err(Clone::clone)?.block;
+        }
         for triangle in Triangle::both(transposed) {
-            self.on.solve_triangle(
-                triangle,
-                self.factors[usize::from(transposed)].block,
-                column.block,
-            )?;
+            self.on.solve_triangle(triangle, matrix, column.block)?;
         }
         x.iter_mut().zip(column.download::<T>()?).for_each(|(value, solved)| *value = solved);
         Ok(())

@@ -12,7 +12,7 @@ use super::shapes::{
     as_matrix, check_result_shape, check_system_shape, from_matrix, layer_shape, product_shape,
 };
 use super::{
-    Activation, Element, Resident, Solution, VectorOrMatrix, cpu_lu, on_cpu, overflow_warning,
+    Activation, Element, Resident, Solution, VectorOrMatrix, cpu_solve, on_cpu, overflow_warning,
 };
 use crate::sim::Counters;
 use crate::{Error, ErrorKind, Precision, Result, Shape};
@@ -227,10 +227,17 @@ impl Engine {
     ) -> Result<Solution<Array<T, D>>> {
         self.check_usable()?;
         check_system_shape(a.shape(), b.shape())?;
-        if self.is_cpu() {
-            return cpu_lu::solve(a.view(), as_matrix(b))?.try_map(|x| Ok(from_matrix(x)));
-        }
-        self.upload(a)?.solve(&self.upload(b)?)?.try_map(|x| x.to_array().map(from_matrix))
+        let solution = if self.is_cpu() {
+            cpu_solve::solve(a.view(), as_matrix(b), 0.0)?
+        } else {
+            match self.upload(a)?.solve(&self.upload(b)?) {
+                Err(error) if error.kind() == ErrorKind::WrongResult => {
+                    cpu_solve::solve_carefully(a.view(), as_matrix(b))?
+                }
+                solution => solution?.try_map(|x| x.to_array())?,
+            }
+        };
+        solution.try_map(|x| Ok(from_matrix(x)))
     }
 
     /// As [`layer`](super::layer).

@@ -2,18 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
-use bytemuck::Zeroable;
-use ndarray::Array2;
+use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
+use ndarray::{Array2, ShapeBuilder};
 
-use super::host_memory::{mapped, zeros};
-use super::integers::exact_product;
+use super::cpu_solve::solve_carefully;
+use super::host_memory::{mapped, prefer_huge_pages, zeros};
+use super::integers::{exact_product, too_large};
 use super::shapes::{check_system_shape, layer_shape, product_shape, written};
-use super::{Activation, Element, Engine, overflow_warning};
+use super::{Activation, Element, Engine, Solution, overflow_warning};
 use crate::npy::{self, Layout};
 use crate::{Error, ErrorKind, Precision, Result, Shape};
-
-/// Well within an `i128`.
-const MAX_EXACT_SUM: f64 = (1_u128 << 126) as f64;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Operation {
@@ -35,6 +33,8 @@ pub struct Plan {
 pub struct Outcome {
     /// The result, as a `.npy` file.
     pub file: Vec<u8>,
+    /// The plan's, unless f64 cannot hold a product of integers.
+    pub element: npy::Element,
     pub condition: Option<f64>,
     pub warnings: Vec<String>,
 }
@@ -129,31 +129,47 @@ impl Plan {
         }
     }
 
-    /// One of the inputs as a matrix, of what `value_of` makes of each element's bytes.
+    /// One of the inputs as a matrix, in the order of its file. Each `T` must have an element's size.
+    fn read_as_stored<T: Pod>(&self, index: usize) -> Result<Array2<T>> {
+        let ((path, layout), Shape { m, n, k }) = (&self.inputs[index], self.shape);
+        let (rows, cols) = [(m, k), (k, n), (m, 1)][index];
+        let (mut values, _) = zeros::<T>(rows, cols)?.into_raw_vec_and_offset();
+        let by_columns = npy::read_in_stored_order(path, layout, cast_slice_mut(&mut values))?;
+        Ok(Array2::from_shape_vec((rows, cols).set_f(by_columns), values)
+            .expect("it has that size"))
+    }
+
+    /// The same, of what `value_of` makes of each element's bytes.
     fn read<T: Zeroable>(
         &self,
         index: usize,
         mut value_of: impl FnMut(npy::Element, &[u8]) -> T,
     ) -> Result<Array2<T>> {
-        let ((path, expected), Shape { m, n, k }) = (&self.inputs[index], self.shape);
-        let (layout, data) = npy::read(path, |_| Ok(()))?;
-        if layout != *expected {
-            return Err(usage(format!("{} changed while it was being read", path.display())));
+        let element = self.inputs[index].1.element;
+        macro_rules! of_bytes {
+            ($count:literal) => {
+                mapped(self.read_as_stored::<[u8; $count]>(index)?.view(), |bytes| {
+                    value_of(element, &bytes)
+                })
+            };
         }
-        let (rows, cols) = [(m, k), (k, n), (m, 1)][index];
-        let mut matrix = zeros(rows, cols)?;
-        for (value, bytes) in matrix.iter_mut().zip(data.chunks_exact(layout.element.bytes)) {
-            *value = value_of(layout.element, bytes);
+        match element.bytes {
+            1 => of_bytes!(1),
+            2 => of_bytes!(2),
+            4 => of_bytes!(4),
+            _ => of_bytes!(8),
         }
-        Ok(matrix)
     }
 
-    /// Also returns the largest magnitude in it, before rounding.
+    /// Also returns the largest magnitude that had to be converted, before rounding.
     fn read_rounded<T: Element>(
         &self,
         index: usize,
         warnings: &mut Vec<String>,
     ) -> Result<(Array2<T>, f64)> {
+        if self.inputs[index].1.element == npy::Element::float(size_of::<T>()) {
+            return Ok((self.read_as_stored(index)?, 0.0));
+        }
         let mut largest = 0.0_f64;
         let matrix = self.read(index, |element, bytes| {
             let value = element.value(bytes);
@@ -178,39 +194,35 @@ impl Plan {
             && (largest_sum >= first_inexact_integer(T::PRECISION)
                 || largest.iter().any(|&own| own > first_inexact_integer(self.precision)));
 
-        let result = if may_round_integers
+        if may_round_integers
             && (self.operation, self.precision) == (Operation::Matmul, Precision::F64)
-            && largest_sum < MAX_EXACT_SUM
         {
             drop(inputs);
-            self.multiply_exactly(engine, &mut warnings)?
-        } else {
-            for ((path, layout), &largest) in self.inputs.iter().zip(&largest) {
-                if !layout.element.is_float() && largest > first_inexact_integer(Precision::F64) {
-                    let path = path.display();
-                    warnings.push(format!("{path} has integers above 2^53, which were rounded"));
-                }
+            return self.multiply_exactly(engine);
+        }
+        for ((path, layout), &largest) in self.inputs.iter().zip(&largest) {
+            if !layout.element.is_float() && largest > first_inexact_integer(Precision::F64) {
+                let path = path.display();
+                warnings.push(format!("{path} has integers above 2^53, which were rounded"));
             }
-            if may_round_integers {
-                warnings.push(format!(
-                    "the integers are too large for exact arithmetic in {}, so the result may be rounded",
-                    self.precision
-                ));
-            }
-            let (a, b) = (&inputs[0], &inputs[1]);
-            match self.operation {
-                Operation::Matmul => engine.matmul(a, b)?,
-                Operation::Layer(activation) => {
-                    engine.layer(a, b, &inputs[2].column(0), activation)?
-                }
-                Operation::Solve => {
-                    let solution = engine.solve(a, b)?;
-                    condition = Some(solution.condition);
-                    warnings.extend(solution.warning());
-                    solution.x
-                }
+        }
+        if may_round_integers {
+            warnings.push(format!(
+                "the integers are too large for exact arithmetic in {}, so the result may be rounded",
+                self.precision
+            ));
+        }
+        let (a, b) = (&inputs[0], &inputs[1]);
+        let result = match self.operation {
+            Operation::Matmul => engine.matmul(a, b)?,
+            Operation::Layer(activation) => engine.layer(a, b, &inputs[2].column(0), activation)?,
+            Operation::Solve => {
+                let solution = engine.solve(a, b)?;
+                condition = Some(solution.condition);
+                improved(solution, [a, b], &mut warnings)?
             }
         };
+        drop(inputs);
 
         let file = self.encode(&result, &mut warnings)?;
         if self.precision == Precision::Tf32x3 && engine.is_cpu() {
@@ -219,24 +231,36 @@ impl Plan {
         }
         warnings.extend(engine.take_warnings());
         warnings.dedup();
-        Ok(Outcome { file, condition, warnings })
+        Ok(Outcome { file, element: self.result.element, condition, warnings })
     }
 
-    /// Each element is rounded only once, and only if f64 cannot hold it.
-    fn multiply_exactly<T: Element>(
-        &self,
-        engine: &Engine,
-        warnings: &mut Vec<String>,
-    ) -> Result<Array2<T>> {
+    /// The result is f64 if that holds every element, and otherwise 64-bit integers.
+    fn multiply_exactly(&self, engine: &Engine) -> Result<Outcome> {
         let (a, b) = (self.read(0, npy::Element::integer)?, self.read(1, npy::Element::integer)?);
         let exact = exact_product(engine, a.view(), b.view())?;
-        if let Some(sum) = exact.iter().find(|&&sum| sum as f64 as i128 != sum) {
-            warnings.push(format!(
-                "the product has integers that f64 cannot hold, which were rounded: {sum} became {}",
-                *sum as f64 as i128
-            ));
-        }
-        mapped(exact.view(), |sum| T::narrow(sum as f64))
+        let (element, bits) = match exact.iter().find(|&&sum| sum as f64 as i128 != sum) {
+            None => (self.result.element, mapped(exact.view(), |sum| (sum as f64).to_bits())?),
+            Some(_) => {
+                let [low, high] =
+                    exact.fold([0, 0], |[low, high], &sum| [sum.min(low), sum.max(high)]);
+                let element = npy::Element::integer_for([low, high])
+                    .ok_or_else(|| too_large(format_args!("numbers from {low} to {high}")))?;
+                (element, mapped(exact.view(), |sum| sum as u64)?)
+            }
+        };
+        let mut file = self.start_file(element)?;
+        file.extend(bits.iter().flat_map(|bits| bits.to_le_bytes()));
+        Ok(Outcome { file, element, condition: None, warnings: engine.take_warnings() })
+    }
+
+    /// The result's header, with room for its data.
+    fn start_file(&self, element: npy::Element) -> Result<Vec<u8>> {
+        let layout = Layout { element, ..self.result.clone() };
+        let mut file = layout.encode(&[]);
+        (file.try_reserve_exact(layout.bytes() as usize))
+            .map_err(|_| Error::out_of_memory("the result"))?;
+        prefer_huge_pages(file.spare_capacity_mut());
+        Ok(file)
     }
 
     fn encode<T: Element>(
@@ -244,10 +268,12 @@ impl Plan {
         result: &Array2<T>,
         warnings: &mut Vec<String>,
     ) -> Result<Vec<u8>> {
-        let (element, mut file) = (self.result.element, self.result.encode(&[]));
+        let (element, mut file) = (self.result.element, self.start_file(self.result.element)?);
+        if let Some(values) = result.as_slice().filter(|_| element.bytes == size_of::<T>()) {
+            file.extend_from_slice(cast_slice(values));
+            return Ok(file);
+        }
         let header_bytes = file.len();
-        (file.try_reserve_exact(self.result.bytes() as usize))
-            .map_err(|_| Error::out_of_memory("the result"))?;
         result.iter().for_each(|value| element.push_float(value.widen(), &mut file));
         let mut saved = result.iter().zip(file[header_bytes..].chunks_exact(element.bytes));
         if saved.any(|(value, bytes)| value.is_finite() && !element.value(bytes).is_finite()) {
@@ -263,6 +289,34 @@ impl Plan {
         }
         Ok(file)
     }
+}
+
+/// Refines the solution of an ill-conditioned system, and refuses that of a numerically singular one.
+fn improved<T: Element>(
+    first: Solution<Array2<T>>,
+    [a, b]: [&Array2<T>; 2],
+    warnings: &mut Vec<String>,
+) -> Result<Array2<T>> {
+    if first.warning().is_none() {
+        return Ok(first.x);
+    }
+    let careful = solve_carefully(a.view(), b.view())?;
+    if careful.is_numerically_singular() {
+        let message = format!(
+            "the matrix is numerically singular in {} (condition number about {:.1e}), \
+             so a solution would be meaningless",
+            T::PRECISION,
+            first.condition
+        );
+        let help = match T::PRECISION {
+            Precision::F64 => "remove the dependent equations, or use least squares",
+            _ => "pass --precision f64",
+        };
+        return Err(Error::new(ErrorKind::Singular, message).with_help(help));
+    }
+    // Only the sizes of its rows or columns can have made it look singular.
+    warnings.extend(if first.is_numerically_singular() { &careful } else { &first }.warning());
+    Ok(careful.x)
 }
 
 /// From here on, a type does not hold every integer.

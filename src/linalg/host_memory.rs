@@ -10,8 +10,23 @@ use crate::{Error, Result};
 pub fn zeros<T: bytemuck::Zeroable>(rows: usize, cols: usize) -> Result<Array2<T>> {
     let values = rows.checked_mul(cols).and_then(|count| bytemuck::try_zeroed_vec(count).ok());
     values
+        .inspect(|values| prefer_huge_pages(values))
         .and_then(|values| Array2::from_shape_vec((rows, cols), values).ok())
         .ok_or_else(|| Error::out_of_memory(format_args!("a matrix of {}", written(&[rows, cols]))))
+}
+
+/// A large buffer takes longer to fault in, 4 KB at a time, than to fill.
+pub fn prefer_huge_pages<T>(values: &[T]) {
+    #[cfg(target_os = "linux")]
+    if size_of_val(values) >= 4 << 20 {
+        let start = values.as_ptr().cast::<u8>().cast_mut();
+        let skipped = start.align_offset(1 << 21);
+        let (start, bytes) = (start.wrapping_add(skipped).cast(), size_of_val(values) - skipped);
+        // SAFETY: the range is within `values`, and this advice changes no byte of it.
+        unsafe { rustix::mm::madvise(start, bytes, rustix::mm::Advice::LinuxHugepage) }.ok();
+    }
+    #[cfg(not(target_os = "linux"))]
+    let _ = values;
 }
 
 /// A new matrix, stored row by row, of what `change` makes of each element.

@@ -12,6 +12,8 @@ mod backend;
 mod condition;
 mod cpu_lu;
 mod cpu_panel;
+mod cpu_solve;
+mod cpu_stacks;
 mod device_lu;
 mod device_stacks;
 mod engine;
@@ -109,7 +111,8 @@ pub fn gemm<T: Element>(
 /// The x for which A·x = b, by LU with partial pivoting.
 ///
 /// A singular matrix, or a NaN or infinity, is an error. An ill-conditioned one gives a
-/// [`Solution::warning`].
+/// [`Solution::warning`]. The residual is checked, and a system on which elimination was unstable
+/// is solved again in another order.
 ///
 /// ```
 /// use ndarray::array;

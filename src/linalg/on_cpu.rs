@@ -5,7 +5,7 @@ use ndarray::{ArrayView2, ArrayViewMut2, Axis};
 use super::host_memory::{check_working_memory, copied};
 use super::interrupt::check_interrupt;
 use super::{Activation, Element};
-use crate::cpu::{self, CpuRung, Epilogue, Product, usable_threads};
+use crate::cpu::{CpuRung, Epilogue, Product, fastest, usable_threads};
 use crate::{Result, Shape};
 
 /// What one thread does between two chances to interrupt it: some tenths of a second.
@@ -79,22 +79,7 @@ fn in_pieces<T: Element>(product: Product<'_, T>, rung: Option<CpuRung>) -> Resu
     }
     match rung {
         Some(rung) => rung.run(product),
-        None => multiply(product, usable_threads()),
+        None => fastest::multiply(product, usable_threads()),
     }
     Ok(())
-}
-
-/// Without packing where B is a vector.
-pub fn multiply<T: Element>(mut product: Product<'_, T>, threads: usize) {
-    if product.c.ncols() != 1 {
-        return cpu::threads::multiply(product, threads);
-    }
-    product.scale_c();
-    cpu::vector::add_product(
-        product.alpha,
-        product.a,
-        product.b.column(0),
-        product.c.column_mut(0),
-    );
-    product.apply_epilogue();
 }

@@ -149,7 +149,8 @@ impl<T: Element> Resident<T> {
         )
     }
 
-    /// The x for which this·x = b. The matrix and its factors never leave the device.
+    /// The x for which this·x = b. The matrix and its factors never leave the device. So where
+    /// elimination is unstable, this fails, and [`Engine::solve`] starts again on the host.
     pub fn solve(&self, b: &Self) -> Result<Solution<Self>> {
         check_system_shape(&self.sizes(), &b.sizes())?;
         dispatch!(self.engine.backend,
@@ -159,7 +160,8 @@ impl<T: Element> Resident<T> {
             },
             accelerator => {
                 let (a, b) = (self.block_of(self)?, self.block_of(b)?);
-                device_lu::solve::<T, _>(accelerator, a, b)?.try_map(|x| Ok(self.on_same_engine(x)))
+                let solution = device_lu::solve::<T, _>(accelerator, a, b, 0.0)?;
+                solution.try_map(|x| Ok(self.on_same_engine(x)))
             },
         )
     }

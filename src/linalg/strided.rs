@@ -1,61 +1,21 @@
 //! For the Python package alone, so it may change in any release: the operations on stacks of
 //! matrices, in memory that the caller manages.
 //!
-//! The stacks of one call have the same leading axes, and none is empty. As in NumPy, `solve` fails
-//! only on a pivot of zero, and does not estimate the condition number.
+//! The stacks of one call have the same leading axes, and none is empty.
 
 use std::any::Any;
 
-use ndarray::{ArrayView2, ArrayViewD, ArrayViewMut2, ArrayViewMutD, Axis};
-
 use super::backend::{Backend, dispatch};
+pub use super::condition::Doubt;
+pub use super::cpu_stacks::{matmul as matmul_on_cpu, solve as solve_on_cpu};
 pub use super::host_memory::check_room_for_a_thread;
 pub use super::interrupt::interruptible;
 pub use super::on_cpu::layer as layer_on_cpu;
 pub use super::stack::Stack;
-use super::{Activation, Element, Engine, cpu_lu, on_cpu};
+use super::{Activation, Engine};
+pub use crate::cpu::Exceptions;
 use crate::device::Device;
-use crate::{CpuRung, Kernel, Precision, Result, Shape};
-
-/// C = A·B on the CPU. `input` is the type that A and B are first rounded to. Returns the warnings.
-pub fn matmul_on_cpu<T: Element>(
-    input: Precision,
-    rung: Option<CpuRung>,
-    [a, b]: [ArrayViewD<'_, T>; 2],
-    c: ArrayViewMutD<'_, T>,
-) -> Result<Vec<String>> {
-    let engine = Engine::cpu().with_inputs(input);
-    for_each_matrix(a, b, c, &mut |a, b, mut c| match rung {
-        Some(rung) => on_cpu::run_rung(rung, a, b, c),
-        None => engine.gemm(T::one(), &a, &b, T::zero(), &mut c),
-    })?;
-    Ok(engine.take_warnings())
-}
-
-/// Makes `x` the solution of A·x = b, on the CPU.
-pub fn solve_on_cpu([a, b]: [ArrayViewD<'_, f64>; 2], x: ArrayViewMutD<'_, f64>) -> Result<()> {
-    for_each_matrix(a, b, x, &mut |a, b, mut x| {
-        x.assign(&b);
-        cpu_lu::solve_in_place(a, x).map(drop)
-    })
-}
-
-type OnMatrices<'a, T> =
-    dyn FnMut(ArrayView2<'_, T>, ArrayView2<'_, T>, ArrayViewMut2<'_, T>) -> Result<()> + 'a;
-
-fn for_each_matrix<T>(
-    a: ArrayViewD<'_, T>,
-    b: ArrayViewD<'_, T>,
-    mut c: ArrayViewMutD<'_, T>,
-    compute: &mut OnMatrices<'_, T>,
-) -> Result<()> {
-    if c.ndim() > 2 {
-        let mut parts = a.outer_iter().zip(b.outer_iter()).zip(c.axis_iter_mut(Axis(0)));
-        return parts.try_for_each(|((a, b), c)| for_each_matrix(a, b, c, compute));
-    }
-    let [a, b] = [a, b].map(|matrix| matrix.into_dimensionality().expect("it has the axes of C"));
-    compute(a, b, c.into_dimensionality().expect("a stack has two axes or more"))
-}
+use crate::{Kernel, Precision, Result, Shape};
 
 /// Device memory, which goes back to its pool when this is dropped.
 pub struct Allocation {
@@ -88,6 +48,12 @@ impl RawDevice {
     /// For its name and its warnings.
     pub fn engine(&self) -> &Engine {
         &self.0
+    }
+
+    /// Whether a driver is installed. Finding out does not start it.
+    #[cfg(feature = "cuda")]
+    pub fn has_driver() -> bool {
+        crate::Gpu::has_driver()
     }
 
     /// The driver's number for the GPU.
@@ -141,11 +107,11 @@ impl RawDevice {
         on_device!(self, accelerator => accelerator.matmul_stacks(input, kernel, stacks))
     }
 
-    /// Makes the last the solution of A·x = b.
-    pub fn solve(&self, stacks: [&Stack; 3]) -> Result<()> {
+    /// Makes the last the solution of A·x = b. `limit` is a condition number that must be reported.
+    pub fn solve(&self, stacks: [&Stack; 3], limit: f64) -> Result<Vec<Doubt>> {
         let (count, [n, sides]) = (stacks[2].count(), stacks[2].sizes());
         self.check_size([count, n, n.max(sides), n])?;
-        on_device!(self, accelerator => accelerator.solve_stacks(stacks))
+        on_device!(self, accelerator => accelerator.solve_stacks(stacks, limit))
     }
 
     /// Makes the last activation(W·x + bias).

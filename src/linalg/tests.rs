@@ -180,6 +180,29 @@ fn the_condition_is_near_the_true_one_and_a_large_one_warns() {
 }
 
 #[test]
+fn a_matrix_on_which_elimination_is_unstable_is_solved_or_refused() {
+    let wilkinson = |n: usize| {
+        Array2::from_shape_fn((n, n), |(row, col)| match col == row || col == n - 1 {
+            true => 1.0,
+            false => -f64::from(col < row),
+        })
+    };
+    // At the largest size the growth overflows.
+    for (engine, sizes) in engines().into_iter().zip([&[30, 60, 100, 1100][..], &[60]]) {
+        for &n in sizes {
+            let (a, x) = (wilkinson(n), random::<f64>(n, 3));
+            let solution = engine.solve(&a, &a.dot(&x)).unwrap();
+            assert!((&solution.x - x).iter().all(|error| error.abs() < 1e-11), "{n}");
+            assert_eq!(solution.warning(), None);
+        }
+    }
+    let [a, b] = [wilkinson(60), random(60, 1)];
+    let engine = Engine::simulator();
+    let refusal = engine.upload(&a).unwrap().solve(&engine.upload(&b).unwrap()).map(drop);
+    assert_eq!(refusal.unwrap_err().kind(), ErrorKind::WrongResult);
+}
+
+#[test]
 fn a_system_with_no_solution_is_an_error_that_says_why() {
     for engine in engines() {
         let failure = |a: Array2<f64>, b: f64| {

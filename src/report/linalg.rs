@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 use crate::linalg::Engine;
 use crate::linalg::files::{Outcome, Plan};
 
-pub fn array(file: &Path, plan: &Plan, engine: &Engine) -> String {
+pub fn array(file: &Path, plan: &Plan, engine: &Engine, outcome: &Outcome) -> String {
     format!(
         "Saved {}: {} of shape {:?}, computed in {} on the {}.\n",
         file.display(),
-        plan.result.element,
+        outcome.element,
         plan.result.shape,
         plan.precision,
         engine.name()
@@ -22,7 +22,7 @@ pub fn array_json(file: &Path, plan: &Plan, engine: &Engine, outcome: &Outcome) 
     json!({
         "file": file.to_string_lossy(),
         "shape": plan.result.shape,
-        "type": plan.result.element.to_string(),
+        "type": outcome.element.to_string(),
         "device": engine.name(),
         "precision": plan.precision,
         "condition": outcome.condition,

@@ -111,6 +111,10 @@ impl Gpu {
         devices.into_iter().flatten().map_while(described).collect()
     }
 
+    pub(crate) fn has_driver() -> bool {
+        driver::LIBRARY.is_ok()
+    }
+
     pub(crate) fn driver_is_stub() -> bool {
         cust::init(CudaFlags::empty()).is_err_and(|error| errors::code_of(error) == errors::STUB)
     }
