@@ -90,6 +90,22 @@ class AgainstNumpy(unittest.TestCase):
         self.assertAlmostEqual(printed["condition"] / np.linalg.cond(hilbert, 1), 1, delta=0.1)
         self.assertIn("about 1.2e15", printed["warnings"][0])
 
+    def test_a_hard_system_is_solved_accurately_or_refused(self):
+        wilkinson = np.eye(100) - np.tri(100, k=-1)
+        wilkinson[:, -1] = 1
+        x = self.random.normal(size=100)
+        self.agrees(x, "solve", [wilkinson, wilkinson @ x])
+        # Its condition number is 2e13, and every number is an exact integer.
+        pascal = np.array([[math.comb(i + j, i) for i in range(13)] for j in range(13)], float)
+        x = self.random.integers(-9, 9, 13).astype(float)
+        self.agrees(x, "solve", [pascal, pascal @ x])
+        self.agrees(np.ones(2), "solve", [[[1, 1e20], [1, 1]], [1e20, 2]])
+
+        hilbert = 1 / (np.arange(14) + np.arange(1, 15)[:, None])
+        rank_29 = self.random.normal(size=(30, 29)) @ self.random.normal(size=(29, 30))
+        for a, device in itertools.product([hilbert, rank_29, [[1, 2], [3, 6]]], DEVICES):
+            self.refuses("singular", "solve", [a, np.arange(len(a))], f"--device {device}")
+
     def test_layer(self):
         for (name, activation), element in itertools.product(ACTIVATIONS.items(), ["f4", "f8"]):
             w, x = self.random.normal(size=(2, 19, 19)).astype(element)
@@ -104,21 +120,26 @@ class AgainstNumpy(unittest.TestCase):
             a.astype("f2").astype("f4") @ b.astype("f2"), "matmul", [a, b], "--precision f16"
         )
 
-    def test_integers_are_exact_or_there_is_a_warning(self):
+    def test_a_product_of_integers_is_exact_or_refused(self):
         big = 100_000_001
-        for a, b, flags, result, words in [
-            ([big], [big], "", float(big**2), f"{big**2} became {big**2 - 1}"),
-            ([big, big - 1], [big, -big - 1], "", 1, None),
-            ([2**60 + 1, 2**60], [1, -1], "", 1, None),
-            ([2**30], [2**30], "", 2**60, None),
-            ([4097], [4097], "--precision f32", 4097**2 - 1, "may be rounded"),
+        for a, b, result in [
+            ([big], [big], np.int64(big**2)),
+            ([big], [-big], np.int64(-(big**2))),
+            ([2**32 - 1], [2**32 - 1], np.uint64((2**32 - 1) ** 2)),
+            ([big, big - 1], [big, -big - 1], np.float64(1)),
+            ([2**60 + 1, 2**60], [1, -1], np.float64(1)),
+            ([2**40], [2**40], np.float64(2**80)),
+            (np.uint64([2**64 - 1, 0]), np.uint64([1, 2**64 - 1]), np.uint64(2**64 - 1)),
         ]:
             for device in DEVICES:
-                _, printed = self.run_on("matmul", [a, b], f"{flags} --device {device}")
-                self.assertEqual(np.load(self.out), result)
-                self.assertEqual(
-                    [words in each for each in printed["warnings"]], [True] * bool(words)
-                )
+                _, printed = self.run_on("matmul", [a, b], f"--device {device}")
+                np.testing.assert_array_equal(np.load(self.out), result, strict=True)
+                self.assertEqual(printed["warnings"], [])
+                self.assertEqual(printed["type"], f"{result.dtype.kind}64")
+        for a in [[2**40 + 1], np.uint64([2**64 - 1] * 4)]:
+            self.refuses("fits none of f64, i64 and u64", "matmul", [a, a])
+        _, printed = self.run_on("matmul", [[4097], [4097]], "--precision f32")
+        self.assertIn("may be rounded", printed["warnings"][0])
 
     def test_an_overflow_in_rounding_warns(self):
         for a, flags, words in [

@@ -7,18 +7,19 @@ import sys as _sys
 
 import numpy as _numpy
 
-from ._array import ndarray  # isort: skip
-from . import _modules, _notebook, cuda, fft, linalg, random
+from . import _members, _modules, _notebook, cuda, fft, linalg, random  # noqa: F401
+from ._arrays import DeviceArray, ndarray
 from ._devices import device_name, simulated_counts
 from ._exchange import array, asarray, asnumpy, from_dlpack
-from ._linalg import FallbackWarning, dot, layer, matmul
 from ._native import VERSION, Error
 from ._notebook import Page, explain, lab, load_ipython_extension
+from ._products import FallbackWarning, dot, layer, matmul
 from ._storage import Transfer, transfers
 from .cuda import get_default_memory_pool
 
 __version__ = VERSION
 __all__ = [
+    "DeviceArray",
     "Error",
     "FallbackWarning",
     "Page",

@@ -3,16 +3,17 @@
 # ruff: noqa: F811, I001
 from . import cuda as cuda, fft as fft, linalg as linalg, random as random
 from ._exchange import array as array, asarray as asarray, from_dlpack as from_dlpack
-from ._linalg import dot as dot, matmul as matmul
+from ._products import dot as dot, matmul as matmul
 
 from numpy import *  # type: ignore[no-redef, assignment]
 
 from . import fft as fft, linalg as linalg, random as random
+from ._arrays import DeviceArray as DeviceArray
 from ._devices import device_name as device_name, simulated_counts as simulated_counts
 from ._exchange import array as array, asarray as asarray, asnumpy as asnumpy
 from ._exchange import from_dlpack as from_dlpack
-from ._linalg import FallbackWarning as FallbackWarning, dot as dot, layer as layer
-from ._linalg import matmul as matmul
+from ._products import FallbackWarning as FallbackWarning, dot as dot, layer as layer
+from ._products import matmul as matmul
 from ._native import Error as Error
 from ._notebook import Page as Page, explain as explain, lab as lab
 from ._storage import Transfer as Transfer, transfers as transfers

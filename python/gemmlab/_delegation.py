@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import functools
 import inspect
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy
 
-from . import _array
+from . import _devices
+from ._arrays import DeviceArray, adopt, ndarray
 from ._storage import Host
 
 # These make arrays, through their methods or by being called.
@@ -23,75 +25,107 @@ _FACTORIES = (
 _INDEXED = tuple(map(type, (numpy.r_, numpy.c_, numpy.mgrid, numpy.ogrid)))
 _WRAPPED = {numpy.ndarray, *_FACTORIES}
 # These look only at an array's shape and type, or return a view of it.
-_NEED_NO_ELEMENTS = {
+NEED_NO_ELEMENTS = {
     getattr(numpy, name)
     for name in """shape ndim size result_type iscomplexobj isrealobj empty_like zeros_like ones_like
     transpose matrix_transpose swapaxes moveaxis expand_dims squeeze broadcast_to""".split()
 }
 
-Pairs = list[tuple["_array.ndarray", Host]]
+ViewOf = Callable[[DeviceArray], Host]
 
 
-def unwrap(value: Any, pairs: Pairs, view_of: Callable[[_array.ndarray], Host]) -> Any:
-    """`value` with a NumPy view for each gemmlab array in it. Each is noted in `pairs`."""
-    kind = type(value)
-    if kind is _array.ndarray:
-        pairs.append((value, view_of(value)))
-        return pairs[-1][1]
-    if kind is tuple or kind is list:
-        # A long list of numbers is passed over at the speed of C.
-        if {tuple, list, _array.ndarray, Proxy}.isdisjoint(map(type, value)):
-            return value
-        return kind([unwrap(item, pairs, view_of) for item in value])
-    return value._target if kind is Proxy else value
+class _Loan:
+    """The NumPy views that one call is given in place of gemmlab's arrays."""
 
+    __slots__ = ("on_device", "views")
 
-def wrap(result: Any, relatives: Sequence[_array.ndarray]) -> Any:
-    kind = type(result)
-    if kind is numpy.ndarray:
-        return _array.ndarray._adopt(result, *relatives)
-    if isinstance(result, (tuple, list)) and not _WRAPPED.isdisjoint(map(type, result)):
-        return getattr(kind, "_make", kind)(wrap(item, relatives) for item in result)
-    if kind is numpy.lib.npyio.NpzFile:
-        return Archive(result)
-    return Proxy(result) if kind in _WRAPPED else result
+    def __init__(self) -> None:
+        self.views: list[tuple[Host, Any]] = []
+        # Each with whether it may be written, and its storage's outsiders before it was lent.
+        self.on_device: list[tuple[DeviceArray, bool, int]] = []
+
+    def unwrap(self, value: Any, view_of: ViewOf) -> Any:
+        kind = type(value)
+        if kind is ndarray:
+            view = numpy.asarray(value)
+        elif kind is DeviceArray:
+            is_written = view_of is DeviceArray._expose
+            self.on_device.append((value, is_written, value._storage.outsiders()))
+            view = view_of(value)
+        elif kind is tuple or (kind is list and _devices.expects_gpu()):
+            # A long list of numbers is passed over at the speed of C.
+            if _UNWRAPPED.isdisjoint(map(type, value)):
+                return value
+            return kind([self.unwrap(item, view_of) for item in value])
+        else:
+            return value._target if kind is Proxy else value
+        self.views.append((view, value))
+        return view
+
+    def wrap(self, result: Any, is_new: bool = False) -> Any:
+        kind = type(result)
+        if kind is numpy.ndarray:
+            for view, array in self.views:
+                if result is view:
+                    return array
+            return adopt(result, self.on_device and [each[0] for each in self.on_device], is_new)
+        if isinstance(result, (tuple, list)) and not _WRAPPED.isdisjoint(map(type, result)):
+            return getattr(kind, "_make", kind)([self.wrap(item) for item in result])
+        if kind is numpy.lib.npyio.NpzFile:
+            return Archive(result)
+        return Proxy(result) if kind in _WRAPPED else result
+
+    def end(self) -> None:
+        """A view that outlives the call, as in a record or a subclass, can be written unnoticed."""
+        self.views.clear()
+        for array, is_written, _ in self.on_device:
+            if is_written:
+                array._storage.host_has_changed(array._host)
+        for array, _, outsiders in self.on_device:
+            storage = array._storage
+            if storage.outsiders() > outsiders:
+                if storage.mirror_is_shared:
+                    raise BufferError(
+                        "another library shares this array's GPU memory, so a NumPy view of it "
+                        "could not be kept current\nhelp: use a copy, from .get()"
+                    )
+                storage.host_may_change()
 
 
 def call(
     function: Callable[..., Any],
     args: Sequence[Any],
     kwargs: Mapping[str, Any],
-    only_read: tuple[Any, ...] = (),
-    dispatch: bool = True,
+    reads: int = 0,
 ) -> Any:
-    """The arguments in `only_read` go first. NumPy may change any other, or keep a view of it."""
-    read: Pairs = []
-    exposed: Pairs = []
-    read_only, expose = _array.ndarray._read, _array.ndarray._expose
-    if args and type(args[0]) is _array.ndarray and function in _NEED_NO_ELEMENTS:
-        only_read, args, read_only = (args[0],), args[1:], _array.ndarray._describe
-    if not dispatch:
-        function = getattr(function, "_implementation", function)
-    result = function(
-        *unwrap(only_read, read, read_only),
-        *unwrap(args, exposed, expose),
-        **{name: unwrap(value, exposed, expose) for name, value in kwargs.items()},
-    )
-    for array, _ in exposed:
-        array._storage.host_has_changed()
+    """The first `reads` arguments are only read. NumPy may change any other."""
+    loan, read, expose = _Loan(), DeviceArray._read, DeviceArray._expose
+    if not _UNWRAPPED.isdisjoint(map(type, args)):
+        if type(args[0]) is DeviceArray and function in NEED_NO_ELEMENTS:
+            reads, read = 1, DeviceArray._describe
+        args = list(args)
+        for at in range(len(args)):
+            args[at] = loan.unwrap(args[at], read if at < reads else expose)
+    out = None
+    if kwargs:
+        out = kwargs.get("out")
+        kwargs = {name: loan.unwrap(value, expose) for name, value in kwargs.items()}
 
-    out = kwargs.get("out")
-    if out is not None and result is (out[0] if type(out) is tuple else out):
-        return result
-    for array, view in read + exposed:
-        if result is view:
-            return array
-    return wrap(result, [array for array, _ in read + exposed])
+    # In a list, it has the same count of references in every version of Python.
+    held = [function(*args, **kwargs)]
+    is_new = sys.getrefcount(held[0]) == 2
+    is_out = out is not None and held[0] is (out[0] if type(out) is tuple else out)
+    result = held.pop() if is_out else loan.wrap(held.pop(), is_new)
+    if loan.on_device:
+        del args, kwargs
+        loan.end()
+    return result
 
 
 def call_ufunc(ufunc: numpy.ufunc, method: str, args: tuple[Any, ...], kwargs: Any) -> Any:
-    inputs = {"__call__": ufunc.nin, "at": 0}.get(method, 1)
-    return call(getattr(ufunc, method), args[inputs:], kwargs, only_read=args[:inputs])
+    if method == "__call__":
+        return call(ufunc, args, kwargs, ufunc.nin)
+    return call(getattr(ufunc, method), args, kwargs, int(method != "at"))
 
 
 def delegate(value: Any) -> Any:
@@ -125,7 +159,10 @@ class Proxy:
     def __getattr__(self, name: str) -> Any:
         if name == "_target":
             raise AttributeError(name)
-        return delegate(getattr(self._target, name))
+        member = delegate(getattr(self._target, name))
+        if callable(member):
+            setattr(self, name, member)
+        return member
 
     # So that `isinstance` takes it for the object itself.
     @property  # type: ignore[misc]
@@ -134,7 +171,7 @@ class Proxy:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if type(self._target) is numpy.ufunc:
-            return call_ufunc(self._target, "__call__", args, kwargs)
+            return call(self._target, args, kwargs, self._target.nin)
         return call(self._target, args, kwargs)
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
@@ -179,3 +216,6 @@ class Archive(Indexed, Mapping[str, Any]):
 
     def __exit__(self, *exception: object) -> None:
         self._target.close()
+
+
+_UNWRAPPED = {tuple, list, ndarray, DeviceArray, Proxy}

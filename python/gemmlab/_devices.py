@@ -1,10 +1,14 @@
 """Which device a call runs on. Here `None` is the CPU."""
 
+import functools
 import json
 import os
+import subprocess
+import sys
 import threading
 from typing import Literal
 
+from . import _native
 from ._native import Device, Error, Method, NoGpu
 
 Choice = Literal["auto", "gpu", "sim", "cpu"]
@@ -35,13 +39,40 @@ def _after_fork() -> None:
 os.register_at_fork(after_in_child=_after_fork)
 
 
+@functools.cache
+def has_no_gpu() -> bool:
+    return isinstance(_open("gpu"), NoGpu)
+
+
 def gpu() -> Device | None:
     """`None` if there is no GPU. One that is there and fails raises its error."""
-    return None if isinstance(_open("gpu"), NoGpu) else require("gpu")
+    return None if has_no_gpu() else require("gpu")
 
 
 def has_usable_gpu() -> bool:
     return isinstance(_open("gpu"), Device)
+
+
+_OPEN_THE_GPU = """
+import importlib.util, sys
+spec = importlib.util.spec_from_file_location("_native", sys.argv[1])
+spec.loader.exec_module(native := importlib.util.module_from_spec(spec))
+native.Device(simulated=False)
+"""
+
+
+@functools.cache
+def expects_gpu() -> bool:
+    """Whether new arrays of floats should be able to stay on a GPU.
+
+    Another process finds out. If this one started the driver, it could no longer fork workers that
+    use the GPU, although it had only made arrays.
+    """
+    if "gpu" in _opened or not Device.has_driver() or not sys.executable:
+        return has_usable_gpu()
+    command = [sys.executable, "-I", "-S", "-c", _OPEN_THE_GPU, _native.__file__]
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    return done.returncode == 0
 
 
 def require(name: Literal["gpu", "sim"]) -> Device:

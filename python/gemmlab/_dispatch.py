@@ -1,78 +1,125 @@
-"""Puts operands where a device can read them, and calls the native operation."""
+"""Puts operands where the CPU or a device can read them, and calls the native operation."""
 
 from __future__ import annotations
 
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy
 
-from . import _array, _native
+from . import _native
+from ._arrays import KERNEL_TYPES, DeviceArray, adopt, host_of
 from ._native import Device
 from ._storage import Host, Mirror, Storage, users_frame
 
-
-def _place(array: _array.ndarray, device: Device) -> tuple[_array.ndarray, Mirror]:
-    """The array and its mirror, or else a copy of it and that copy's."""
-    mirror = array._storage.mirror_on(device)
-    if mirror:
-        return array, mirror
-    return _place(array._adopt(array._read().copy("K")), device)
+DType = numpy.dtype[Any]
+Shape = tuple[int, ...]
+F16, F32, F64 = map(numpy.dtype, "efd")
+# More than the native operations take.
+TOO_MANY_AXES = 33
 
 
-class Operand:
-    """An array in a type that the kernels read. In `view`, a vector is a column."""
+def warn(message: str, category: type[Warning]) -> None:
+    warnings.warn(message, category, stacklevel=users_frame()[0])
 
-    __slots__ = ("mirror", "storage", "view")
-    storage: Storage
-    mirror: Mirror
-    view: Host
 
-    def __init__(self, array: _array.ndarray, working: numpy.dtype[Any], device: Device | None):
-        host = array._host
-        # A device converts between the floats itself.
-        is_readable = host.dtype == working or (device and host.dtype.str[1:] in ("f2", "f4", "f8"))
-        if not (is_readable and host.dtype.isnative and host.flags.aligned):
-            array = array._adopt(array._read().astype(working))
-        if device:
-            array, self.mirror = _place(array, device)
-        else:
-            array._storage.fetch()
-        self.storage = array._storage
-        self.view = array._host[:, None] if host.ndim == 1 else array._host
+def stack_shape(a: Shape, b: Shape) -> Shape | None:
+    """What the axes before the last two broadcast to, if they do."""
+    left, right = a[:-2], b[:-2]
+    if left == right or not left or not right:
+        return left or right
+    try:
+        return numpy.broadcast_shapes(left, right)
+    except (ValueError, RuntimeError):
+        return None
+
+
+def type_of_result(function: Callable[..., Any], a: DType, b: DType, **options: Any) -> DType:
+    """NumPy works it out from empty stacks, without starting its BLAS, which may abort."""
+    dtype: DType = function(numpy.empty((0, 1, 1), a), numpy.empty((0, 1, 1), b), **options).dtype
+    return dtype
 
 
 def run(
     name: str,
     device: Device | None,
-    operands: list[Operand],
-    stack: tuple[int, ...],
-    matrix: tuple[int, ...],
-    shape: tuple[int, ...],
-    result_type: numpy.dtype[Any],
-    *options: Any,
-) -> _array.ndarray:
-    """The result has `shape`, and is computed as a `stack` of `matrix`."""
-    views = [operand.view for operand in operands]
-    if stack:
-        # Without its axes of size 1, a stack that fits in memory has few enough for the kernels.
-        ones = tuple(axis for axis, size in enumerate(stack) if size == 1)
-        views = [numpy.broadcast_to(view, stack + view.shape[-2:]).squeeze(ones) for view in views]
-        stack = views[0].shape[:-2]
+    operands: tuple[Any, ...],
+    working: DType,
+    computed: Shape,
+    shape: Shape,
+    result_type: DType,
+    option: Any,
+) -> tuple[Any, Any]:
+    """Returns the result, and what the operation reports about it.
 
+    The operands are matrices, or stacks that broadcast. The arithmetic is in the type `working`.
+    The result is a stack of the shape `computed`, and is given `shape`.
+    """
     if device:
-        result = _array.ndarray._adopt(numpy.empty(shape, result_type))
-        storage = result._storage
-        mirror = storage.allocate_on(device)
-        layouts = [each.storage.layout_in(each.mirror, view) for each, view in zip(operands, views)]
-        layouts.append(storage.layout_in(mirror, result._host.reshape(stack + matrix)))
-        messages = getattr(device, name)(*layouts, *options)
-        storage.mirror, storage.host_is_stale = mirror, True
+        result, (messages, report) = _run_on(
+            device, name, operands, working, computed, numpy.empty(shape, result_type), option
+        )
     else:
-        host = numpy.empty(shape, views[0].dtype)
-        messages = getattr(_native, name)(*views, host.reshape(stack + matrix), *options)
-        result = _array.ndarray._adopt(host.astype(result_type, copy=False))
-
+        views = []
+        for array in operands:
+            view = array._read() if type(array) is DeviceArray else array
+            is_readable = view.dtype == working and view.flags.aligned
+            views.append(view if is_readable else view.astype(working))
+        host = numpy.empty(shape, working)
+        stack = host if shape == computed else host.reshape(computed)
+        messages, report = getattr(_native, name)(*views, stack, option)
+        result = adopt(host if working == result_type else host.astype(result_type), (), True)
     for message in messages:
-        warnings.warn(message, RuntimeWarning, stacklevel=users_frame()[0])
-    return result
+        warn(message, RuntimeWarning)
+    return result, report
+
+
+def _place(array: Any, working: DType, device: Device) -> tuple[Host, Storage, Mirror]:
+    """A view of the array's elements, or of a copy, whose storage has a mirror on the device."""
+    # A device converts between the floats itself.
+    is_readable = array.dtype in KERNEL_TYPES and array.flags.aligned
+    if is_readable and type(array) is DeviceArray and device.ordinal is not None:
+        mirror = array._storage.mirror_for(array._host, device)
+        if mirror:
+            return array._host, array._storage, mirror
+    host = host_of(array)
+    if not (is_readable and host.flags.forc):
+        host = host.astype(host.dtype if is_readable else working)
+    storage = Storage(host)
+    mirror = storage.allocate_on(device)
+    storage.upload(mirror)
+    return host, storage, mirror
+
+
+def _run_on(
+    device: Device,
+    name: str,
+    operands: tuple[Any, ...],
+    working: DType,
+    computed: Shape,
+    host: Host,
+    option: Any,
+) -> tuple[Any, Any]:
+    """`host` is the result's block."""
+    placed = [_place(array, working, device) for array in operands]
+    layouts = [
+        storage.layout_in(mirror, numpy.broadcast_to(view, computed[:-2] + view.shape[-2:]))
+        for view, storage, mirror in placed
+    ]
+    result = Storage(host)
+    result.mirror, result.host_is_stale = result.allocate_on(device), True
+    layouts.append(result.layout_in(result.mirror, host.reshape(computed)))
+
+    # Another library may write its array on any stream: before this call, and right after it.
+    is_shared = any(storage.mirror_is_shared for _, storage, _ in placed)
+    if is_shared:
+        device.synchronize()
+    reports = getattr(device, name)(*layouts, option)
+    if is_shared:
+        device.synchronize()
+
+    if device.ordinal is not None:
+        return DeviceArray(host, result), reports
+    result.fetch(host)
+    return adopt(host, (), True), reports

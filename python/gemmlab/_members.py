@@ -1,185 +1,236 @@
-"""The array type. It holds a NumPy array, and has NumPy do all but the linear algebra."""
+"""The methods of both array types. NumPy does all but the linear algebra."""
 
 from __future__ import annotations
 
 import operator
-import types
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy
 
-from . import _delegation, _exchange, _linalg
+from . import _exchange, _native, _products, _systems
+from ._arrays import ArrayType, DeviceArray, adopt, host_of, ndarray
+from ._delegation import NEED_NO_ELEMENTS, call, call_ufunc
+from ._exchange import ORDINARY, is_foreign
 from ._storage import Host, Storage
 
+Method = Callable[..., Any]
 
-class ndarray:
-    """An array whose `@` runs on gemmlab's kernels. It has the methods of NumPy's."""
+_ARITHMETIC = "add sub mul truediv floordiv mod pow lshift rshift and or xor".split()
+_OPERATORS: dict[str, Method] = {
+    name: getattr(operator, f"__{name}__") for name in [*_ARITHMETIC, *"lt le eq ne gt ge".split()]
+} | {"divmod": divmod}
+_REFLECTED = [*_ARITHMETIC, "divmod"]
+_SIMPLE = ORDINARY - {DeviceArray}
+_REPLACEMENTS: dict[Any, Method] = {
+    numpy.dot: _products.dot,
+    numpy.linalg.matmul: _products.matmul,
+    numpy.linalg.solve: _systems.solve,
+}
 
-    __slots__ = ("__weakref__", "_base", "_host", "_storage", "_token")
-    __module__ = "gemmlab"
-    __array_priority__ = 100
-    __class_getitem__ = classmethod(types.GenericAlias)  # type: ignore[var-annotated]
-    __hash__ = None  # type: ignore[assignment]
 
-    # Its elements may be stale, and it is never handed out: see `_read` and `_expose`.
-    _host: Host
-    _storage: Storage
-    _token: object
-    _base: ndarray | None
+def _members_of(*classes: type) -> Callable[[type], None]:
+    """Gives `classes` the methods and properties of the decorated class."""
 
-    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
-        return _delegation.call(numpy.ndarray, args, kwargs)
+    def give(source: type) -> None:
+        for name, member in vars(source).items():
+            if callable(member) or isinstance(member, property):
+                for target in classes:
+                    setattr(target, name, member)
 
-    @staticmethod
-    def _adopt(host: Host, *relatives: ndarray) -> ndarray:
-        """`host` as a gemmlab array. It may be a view of one of `relatives`."""
-        root = host
-        while type(root.base) is numpy.ndarray:
-            root = root.base
-        self = object.__new__(ndarray)
-        self._host = host.view()
-        for relative in relatives:
-            if relative._storage.root is root:
-                self._storage = relative._storage
-                self._base = relative if relative._base is None else relative._base
-                break
-        else:
-            self._storage, self._base = Storage(root), None
-        self._token = self._storage.token
-        return self
+    return give
 
-    def _become(self, other: ndarray) -> None:
-        """Takes the place of `other`, which is new."""
-        self._host, self._storage, self._token = other._host, other._storage, other._token
-        self._base = None
 
-    def _describe(self) -> Host:
-        """A view whose elements may be stale."""
-        return self._host.view()
+def _apply(function: Method, left: Any, right: Any) -> Any:
+    """With plain NumPy arrays, so that a matrix or a masked array keeps its say in the result."""
+    return call(function, (left, right), {}, 2)
 
-    def _read(self) -> Host:
-        """A current view, for something that neither changes it nor keeps it."""
-        self._storage.fetch()
-        return self._host.view()
 
-    def _expose(self) -> Host:
-        """A current view, for something that may do either."""
-        view = self._read()
-        self._storage.host_may_change()
-        return view
+@_members_of(ndarray, DeviceArray)
+class _Both:
+    def get(self) -> Host:
+        """A copy, as a NumPy array."""
+        return host_of(self).copy("K")
 
-    def _derive(self, derive: Callable[[Host], Any]) -> Any:
-        """What `derive` makes of this array. A view needs no elements, so it stays on the device."""
-        if self._storage.host_is_stale:
-            result = derive(self._describe())
-            if type(result) is numpy.ndarray and result.base is self._storage.root:
-                return self._adopt(result, self)
-        return _delegation.wrap(derive(self._read()), [self])
+    def dot(self: Any, b: Any, out: Any = None) -> Any:
+        return _products.dot(self, b, out)
+
+    def __matmul__(self: Any, other: Any) -> Any:
+        if type(self) not in ORDINARY:
+            return numpy.ndarray.__matmul__(self, other)
+        if is_foreign(other):
+            return _apply(operator.matmul, self, other)
+        return _products.matmul(self, other)
+
+    def __rmatmul__(self: Any, other: Any) -> Any:
+        if type(self) not in ORDINARY:
+            return numpy.ndarray.__rmatmul__(self, other)
+        if is_foreign(other):
+            return _apply(operator.matmul, other, self)
+        return _products.matmul(other, self)
+
+    def __imatmul__(self: Any, other: Any) -> Any:
+        if is_foreign(self) or is_foreign(other) or _exchange.as_operand(other).ndim < 2:
+            return call(numpy.ndarray.__imatmul__, (self, other), {})
+        return _products.matmul(self, other, self)
+
+
+@_members_of(ArrayType)
+class _Constructor:
+    def __call__(cls: Any, *args: Any, **kwargs: Any) -> Any:
+        if cls is ndarray:
+            return call(numpy.ndarray, args, kwargs)
+        return type.__call__(cls, *args, **kwargs)
+
+
+@_members_of(ndarray)
+class _OnTheHost:
+    """A program's own subclass inherits these, and gets NumPy's behaviour from each."""
 
     @property
-    def base(self) -> ndarray | None:
+    def __array_priority__(self) -> float:
+        """Any other subclass decides the type of a result, as it would beside a plain array."""
+        return -1.0 if type(self) is ndarray else 0.0
+
+    def __array_wrap__(self: Any, array: Any, context: Any = None, scalar: bool = False) -> Any:
+        if type(self) is ndarray:
+            if scalar:
+                return array[()]
+            if context is not None:
+                return _native.adopt_new(array)
+        return numpy.ndarray.__array_wrap__(self, array, context, scalar)
+
+    def nonzero(self: Any) -> Any:
+        return call(numpy.ndarray.nonzero, (self,), {})
+
+    def __repr__(self: Any) -> str:
+        return numpy.ndarray.__repr__(host_of(self) if type(self) is ndarray else self)
+
+
+def _host_operator(name: str, otherwise: Method) -> Method:
+    numpys = getattr(numpy.ndarray, name)
+
+    def method(self: Any, other: Any) -> Any:
+        if type(self) is not ndarray:
+            return numpys(self, other)
+        if type(other) in _SIMPLE:
+            return _native.adopt_new(numpys(self, other))
+        return otherwise(self, other)
+
+    return method
+
+
+def _derive(array: DeviceArray, derive: Method) -> Any:
+    """What `derive` makes of an array. A view needs no elements, so it stays on the device."""
+    if array._storage.host_is_stale:
+        view = derive(array._describe())
+        if type(view) is numpy.ndarray and view.base is array._storage.root:
+            view = adopt(view, [array])
+            if type(view) is DeviceArray:
+                return view
+        del view
+    return call(derive, (array,), {}, 1)
+
+
+def _lend(array: DeviceArray) -> Host:
+    """For code that may keep it, and write to it at any time."""
+    if not array._storage.mirror_is_shared:
+        return array._expose()
+    # A write would not reach the GPU memory that another library shares.
+    copy = array._read().copy("K")
+    copy.flags.writeable = False
+    return copy
+
+
+@_members_of(DeviceArray)
+class _OnTheDevice:
+    @property
+    def base(self: Any) -> Any:
         return self._base
 
     @property
-    def device(self) -> str:
-        """Where its elements are now: "cpu", or "gpu" or "sim" if only that device has them."""
-        mirror = self._storage.mirror
-        if not (mirror and self._storage.host_is_stale):
-            return "cpu"
-        return "sim" if mirror.device.ordinal is None else "gpu"
+    def device(self: Any) -> str:
+        """Where its elements are now: "cpu", or "gpu" if only the GPU has them."""
+        return "gpu" if self._storage.host_is_stale else "cpu"
 
-    def get(self) -> Host:
-        """A copy, as a NumPy array."""
-        return self._read().copy("K")
+    @property
+    def ctypes(self: Any) -> Any:
+        # A bare address can be written through long after, so the storage is never private again.
+        self._storage.lent_for_good = view = _lend(self)
+        return view.ctypes
 
-    def dot(self, b: Any, out: Any = None) -> Any:
-        return _linalg.dot(self, b, out)
-
-    def setflags(self, *args: Any, **kwargs: Any) -> None:
+    def setflags(self: Any, *args: Any, **kwargs: Any) -> None:
         self._host.setflags(*args, **kwargs)
 
-    def resize(self, *shape: Any, refcheck: bool = True) -> None:
-        """As in NumPy, but views keep the old elements."""
+    def resize(self: Any, *shape: Any, refcheck: bool = True) -> None:
+        has_views = sys.getrefcount(self._token) > 3 or not self._storage.is_private()
+        if self._base is not None or self._storage.mirror_is_shared or (refcheck and has_views):
+            raise ValueError("cannot resize an array that shares its memory: use np.resize")
         resized = self._read().copy("A")
         resized.resize(*shape, refcheck=False)
-        self._become(self._adopt(resized))
+        DeviceArray.__init__(self, resized, Storage(resized))
 
-    def __matmul__(self, other: Any) -> Any:
-        return NotImplemented if _declines_ufuncs(other) else _linalg.matmul(self, other)
+    def __getitem__(self: Any, key: Any) -> Any:
+        return _derive(self, operator.itemgetter(key))
 
-    def __rmatmul__(self, other: Any) -> Any:
-        return _linalg.matmul(other, self)
+    def __setitem__(self: Any, key: Any, value: Any) -> None:
+        target, parts = self, key if type(key) is tuple else (key,)
+        if self._storage.mirror_is_shared and {int, slice}.issuperset(map(type, parts)):
+            # Only this part is copied to the host and back.
+            target, key = self[(*parts, ...)], ...
+        call(lambda key, value, host: host.__setitem__(key, value), (key, value, target), {}, 2)
 
-    def __imatmul__(self, other: Any) -> Any:
-        if numpy.ndim(other) < 2:
-            raise ValueError("inplace matrix multiplication requires a matrix on the right")
-        return _linalg.matmul(self, other, self)
-
-    def __getitem__(self, key: Any) -> Any:
-        key = _delegation.unwrap(key, [], ndarray._read)
-        return self._derive(lambda host: host[key])
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        key, value = _delegation.unwrap((key, value), [], ndarray._read)
-        self._expose()[key] = value
-        self._storage.host_has_changed()
-
-    def __len__(self) -> int:
+    def __len__(self: Any) -> int:
         return len(self._host)
 
-    def __iter__(self) -> Iterator[Any]:
-        if self._host.ndim == 0:
+    def __iter__(self: Any) -> Iterator[Any]:
+        if self.ndim == 0:
             raise TypeError("iteration over a 0-d array")
         return map(self.__getitem__, range(len(self)))
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _exchange.asarray, (self._read(),)
+    def __reduce__(self: Any) -> tuple[Any, ...]:
+        return _exchange.asarray, (self.get(),)
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Host:
-        # Writes to a view would not reach a mirror that another library shares.
-        if copy or (copy is None and self._storage.mirror_is_shared):
-            return numpy.array(self._read(), dtype)
-        if self._storage.mirror_is_shared:
+    def __array__(self: Any, dtype: Any = None, copy: bool | None = None) -> Host:
+        if self.dtype == bool and dtype is not None and numpy.dtype(dtype).kind in "iu":
+            raise TypeError("a mask in GPU memory would be read as positions\nhelp: use .get()")
+        if copy or (dtype is not None and self.dtype != dtype):
+            return numpy.array(self._read(), dtype, copy=copy)
+        if copy is False and self._storage.mirror_is_shared:
             raise ValueError("the array is in GPU memory, so NumPy needs a copy of it")
-        return numpy.array(self._expose(), dtype, copy=copy)
+        return _lend(self)
 
-    def __buffer__(self, flags: int) -> memoryview:
-        return self.__array__().data
+    def __buffer__(self: Any, flags: int) -> memoryview:
+        return _lend(self).data
 
     def __array_ufunc__(self, ufunc: numpy.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         if ufunc is numpy.matmul and method == "__call__":
-            return _linalg.matmul(*inputs, **kwargs)
-        return _delegation.call_ufunc(ufunc, method, inputs, kwargs)
+            return _products.matmul(*inputs, **kwargs)
+        return call_ufunc(ufunc, method, inputs, kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        if function in _linalg.REPLACEMENTS:
-            return _linalg.REPLACEMENTS[function](*args, **kwargs)
+        if function in NEED_NO_ELEMENTS:
+            return call(function, args, kwargs)
+        if function in _REPLACEMENTS:
+            return _REPLACEMENTS[function](*args, **kwargs)
         # Dispatching again could come back here, with an array in a container that is not unwrapped.
-        if all(issubclass(kind, (ndarray, numpy.ndarray)) for kind in types):
-            return _delegation.call(function, args, kwargs, dispatch=False)
-        return _delegation.call(function, args, kwargs)
+        if all(issubclass(kind, ndarray) for kind in types):
+            function = getattr(function, "_implementation", function)
+        result = call(function, args, kwargs)
+        # A library that calls NumPy itself, as SciPy does, expects a real array.
+        is_own = type(result) is DeviceArray and result is not kwargs.get("out")
+        if is_own and not result._storage.mirror_is_shared:
+            return _lend(result).view(ndarray)
+        return result
 
-    def __dlpack_device__(self) -> tuple[int, int]:
-        return _exchange.dlpack_device()
-
-    def __dlpack__(self, **options: Any) -> Any:
-        return _exchange.to_dlpack(self, **options)
-
-    @property
-    def __cuda_array_interface__(self) -> dict[str, Any]:
-        return _exchange.cuda_array_interface(self)
-
-
-def _declines_ufuncs(other: Any) -> bool:
-    """Such a type wants its own reflected operator, as SciPy's sparse arrays and operators do."""
-    if hasattr(other, "__array_ufunc__"):
-        return other.__array_ufunc__ is None
-    return getattr(other, "__array_priority__", 0) > 0 and not hasattr(other, "__array__")
+    __dlpack_device__ = _exchange.dlpack_device
+    __dlpack__ = _exchange.to_dlpack
+    __cuda_array_interface__ = property(_exchange.cuda_array_interface)
 
 
 def _description(name: str) -> property:
-    def change(self: ndarray, value: Any) -> None:
+    def change(self: DeviceArray, value: Any) -> None:
         setattr(self._host, name, value)
 
     return property(operator.attrgetter(f"_host.{name}"), change)
@@ -188,82 +239,71 @@ def _description(name: str) -> property:
 def _attribute(name: str, lends_memory: bool) -> property:
     get = operator.attrgetter(name)
 
-    def change(self: ndarray, value: Any) -> None:
-        _delegation.call(setattr, (self, name, value), {})
+    def change(self: DeviceArray, value: Any) -> None:
+        call(setattr, (self, name, value), {})
 
-    def lend(self: ndarray) -> Any:
-        view = self._expose()
-        # A later write would not reach a mirror that another library shares.
-        if self._storage.mirror_is_shared:
-            view.flags.writeable = False
-        return get(view)
-
-    return property(lend if lends_memory else lambda self: self._derive(get), change)
+    return property(lambda self: get(_lend(self)) if lends_memory else _derive(self, get), change)
 
 
-def _viewing(name: str) -> Callable[..., Any]:
-    def method(self: ndarray, *args: Any, **kwargs: Any) -> Any:
+def _viewing(name: str) -> Method:
+    def method(self: DeviceArray, *args: Any, **kwargs: Any) -> Any:
         args = tuple(numpy.ndarray if each is ndarray else each for each in args)
-        return self._derive(operator.methodcaller(name, *args, **kwargs))
+        return _derive(self, operator.methodcaller(name, *args, **kwargs))
 
     return method
 
 
-def _operator(name: str) -> Callable[..., Any]:
+def _delegated(name: str, reads: int) -> Method:
     function = getattr(numpy.ndarray, name)
 
-    def method(self: ndarray, *others: Any) -> Any:
-        operands = _delegation.unwrap(others, [], ndarray._read)
-        return _delegation.wrap(function(self._read(), *operands), [])
+    def method(self: DeviceArray, *args: Any, **kwargs: Any) -> Any:
+        return call(function, (self, *args), kwargs, reads)
 
     return method
 
 
-def _reading(name: str) -> Callable[..., Any]:
-    function = getattr(numpy.ndarray, name)
+def _add_operators() -> None:
+    def add(name: str, method: Method) -> None:
+        setattr(DeviceArray, name, method)
+        setattr(ndarray, name, _host_operator(name, method))
 
-    def method(self: ndarray, *args: Any, **kwargs: Any) -> Any:
-        return _delegation.call(function, args, kwargs, only_read=(self,))
-
-    return method
-
-
-def _writing(name: str) -> Callable[..., Any]:
-    function = getattr(numpy.ndarray, name)
-
-    def method(self: ndarray, *args: Any, **kwargs: Any) -> Any:
-        return _delegation.call(function, (self, *args), kwargs)
-
-    return method
+    for name, function in _OPERATORS.items():
+        add(f"__{name}__", lambda self, other, function=function: _apply(function, self, other))
+        if name in _REFLECTED:
+            add(
+                f"__r{name}__", lambda self, other, function=function: _apply(function, other, self)
+            )
 
 
 def _add_numpys_members() -> None:
-    arithmetic = "add sub mul truediv floordiv mod pow lshift rshift and or xor".split()
-    others = "divmod rdivmod lt le eq ne gt ge neg pos abs invert contains copy deepcopy".split()
-    conversions = "bool int float complex index repr str format".split()
+    reading = (
+        "neg pos abs invert contains copy deepcopy bool int float complex index repr str format"
+    )
     makers: dict[str, Callable[[str], Any]] = {
         # A method that this list does not know is assumed to change the array.
-        **{name: _writing for name in dir(numpy.ndarray) if not name.startswith("_")},
-        **{f"__i{name}__": _writing for name in arithmetic},
-        **{f"__{side}{name}__": _operator for name in arithmetic for side in ("", "r")},
-        **{f"__{name}__": _operator for name in others + conversions},
+        **{name: lambda name: _delegated(name, 0) for name in dir(numpy.ndarray) if name[0] != "_"},
+        **{f"__i{name}__": lambda name: _delegated(name, 0) for name in _ARITHMETIC},
     }
     known: list[tuple[Callable[[str], Any], str]] = [
         (_description, "shape dtype ndim size strides itemsize nbytes flags"),
         (lambda name: _attribute(name, False), "T mT real imag"),
-        (lambda name: _attribute(name, True), "flat data ctypes"),
+        (lambda name: _attribute(name, True), "flat data"),
         (_viewing, "reshape transpose swapaxes squeeze ravel diagonal view"),
-        (_reading, "all any argmax argmin argsort astype clip conj copy cumprod cumsum flatten"),
-        (_reading, "item max mean min nonzero prod repeat round std sum take tobytes tolist"),
-        (_reading, "trace var"),
+        (lambda name: _delegated(name, 1), " ".join(f"__{name}__" for name in reading.split())),
+        (
+            lambda name: _delegated(name, 1),
+            """all any argmax argmin argsort astype clip conj copy cumprod cumsum flatten item max
+            mean min nonzero prod repeat round std sum take tobytes tolist trace var""",
+        ),
     ]
     for maker, names in known:
         makers.update(dict.fromkeys(names.split(), maker))
     for name, maker in makers.items():
-        if name not in vars(ndarray):
+        if name not in vars(DeviceArray):
             member = maker(name)
             member.__doc__ = getattr(numpy.ndarray, name).__doc__
-            setattr(ndarray, name, member)
+            setattr(DeviceArray, name, member)
 
 
+_add_operators()
 _add_numpys_members()

@@ -17,8 +17,8 @@ def lend_names(source: ModuleType, namespace: dict[str, Any]) -> None:
         if name.startswith("_"):
             raise AttributeError(f"module {namespace['__name__']!r} has no attribute {name!r}")
         value = getattr(source, name)
-        if isinstance(value, ModuleType) and value.__name__ == f"{source.__name__}.{name}":
-            value = importlib.import_module(f"{namespace['__name__']}.{name}")
+        if isinstance(value, ModuleType) and value.__name__.startswith("numpy."):
+            value = importlib.import_module("gemmlab" + value.__name__.removeprefix("numpy"))
         own = delegate(value)
         if type(own) is FunctionType:
             # Pickle finds a function by these.

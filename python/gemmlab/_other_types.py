@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy
 
-from . import _array
 from ._storage import Host
 
 Operation = Callable[[Any, Any], Any]
@@ -15,15 +14,13 @@ Operation = Callable[[Any, Any], Any]
 _EXACT_BITS = 53
 
 
-def multiply(
-    a: _array.ndarray, b: _array.ndarray, dtype: numpy.dtype[Any], real_product: Operation
-) -> _array.ndarray:
+def multiply(a: Host, b: Host, dtype: numpy.dtype[Any], real_product: Operation) -> Host:
     def product(left: Host, right: Host) -> Host:
         return numpy.asarray(real_product(left, right))
 
     in_parts = _multiply_complex if dtype.kind == "c" else _multiply_integers
-    left, right = (each._read().astype(dtype, copy=False) for each in (a, b))
-    return a._adopt(numpy.asarray(in_parts(left, right, product)).astype(dtype, copy=False))
+    left, right = (each.astype(dtype, copy=False) for each in (a, b))
+    return numpy.asarray(in_parts(left, right, product)).astype(dtype, copy=False)
 
 
 def _multiply_complex(a: Host, b: Host, product: Operation) -> Host:
@@ -53,19 +50,17 @@ def _multiply_integers(a: Host, b: Host, product: Operation) -> Any:
     return total
 
 
-def solve_complex(
-    a: _array.ndarray, b: _array.ndarray, dtype: numpy.dtype[Any], solve_real: Operation
-) -> _array.ndarray:
-    """As a real system of twice the size, in which each number is a 2 x 2 block."""
-    left, right = a._read().astype(complex), b._read().astype(complex)
-    sides = right[:, None] if right.ndim == 1 else right
-    n = left.shape[-1]
-    matrix = numpy.empty((*left.shape[:-2], 2 * n, 2 * n))
-    matrix[..., ::2, ::2] = matrix[..., 1::2, 1::2] = left.real
-    matrix[..., ::2, 1::2], matrix[..., 1::2, ::2] = -left.imag, left.imag
-    parts = numpy.stack([sides.real, sides.imag], -2).reshape(*sides.shape[:-2], 2 * n, -1)
+def real_system(a: Host, b: Host) -> tuple[Host, Host]:
+    """A complex system as a real one of twice the size, in which each number is a 2 x 2 block."""
+    a, b, n = a.astype(complex, copy=False), b.astype(complex, copy=False), a.shape[-1]
+    matrix = numpy.empty((*a.shape[:-2], 2 * n, 2 * n))
+    matrix[..., ::2, ::2] = matrix[..., 1::2, 1::2] = a.real
+    matrix[..., ::2, 1::2], matrix[..., 1::2, ::2] = -a.imag, a.imag
+    return matrix, numpy.stack([b.real, b.imag], -2).reshape(*b.shape[:-2], 2 * n, -1)
 
-    parts = numpy.asarray(solve_real(matrix, parts))
-    x = parts[..., ::2, :].astype(dtype)
-    x.imag = parts[..., 1::2, :]
-    return a._adopt(x[..., 0] if right.ndim == 1 else x)
+
+def complex_solution(parts: Host, shape: tuple[int, ...], dtype: numpy.dtype[Any]) -> Host:
+    """From the solution of its `real_system`."""
+    x = numpy.empty(shape, dtype)
+    x.real, x.imag = parts[..., ::2, :].reshape(shape), parts[..., 1::2, :].reshape(shape)
+    return x

@@ -1,26 +1,29 @@
-"""NumPy's rules for the operations that run on gemmlab's kernels."""
+"""NumPy's rules for `matmul` and `dot`, and `layer`."""
 
 from __future__ import annotations
 
 import functools
-import warnings
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import numpy
 
-from . import _array, _delegation, _devices, _exchange, _other_types
+from . import _devices, _native, _other_types
+from ._arrays import adopt, host_of, ndarray
+from ._delegation import call
 from ._devices import Choice
-from ._dispatch import Operand, run
+from ._dispatch import F16, F32, F64, TOO_MANY_AXES, DType, run, stack_shape, type_of_result, warn
+from ._exchange import as_operand, is_foreign
 from ._native import Method
-from ._storage import users_frame
 
-DType = numpy.dtype[Any]
 Activation = Literal["relu", "gelu", "sigmoid", "tanh"]
 
-F16, F32, F64 = map(numpy.dtype, "efd")
 _method_named = functools.cache(Method)
-_AUTO = {F32: Method("auto_f32"), F64: Method("auto_f64")}
+_product_type = functools.cache(functools.partial(type_of_result, numpy.matmul))
+_ON_HOST = {ndarray, numpy.ndarray}
+_OTHER_TYPES = "?bBhHiIlLqQFD"
+_AUTO_F32, _AUTO_F64 = Method("auto_f32"), Method("auto_f64")
 
 
 class FallbackWarning(RuntimeWarning):
@@ -29,44 +32,8 @@ class FallbackWarning(RuntimeWarning):
     __module__ = "gemmlab"
 
 
-def _no_matrices(dtype: DType) -> Any:
-    """NumPy works out a result's type from this without starting its BLAS, which may abort."""
-    return numpy.empty((0, 1, 1), dtype)
-
-
-@functools.cache
-def _product_type(a: DType, b: DType, asked: Any, casting: Any) -> DType:
-    options: Any = {"dtype": asked, "casting": casting}
-    dtype: DType = numpy.matmul(_no_matrices(a), _no_matrices(b), **options).dtype
-    return dtype
-
-
-@functools.cache
-def _solution_type(a: DType, b: DType) -> DType:
-    dtype: DType = numpy.linalg.solve(_no_matrices(a), _no_matrices(b)).dtype
-    return dtype
-
-
-def _stack_shape(a: tuple[int, ...], b: tuple[int, ...]) -> tuple[int, ...] | None:
-    """What the axes before the last two broadcast to, if they do."""
-    if a[:-2] == b[:-2]:
-        return a[:-2]
-    try:
-        return numpy.broadcast_shapes(a[:-2], b[:-2])
-    except ValueError:
-        return None
-
-
-def _refuse(function: Callable[..., Any], a: _array.ndarray, b: _array.ndarray) -> Exception:
-    """Has NumPy raise its own error for these shapes. It reads no element first."""
-    function(a._host, b._host)
-    return ValueError(f"the shapes {a._host.shape} and {b._host.shape} do not match")
-
-
-def _by_numpy(why: str, *args: Any, **kwargs: Any) -> Any:
-    message = f"gemmlab's kernels do not take {why}, so NumPy computes this product"
-    warnings.warn(message, FallbackWarning, stacklevel=users_frame()[0])
-    return _delegation.call(numpy.matmul, args, kwargs)
+def _warn_of_fallback(why: str) -> None:
+    warn(f"gemmlab's kernels do not take {why}, so NumPy computes this product", FallbackWarning)
 
 
 def matmul(
@@ -77,45 +44,166 @@ def matmul(
     *,
     kernel: str | int | None = None,
     device: Choice = "auto",
-    dtype: Any = None,
-    casting: Any = "same_kind",
-    **others: Any,
+    **options: Any,
 ) -> Any:
     """As `numpy.matmul`, on the GPU if there is one and on the CPU if not.
 
     `kernel` is a rung or a tuned kernel, by its name or number, such as "shared_tile", or a type for
     the tensor cores, such as "auto_bf16". `device` is "auto", "gpu", "cpu", or "sim" for the simulator.
     """
-    a, b = _exchange.as_operand(x1), _exchange.as_operand(x2)
-    left, right = a._host.shape, b._host.shape
-    if others:
-        why = f"`{next(iter(others))}`"
-        return _by_numpy(why, a, b, out=out, dtype=dtype, casting=casting, **others)
-    result_type = _product_type(a._host.dtype, b._host.dtype, dtype, casting)
-    stack = _stack_shape(left, right)
-    if not left or not right or left[-1] != right[-2:][0] or stack is None:
-        raise _refuse(numpy.matmul, a, b)
-    if result_type.char not in "?bBhHiIlLqQefdFD":
-        return _by_numpy(f"the type {result_type}", a, b, out=out, dtype=dtype, casting=casting)
-    if dtype is not None:
-        a, b = (each if each.dtype == result_type else each.astype(result_type) for each in (a, b))
-    shape = stack + left[-2:-1] + (right[-1:] if len(right) > 1 else ())
+    is_plain = out is None and kernel is None and device == "auto" and not options
+    if is_plain and (product := _shortcut(numpy.matmul, x1, x2)) is not None:
+        return product
+    if type(out) is tuple and len(out) == 1:
+        (out,) = out
+    if options and (others := options.keys() - {"dtype", "casting"}):
+        _warn_of_fallback(f"`{min(others)}`")
+    elif not _is_for_their_type((x1, x2, out), kernel, device):
+        x1, x2 = as_operand(x1), as_operand(x2)
+        result_type = _product_type(x1.dtype, x2.dtype, **options)
+        a, b = (x1.astype(result_type), x2.astype(result_type)) if options else (x1, x2)
+        product = _multiply(numpy.matmul, a, b, result_type, kernel, device)
+        if product is not None and out is None:
+            return product
+        casting = options.get("casting", "same_kind")
+        if _fits(product, out) and numpy.can_cast(result_type, out.dtype, casting):
+            return _store(product, out)
+    # This is also how a bad call gets NumPy's own error.
+    return call(numpy.matmul, (x1, x2), {"out": (out,), **options}, 2)
 
-    if kernel is None and result_type.kind != "f":
-        product = _other_types.multiply(a, b, result_type, lambda a, b: matmul(a, b, device=device))
-    else:
-        method = None if kernel is None else _method_for(kernel, result_type)
-        product = _multiply(a, b, stack, shape, result_type, method, device)
 
-    if out is None:
-        return product if shape else product[()]
-    (out,) = out if type(out) is tuple else (out,)
-    # As in NumPy, only the axes of the stack broadcast.
-    core = len(shape) - len(stack)
-    if numpy.shape(out)[max(0, numpy.ndim(out) - core) :] != shape[len(stack) :]:
-        raise ValueError(f"the product has the shape {shape}, and `out` has {numpy.shape(out)}")
-    _delegation.call(numpy.copyto, (out, product), {"casting": casting})
+def dot(
+    a: Any, b: Any, out: Any = None, *, kernel: str | int | None = None, device: Choice = "auto"
+) -> Any:
+    """As `numpy.dot`. It takes the `kernel` and `device` of `matmul`."""
+    is_plain = out is None and kernel is None and device == "auto"
+    if is_plain and (product := _shortcut(numpy.dot, a, b)) is not None:
+        return product
+    if not _is_for_their_type((a, b, out), kernel, device):
+        a, b = as_operand(a), as_operand(b)
+        if a.ndim and b.ndim and a.dtype.kind in "biufcO" and b.dtype.kind in "biufcO":
+            result_type = _product_type(a.dtype, b.dtype)
+            if b.ndim <= 2 or a.ndim == 1:
+                product = _multiply(numpy.dot, a, b, result_type, kernel, device)
+            else:
+                # Each row of `a` meets each matrix of `b`.
+                rows = a[(..., *[None] * (b.ndim - 1), slice(None))]
+                product = _multiply(numpy.matmul, rows, b, result_type, kernel, device)
+                product = None if product is None else product[..., 0, :]
+            if product is not None and out is None:
+                return product
+            if _fits(product, out) and out.dtype == result_type and out.flags.carray:
+                return _store(product, out)
+    return call(numpy.dot, (a, b), {"out": out}, 2)
+
+
+def _shortcut(reference: Callable[..., Any], a: Any, b: Any) -> Any:
+    """What `_multiply` would come to on the CPU, where its own time would count, or else `None`."""
+    if not (type(a) in _ON_HOST and type(b) in _ON_HOST and _devices.has_no_gpu()):
+        return None
+    if a.size > 1024 or b.size > 1024 or (reference is numpy.dot and b.ndim > 2):
+        return None
+    kinds = a.dtype.kind + b.dtype.kind
+    if kinds != "ff":
+        if kinds.strip("biufc"):
+            return None
+        result_type = _product_type(a.dtype, b.dtype)
+        if result_type.char in _OTHER_TYPES:
+            return _native.adopt_new(reference(numpy.asarray(a), numpy.asarray(b)))
+        a, b = a.astype(result_type, copy=False), b.astype(result_type, copy=False)
+    product = _native.brief_product(a, b)
+    return product if product is None or product.ndim else product[()]
+
+
+def _is_for_their_type(arrays: tuple[Any, ...], kernel: Any, choice: Choice) -> bool:
+    """A type with masks, labels or units has its own rules, which NumPy lets it apply."""
+    for array in arrays:
+        if is_foreign(array):
+            if kernel is not None or choice not in ("auto", "cpu"):
+                raise _loses_its_meaning(array)
+            return True
+    return False
+
+
+def _loses_its_meaning(array: Any) -> TypeError:
+    return TypeError(
+        f"gemmlab's kernels would ignore what a {type(array).__name__} adds to an array\n"
+        "help: pass np.asarray of it, if its elements are all that matters"
+    )
+
+
+def _fits(product: Any, out: Any) -> bool:
+    return product is not None and hasattr(out, "fill") and out.shape == product.shape
+
+
+def _store(product: Any, out: Any) -> Any:
+    call(lambda product, out: numpy.copyto(out, product, "unsafe"), (product, out), {}, 1)
     return out
+
+
+def _multiply(
+    reference: Callable[..., Any],
+    a: Any,
+    b: Any,
+    result_type: DType,
+    kernel: str | int | None,
+    choice: Choice,
+) -> Any:
+    """a @ b, or `None` if that is left to NumPy, whose function for it is `reference`."""
+    left, right = a.shape, b.shape
+    stack = stack_shape(left, right)
+    if not left or not right or left[-1] != right[-2:][0] or stack is None:
+        return None
+    method = None if kernel is None else _method_for(kernel, result_type)
+    if result_type.char not in "dfe" + _OTHER_TYPES:
+        _warn_of_fallback(f"the type {result_type}")
+        return None
+    device = _devices.choose(choice, method)
+    if 0 in left or 0 in right or len(stack) + 2 >= TOO_MANY_AXES:
+        return None
+
+    rows, cols = left[-2:-1], right[-1:] if len(right) > 1 else ()
+    shape, matrix = stack + rows + cols, (rows or (1,)) + (cols or (1,))
+    if result_type.kind != "f":
+        sizes = (*matrix, left[-1])
+        is_large = min(sizes) >= 32 and math.prod(stack + sizes) >= 1 << 18
+        # On the CPU, four real products are slower than NumPy's complex one.
+        pays = is_large and (device or result_type.kind != "c")
+        if not (pays or choice in ("gpu", "sim")):
+            return None
+        real_product = functools.partial(matmul, device=choice)
+        product = _other_types.multiply(host_of(a), host_of(b), result_type, real_product)
+        return adopt(product, (), True) if shape else product[()]
+
+    factors = (a if rows else a[None], b if cols else b[:, None])
+    if stack and len(right) <= 2 and a.flags.c_contiguous:
+        # The whole stack is one tall matrix.
+        factors = (a.reshape(-1, left[-1]), factors[1])
+        stack, matrix = (), (len(factors[0]), matrix[1])
+    working, auto = (F64, _AUTO_F64) if result_type.itemsize == 8 else (F32, _AUTO_F32)
+    product, exceptions = run(
+        "matmul", device, factors, working, stack + matrix, shape, result_type, method or auto
+    )
+    if (device or exceptions) and _errstate_may_apply(a, b, product, exceptions):
+        # NumPy then warns, raises or calls, as it has been told to.
+        reference(host_of(a), host_of(b))
+    return product if shape else product[()]
+
+
+def _errstate_may_apply(a: Any, b: Any, product: Any, exceptions: Sequence[str]) -> bool:
+    """The CPU has recorded `exceptions`. A device records none, and is not waited for only to warn."""
+    modes: Any = numpy.geterr()
+    if exceptions:
+        return any(modes[name] != "ignore" for name in exceptions)
+    is_strict = not {modes["over"], modes["invalid"]} <= {"ignore", "warn"}
+    if is_strict and not numpy.isfinite(host_of(product)).all():
+        return True
+    if modes["under"] == "ignore":
+        return False
+    sizes = (abs(host_of(each).astype(float)) for each in (a, b))
+    smallest = math.prod(float(size.min(initial=1, where=size > 0)) for size in sizes)
+    limits = numpy.finfo(product.dtype)
+    return smallest * float(limits.eps) ** 2 < float(limits.tiny)
 
 
 def _method_for(kernel: str | int, result_type: DType) -> Method:
@@ -131,107 +219,38 @@ def _method_for(kernel: str | int, result_type: DType) -> Method:
     return method
 
 
-def _multiply(
-    a: _array.ndarray,
-    b: _array.ndarray,
-    stack: tuple[int, ...],
-    shape: tuple[int, ...],
-    result_type: DType,
-    method: Method | None,
-    choice: Choice,
-) -> _array.ndarray:
-    device = _devices.choose(choice, method)
-    if not (a._host.size and b._host.size):
-        return _array.ndarray._adopt(numpy.zeros(shape, result_type))
-    working = F64 if result_type == F64 else F32
-    left, right = Operand(a, working, device), Operand(b, working, device)
-    if a._host.ndim == 1:
-        left.view = left.view.T
-    elif stack and b._host.ndim == 2 and left.view.flags.c_contiguous:
-        # The whole stack is one tall matrix.
-        left.view, stack = left.view.reshape(-1, left.view.shape[-1]), ()
-    matrix = left.view.shape[-2], right.view.shape[-1]
-    options = method or _AUTO[working]
-    return run("matmul", device, [left, right], stack, matrix, shape, result_type, options)
-
-
-def dot(a: Any, b: Any, out: Any = None, **options: Any) -> Any:
-    """As `numpy.dot`. It takes the `kernel` and `device` of `matmul`."""
-    a, b = _exchange.as_operand(a), _exchange.as_operand(b)
-    if a.ndim == 0 or b.ndim == 0:
-        return _delegation.call(numpy.dot, (a, b), {"out": out})
-    if a.shape[-1] != b.shape[-min(2, b.ndim)]:
-        raise _refuse(numpy.dot, a, b)
-    if b.ndim <= 2:
-        product = matmul(a, b, **options)
-    else:
-        # Each row of `a` meets each matrix of `b`.
-        product = matmul(a[(..., *[None] * (b.ndim - 1), slice(None))], b, **options)[..., 0, :]
-    if out is None:
-        return product
-    if (out.shape, out.dtype, out.flags.c_contiguous) != (product.shape, product.dtype, True):
-        raise ValueError(
-            "output array is not acceptable: it must be C-contiguous, and like the result"
-        )
-    _delegation.call(numpy.copyto, (out, product), {})
-    return out
-
-
-def solve(a: Any, b: Any, *, device: Choice = "auto") -> Any:
-    """As `numpy.linalg.solve`, on the GPU if there is one and on the CPU if not."""
-    a, b = _exchange.as_operand(a), _exchange.as_operand(b)
-    left, right = a._host.shape, b._host.shape
-    stack = _stack_shape(left, right)
-    fits = len(left) > 1 and right and left[-1] == left[-2] == right[-2:][0]
-    if not fits or stack is None:
-        raise _refuse(numpy.linalg.solve, a, b)
-    result_type, shape = _solution_type(a._host.dtype, b._host.dtype), stack + right[-2:]
-    chosen = _devices.choose(device)
-    if 0 in shape:
-        return _array.ndarray._adopt(numpy.empty(shape, result_type))
-    if result_type.kind == "c":
-        return _other_types.solve_complex(
-            a, b, result_type, functools.partial(solve, device=device)
-        )
-
-    # NumPy too solves in f64, whatever it returns.
-    matrices, sides = Operand(a, F64, chosen), Operand(b, F64, chosen)
-    matrix = sides.view.shape[-2:]
-    return run("solve", chosen, [matrices, sides], stack, matrix, shape, result_type)
-
-
 def layer(
     w: Any, x: Any, b: Any, activation: Activation = "relu", *, device: Choice = "auto"
 ) -> Any:
-    """activation(w @ x + b), in one kernel.
+    """activation(w @ x + b) in one kernel, where b[i] is added to row i.
 
-    `x` is a vector, or a matrix with a column for each input. `b` has a value for each row of `w`.
+    `x` is a vector, or a matrix with a column for each input. `b` is a column or a vector. If w @ x
+    is square it must be a column, since NumPy's `+` would add a vector along the other axis.
     The activation is "relu", "gelu", "sigmoid" or "tanh". Integers give float64.
     """
-    w, x, b = map(_exchange.as_operand, (w, x, b))
+    for array in filter(is_foreign, (w, x, b)):
+        raise _loses_its_meaning(array)
+    w, x, b = map(as_operand, (w, x, b))
     fits = w.ndim == 2 and x.ndim in (1, 2) and w.shape[1] == len(x)
     if not fits or b.shape not in (w.shape[:1], (len(w), 1)):
         raise ValueError(
             f"a layer takes w of (m, k), x of (k,) or (k, n), and b of (m,) or (m, 1), "
             f"not {w.shape}, {x.shape} and {b.shape}"
         )
+    if b.shape == x.shape[1:] and len(b) > 1:
+        raise ValueError(
+            f"w @ x is square, so b of {b.shape} is ambiguous: it could be meant for its rows or "
+            "for its columns\nhelp: to add b[i] to row i, pass b[:, None]"
+        )
     result_type = numpy.result_type(w.dtype, x.dtype, b.dtype, 1.0)
     if result_type not in (F16, F32, F64):
         raise TypeError(f"a layer takes real numbers of up to 64 bits, not {result_type}")
     shape, chosen = w.shape[:1] + x.shape[1:], _devices.choose(device)
     if 0 in shape:
-        return _array.ndarray._adopt(numpy.empty(shape, result_type))
+        return adopt(numpy.empty(shape, result_type), (), True)
     if len(x) == 0:
-        zeros = numpy.zeros((len(w), 1), result_type), numpy.zeros((1, *shape[1:]), result_type)
-        return layer(*zeros, b, activation, device=device)
+        w, x = numpy.zeros((len(w), 1), result_type), numpy.zeros((1, *shape[1:]), result_type)
 
-    operands = [Operand(each, F64 if result_type == F64 else F32, chosen) for each in (w, x, b)]
-    matrix = len(w), operands[1].view.shape[1]
-    return run("layer", chosen, operands, (), matrix, shape, result_type, activation)
-
-
-REPLACEMENTS: dict[Any, Callable[..., Any]] = {
-    numpy.dot: dot,
-    numpy.linalg.matmul: matmul,
-    numpy.linalg.solve: solve,
-}
+    w, x, b = (each[:, None] if each.ndim == 1 else each for each in (w, x, b))
+    working, matrix = F64 if result_type == F64 else F32, (len(w), x.shape[1])
+    return run("layer", chosen, (w, x, b), working, matrix, shape, result_type, activation)[0]

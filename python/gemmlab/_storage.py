@@ -1,4 +1,4 @@
-"""The memory behind an array and its views, and its copy on a device.
+"""The memory behind a `DeviceArray` and its views, and its copy on a device.
 
 NumPy always owns a block of host memory, and works out every view's shape and strides in it. A
 device may hold a mirror of that block, byte for byte. The host block of a result that was computed
@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 import numpy
+from numpy.lib.array_utils import byte_bounds
 
 from . import _devices
 from ._native import Device
@@ -68,7 +69,15 @@ class Mirror:
 
 
 class Storage:
-    __slots__ = ("host_is_stale", "mirror", "mirror_is_shared", "root", "token")
+    __slots__ = (
+        "copied_in_parts",
+        "host_is_stale",
+        "lent_for_good",
+        "mirror",
+        "mirror_is_shared",
+        "root",
+        "token",
+    )
 
     def __init__(self, root: Host) -> None:
         self.root = root
@@ -78,10 +87,17 @@ class Storage:
         self.host_is_stale = False
         # Whether another library has the mirror's address, and so may change it at any time.
         self.mirror_is_shared = False
+        self.lent_for_good: Host | None = None
+        # The bytes that products have copied without a mirror, since the last change.
+        self.copied_in_parts = 0
+
+    def outsiders(self) -> int:
+        """The references to the host block that are not those of gemmlab's arrays."""
+        return sys.getrefcount(self.root) - sys.getrefcount(self.token)
 
     def is_private(self) -> bool:
-        """Whether only gemmlab arrays refer to the host block, so that no change goes unnoticed."""
-        return self.root.flags.owndata and sys.getrefcount(self.root) == sys.getrefcount(self.token)
+        """Whether no change to the host block can go unnoticed."""
+        return self.outsiders() == 0
 
     def allocate_on(self, device: Device) -> Mirror:
         memory = device.allocate(self.root.nbytes)
@@ -91,15 +107,26 @@ class Storage:
         address = mirror.address + address_of(view) - address_of(self.root)
         return address, view.itemsize, view.shape, view.strides
 
-    def mirror_on(self, device: Device) -> Mirror | None:
-        """`None` if the block holds Python objects, or the mirror could not be kept current."""
-        with _devices.lock:
-            if self.mirror and self.mirror.device is device:
-                return self.mirror
-            if self.mirror_is_shared or self.root.dtype.hasobject or not self.is_private():
+    def mirror_for(self, view: Host, gpu: Device) -> Mirror | None:
+        """As `mirror_on`, but a small view is copied alone until such copies add up.
+
+        So a loop that writes one row and multiplies the next copies only rows.
+        """
+        if not self.mirror:
+            self.copied_in_parts += view.nbytes
+            if 2 * self.copied_in_parts < self.root.nbytes:
                 return None
-            self.fetch()
-            self.mirror = mirror = self.allocate_on(device)
+        return self.mirror_on(gpu)
+
+    def mirror_on(self, gpu: Device) -> Mirror | None:
+        """`None` if the mirror could not be proven current."""
+        with _devices.lock:
+            if self.mirror and (self.host_is_stale or self.is_private()):
+                return self.mirror
+            self.mirror = None
+            if not self.is_private():
+                return None
+            self.mirror = mirror = self.allocate_on(gpu)
             try:
                 # From here on, a thread that changes the host block drops the mirror.
                 if not self.is_private():
@@ -111,36 +138,48 @@ class Storage:
                 raise
             return mirror
 
-    def share_on(self, device: Device) -> Mirror:
-        """From now on the mirror has the elements, and the host block is only a copy."""
+    def share(self, mirror: Mirror) -> None:
+        """From now on this mirror has the elements, and the host block is only a copy."""
         with _devices.lock:
-            mirror = self.mirror
-            if not mirror or mirror.device is not device:
-                self.fetch()
-                self.upload(mirror := self.allocate_on(device))
-            self.mirror, self.mirror_is_shared, self.host_is_stale = mirror, True, True
-            return mirror
+            if not (self.mirror is mirror and self.mirror_is_shared):
+                if self.mirror_is_shared or not self.is_private():
+                    raise BufferError("the array's GPU address is out of date: ask for it again")
+                if self.mirror is not mirror:
+                    self.fetch(self.root)
+                    self.upload(mirror)
+                self.mirror, self.mirror_is_shared, self.host_is_stale = mirror, True, True
+            mirror.device.synchronize()
 
-    def fetch(self) -> None:
-        """Makes the host block current."""
+    def fetch(self, view: Host) -> None:
+        """Makes the host block current, or of a shared one the part that `view` covers."""
         if self.host_is_stale:
             with _devices.lock:
                 if self.host_is_stale and self.mirror:
-                    self.mirror.device.download(self.mirror.address, self._bytes_to("host"))
+                    if self.mirror_is_shared:
+                        self.mirror.device.synchronize()
+                    start, part = self._bytes_to("host", view if self.mirror_is_shared else None)
+                    self.mirror.device.download(self.mirror.address + start, part)
                     self.host_is_stale = self.mirror_is_shared
 
     def host_may_change(self) -> None:
-        if not self.mirror_is_shared:
-            self.mirror = None
+        if not self.host_is_stale:
+            self.mirror, self.copied_in_parts = None, 0
 
-    def host_has_changed(self) -> None:
-        if self.mirror and self.mirror_is_shared and self.root.flags.writeable:
+    def host_has_changed(self, view: Host) -> None:
+        if self.mirror and self.mirror_is_shared and view.flags.writeable:
             with _devices.lock:
-                self.upload(self.mirror)
+                self.upload(self.mirror, view)
+                self.mirror.device.synchronize()
 
-    def upload(self, mirror: Mirror) -> None:
-        mirror.device.upload(self._bytes_to("device"), mirror.address)
+    def upload(self, mirror: Mirror, view: Host | None = None) -> None:
+        start, part = self._bytes_to("device", view)
+        mirror.device.upload(part, mirror.address + start)
 
-    def _bytes_to(self, destination: Literal["host", "device"]) -> Host:
-        _transfers.append(Transfer(destination, self.root.nbytes, *users_frame()[1:]))
-        return self.root.ravel("K").view(numpy.uint8)
+    def _bytes_to(self, to: Literal["host", "device"], view: Host | None) -> tuple[int, Host]:
+        """The offset and the bytes that `view` covers, or those of the whole block."""
+        start, part = 0, self.root.ravel("K").view(numpy.uint8)
+        if view is not None:
+            start, end = (bound - address_of(self.root) for bound in byte_bounds(view))
+            start, part = (start, part[start:end]) if view.size else (0, part[:0])
+        _transfers.append(Transfer(to, part.nbytes, *users_frame()[1:]))
+        return start, part

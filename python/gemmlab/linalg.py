@@ -2,8 +2,9 @@
 
 import numpy
 
-from ._linalg import matmul, solve
 from ._modules import lend_names
+from ._products import matmul
+from ._systems import LinAlgWarning, solve
 
-__all__ = ["matmul", "solve"]
+__all__ = ["LinAlgWarning", "matmul", "solve"]
 lend_names(numpy.linalg, globals())

@@ -17,7 +17,7 @@ use numpy::{PyArray1, PyArrayMethods, PyUntypedArrayMethods};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use crate::errors::{Error, to_python};
+use crate::errors::{Doubts, Error, doubts, to_python};
 use crate::method::{Method, activation_named};
 
 const SIGNAL_PERIOD: Duration = Duration::from_millis(50);
@@ -108,13 +108,15 @@ impl Device {
         wait(py, replies).inspect_err(|_| abandoned.store(true, Ordering::Relaxed))
     }
 
-    /// Returns the warnings.
-    fn compute(
+    /// Also returns the warnings.
+    fn compute<T: Send + 'static>(
         &self,
         py: Python<'_>,
-        work: impl FnOnce(&RawDevice) -> gemmlab::Result<()> + Send + 'static,
-    ) -> PyResult<Vec<String>> {
-        self.ask(py, |Owned { device, .. }| work(device).map(|()| device.engine().take_warnings()))
+        work: impl FnOnce(&RawDevice) -> gemmlab::Result<T> + Send + 'static,
+    ) -> PyResult<(Vec<String>, T)> {
+        self.ask(py, |Owned { device, .. }| {
+            work(device).map(|outcome| (device.engine().take_warnings(), outcome))
+        })
     }
 
     /// Gives `work` the address and length of `host`, which lives until that is done.
@@ -162,6 +164,12 @@ impl Device {
         })?;
         let (name, ordinal) = wait(py, replies)?;
         Ok(Self { requests, process: process::id(), name, ordinal })
+    }
+
+    /// Whether a driver is installed. Finding out does not start it.
+    #[staticmethod]
+    fn has_driver() -> bool {
+        RawDevice::has_driver()
     }
 
     fn allocate(&self, py: Python<'_>, bytes: usize) -> PyResult<Memory> {
@@ -212,14 +220,21 @@ impl Device {
         b: Layout,
         c: Layout,
         method: &Method,
-    ) -> PyResult<Vec<String>> {
+    ) -> PyResult<(Vec<String>, ())> {
         let (stacks, input, kernel) = ([a, b, c].map(stack), method.input, method.kernel);
         self.compute(py, move |device| device.matmul(input, kernel, stacks.each_ref()))
     }
 
-    fn solve(&self, py: Python<'_>, a: Layout, b: Layout, x: Layout) -> PyResult<Vec<String>> {
+    fn solve(
+        &self,
+        py: Python<'_>,
+        a: Layout,
+        b: Layout,
+        x: Layout,
+        limit: f64,
+    ) -> PyResult<(Vec<String>, Doubts)> {
         let stacks = [a, b, x].map(stack);
-        self.compute(py, move |device| device.solve(stacks.each_ref()))
+        self.compute(py, move |device| device.solve(stacks.each_ref(), limit).map(doubts))
     }
 
     fn layer(
@@ -230,7 +245,7 @@ impl Device {
         bias: Layout,
         y: Layout,
         activation: &str,
-    ) -> PyResult<Vec<String>> {
+    ) -> PyResult<(Vec<String>, ())> {
         let (matrices, activation) = ([w, x, bias, y].map(stack), activation_named(activation)?);
         self.compute(py, move |device| device.layer(matrices.each_ref(), activation))
     }

@@ -78,9 +78,11 @@ def test_another_library_reads_and_writes_our_gpu_memory(driver):
     frozen = np.asarray(
         SimpleNamespace(__cuda_array_interface__={**interface, "data": (address, True)})
     )
-    for refused in (a.flat, frozen):
+    for refused in (a.flat, frozen, numpy.asarray(a)):
         with pytest.raises(ValueError, match="read-only"):
             refused[0] = 5
+    with pytest.raises(BufferError, match="could not be kept current"):
+        a.view(np.matrix)
     assert frozen.tolist() == [[1, 9], [1, 9]]
 
 
@@ -128,3 +130,84 @@ def test_we_compute_on_another_librarys_gpu_memory_in_place(driver):
     del b
     gc.collect()
     assert not alive()
+
+
+@pytest.mark.gpu
+def test_asking_whether_there_is_an_interface_changes_nothing():
+    a = np.zeros(3)
+    part = a[1:]
+    assert hasattr(a, "__cuda_array_interface__")
+    view = numpy.asarray(a)
+    assert not hasattr(a, "__cuda_array_interface__")
+    view[1], a[2] = 2, 3
+    assert (a @ a, part.tolist(), view.tolist()) == (13, [2, 3], [0, 2, 3])
+
+
+@pytest.mark.gpu
+def test_an_address_that_is_looked_up_late_or_from_c_is_still_shared(driver):
+    a = np.zeros(2)
+    interface = a.__cuda_array_interface__
+    a[0] = 1
+    look_up = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    data = look_up(("PyDict_GetItemString", ctypes.pythonapi))(interface, b"data")
+    address = ctypes.cast(data, ctypes.py_object).value[0]
+    assert type(interface) is dict and driver.read(address, 2) == [1, 0]
+    driver.write(address, [3, 4])
+    assert a @ a == 25 and a[1] == 4
+
+
+@pytest.mark.gpu
+def test_an_array_that_numpy_shares_is_exported_from_the_host():
+    theirs = numpy.zeros(2)
+    a = np.asarray(theirs)
+    numpy.from_dlpack(a)[0] = 5
+    assert a.__dlpack_device__() == (1, 0) and theirs[0] == 5
+    with pytest.raises(BufferError, match="needs a copy"):
+        a.__dlpack__(dl_device=(2, 0), copy=False)
+
+
+def test_a_capsule_says_whether_it_is_a_copy():
+    def is_copy(a, **options):
+        capsule = a.__dlpack__(max_version=(1, 0), **options)
+        start = np._exchange._capsule_pointer(capsule, b"dltensor_versioned")
+        return bool(ctypes.c_uint64.from_address(start + 24).value & 2)
+
+    for a in [np.ones(2), np.arange(2)]:
+        assert is_copy(a, copy=True) and is_copy(a, copy=True, dl_device=(1, 0))
+        assert not is_copy(a)
+        # Once its GPU memory is shared, the host can have only a copy.
+        assert is_copy(a, dl_device=(1, 0)) == (type(a) is np.DeviceArray)
+
+
+@pytest.mark.gpu
+def test_a_row_of_an_imported_array_is_written_alone_and_a_mask_is_no_index(driver):
+    def imported(shape, typestr):
+        interface = {"shape": shape, "typestr": typestr, "data": (address, False), "version": 3}
+        return np.asarray(SimpleNamespace(__cuda_array_interface__=interface))
+
+    address = driver.allocate([1, 2] + [0] * 98)
+    x = imported((50, 2), "<f8")
+    np.transfers()
+    x[1] = np.eye(2)[::-1] @ x[0]
+    assert driver.read(address, 5) == [1, 2, 2, 1, 0]
+    assert max(each.bytes for each in np.transfers()) <= 32
+    with pytest.raises(TypeError, match="positions"):
+        numpy.asarray(imported((3,), "|b1"), int)
+
+
+@pytest.mark.gpu
+@pytest.mark.stand_in
+def test_a_call_on_shared_memory_returns_only_when_its_kernels_have_ended(script):
+    # This kernel never ends, so only Ctrl-C ends a call that waits for it.
+    script(
+        """
+        import os, signal, threading, types, gemmlab as np, pytest
+        owner = np.ones((2, 2, 2))
+        theirs = types.SimpleNamespace(__cuda_array_interface__=owner.__cuda_array_interface__)
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
+        with pytest.raises(KeyboardInterrupt):
+            np.matmul(theirs, theirs)
+        """,
+        STAND_IN_FAULTS="hang:gemm_stack",
+    )

@@ -1,7 +1,10 @@
 """Errors, options, and where the arrays are."""
 
+import warnings
+
 import numpy
 import pytest
+import scipy.linalg
 
 import gemmlab as np
 
@@ -15,7 +18,90 @@ def test_a_singular_matrix_raises_and_nan_passes_through():
     assert np.linalg.LinAlgError is numpy.linalg.LinAlgError
     for stack in [(), (2,)]:
         assert np.isnan(np.linalg.solve(np.full((*stack, 2, 2), np.nan), np.ones(2))).all()
-        assert np.isnan(np.full((*stack, 2, 2), np.inf) @ np.zeros((*stack, 2, 2))).all()
+        with np.errstate(invalid="ignore"):
+            assert np.isnan(np.full((*stack, 2, 2), np.inf) @ np.zeros((*stack, 2, 2))).all()
+
+
+def reaction(solve, a, b):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            solve(a, b)
+        except numpy.linalg.LinAlgError:
+            return "raises"
+    return (
+        "warns" if any(each.category.__name__ == "LinAlgWarning" for each in caught) else "solves"
+    )
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_singular_system_raises_wherever_numpy_does_and_else_warns(seed):
+    random = numpy.random.default_rng(seed)
+    n = random.choice([2, 2, 3, 3, 4, 7, 70])
+    a = random.integers(-4, 5, (n, n - 1)) @ random.integers(-4, 5, (n - 1, n))
+    a = a * [1 + 2j, 1, 1, 0.5][seed % 4]
+    a, b = np.array([[1, 2], [3, 6]]) if seed == 0 else a, random.normal(size=n)
+    for system in [a, numpy.stack([numpy.eye(len(a)), a])]:
+        numpys = reaction(numpy.linalg.solve, numpy.asarray(system), b[: len(a)])
+        ours = reaction(np.linalg.solve, system, b[: len(a)])
+        assert ours == {"raises": "raises", "solves": "warns"}[numpys]
+
+
+@pytest.mark.parametrize(
+    ("n", "dtype"), [(4, "f4"), (7, "f4"), (7, "f8"), (10, "f8"), (13, "f8"), (13, "c16")]
+)
+def test_an_ill_conditioned_system_warns_as_in_scipy(n, dtype):
+    a, b = scipy.linalg.hilbert(n).astype(dtype), numpy.ones(n, dtype)
+    for system in [a, numpy.stack([a, numpy.eye(n, dtype=dtype)])]:
+        assert reaction(np.linalg.solve, system, b) == reaction(scipy.linalg.solve, a, b)
+
+
+def test_scipys_filter_catches_the_warning_at_the_callers_line():
+    with pytest.warns(scipy.linalg.LinAlgWarning, match="rcond = 1e-20") as caught:
+        assert np.linalg.solve(np.diag([1e-20, 1]), [1e-20, 1]).tolist() == [1, 1]
+    assert caught[0].filename == __file__ and issubclass(
+        caught[0].category, np.linalg.LinAlgWarning
+    )
+
+
+@pytest.mark.parametrize("shape", [(60, 60), (100, 100), (2, 60, 60)])
+def test_wilkinsons_growth_matrix_is_solved(shape):
+    a = numpy.broadcast_to(numpy.eye(shape[-1]) - numpy.tri(shape[-1], k=-1), shape).copy()
+    a[..., -1] = 1
+    x = numpy.random.default_rng(0).normal(size=(*shape[:-1], 2))
+    np.testing.assert_allclose(np.linalg.solve(a, a @ x), x, 0, 1e-12)
+
+
+@pytest.mark.parametrize("shape", [(2, 2), (3, 2, 2), (40, 40)])
+@pytest.mark.parametrize(
+    ("left", "right", "kind"),
+    [(1e30, 1e30, "over"), (np.inf, 0, "invalid"), (1e-30, 1e-30, "under")],
+)
+def test_a_product_obeys_errstate(shape, left, right, kind):
+    a, b = (np.full(shape, value, np.float32) for value in (left, right))
+    for multiply in [np.matmul, np.dot]:
+        with np.errstate(all="ignore", **{kind: "raise"}):
+            with pytest.raises(FloatingPointError, match=kind):
+                multiply(a, b)
+            multiply(np.ones_like(a), np.ones_like(b))
+        with np.errstate(**{kind: "ignore"}):
+            multiply(a, b)
+
+
+@pytest.mark.cpu
+def test_an_overflow_warns_and_an_infinite_input_does_not():
+    with pytest.warns(RuntimeWarning, match="overflow encountered in matmul"):
+        np.full((2, 2), 1e200) @ np.full(2, 1e200)
+    assert np.isinf(np.full((5, 5), np.inf) @ np.ones((5, 5))).all()
+
+
+def test_a_layer_refuses_an_ambiguous_bias_and_a_mask():
+    w, b = np.eye(2), np.array([1.0, 2])
+    with pytest.raises(ValueError, match=r"ambiguous(.|\n)*b\[:, None\]"):
+        np.layer(w, w, b)
+    assert np.layer(w, w, b[:, None]).tolist() == (w + b[:, None]).tolist()
+    with pytest.raises(TypeError, match="MaskedArray"):
+        np.layer(w, np.ma.array(b, mask=[1, 0]), b)
 
 
 def test_out_and_dtype():
@@ -25,21 +111,19 @@ def test_out_and_dtype():
     assert (rounded.dtype, rounded.item()) == (np.float16, 0)
     with pytest.raises(TypeError):
         a @= np.eye(2)
-    with pytest.raises(ValueError, match="shape"):
+    with pytest.raises(ValueError, match="mismatch"):
         np.matmul(a, a[0], out=np.zeros((2, 3)))
     with pytest.raises(ValueError, match="not acceptable"):
         np.dot(a, a, out=out[0])
 
 
 def test_every_spelling_of_a_product_runs_on_our_kernels(monkeypatch):
-    calls, run = [], np._linalg.run
-    monkeypatch.setattr(np._linalg, "run", lambda *args: (calls.append(args[0]), run(*args))[1])
-    a, theirs = np.eye(2), numpy.eye(2)
-    products = [a @ theirs, theirs @ a, [[1, 2]] @ a, a.dot(a), np.dot(theirs, theirs)]
-    products += [numpy.dot(a, a), numpy.matmul(a, a), np.linalg.matmul(a, a)]
-    assert calls == ["matmul"] * len(products) and {type(each) for each in products} == {np.ndarray}
-    numpy.linalg.solve(a, a)
-    assert calls[-1] == "solve"
+    calls, run = [], np._products.run
+    monkeypatch.setattr(np._products, "run", lambda *args: (calls.append(args[0]), run(*args))[1])
+    a, theirs = np.eye(33), numpy.eye(33)
+    products = [a @ theirs, theirs @ a, [[1] * 33] @ a, a.dot(a), np.dot(theirs, theirs)]
+    products += [np.linalg.matmul(a, a), a.astype(int) @ a]
+    assert calls == ["matmul"] * len(products) and {type(each) for each in products} == {type(a)}
 
 
 def test_a_product_that_numpy_computes_says_so():
@@ -55,7 +139,7 @@ def test_a_call_can_name_a_rung_and_ask_for_the_simulator():
     for kernel in ["naive", 3, "multistage_bf16"]:
         np.simulated_counts()
         product = np.matmul(a, a, kernel=kernel, device="sim")
-        assert product.device == "sim" and product.tolist() == expected
+        assert type(product) is type(a) and product.tolist() == expected
         sectors.append(np.simulated_counts()["global_load_sectors"])
     assert sectors[0] > 20 * sectors[1] > 0
     for each in [a, a.astype(float)]:
@@ -109,6 +193,34 @@ def test_results_stay_on_the_gpu_until_they_are_read():
     assert y.sum() > 0 and y[0] > 0
     ((to, size, file, _),) = np.transfers()
     assert (to, size, file, y.device) == ("host", 32, __file__, "cpu")
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    "step",
+    [
+        "x[t + 1] = m @ x[t]",
+        "x[t + 1] += xp.tanh(m @ x[t])",
+        "xp.matmul(m, x[t], out=x[t + 1])",
+        "x.T[:, t + 1] = x.T[:, t] @ m",
+    ],
+)
+def test_a_loop_over_rows_copies_only_rows(step):
+    worlds = [{"xp": xp, "x": xp.ones((500, 4)), "m": xp.eye(4)[::-1] / 2} for xp in (np, numpy)]
+    np.transfers()
+    for world in worlds:
+        exec(f"for t in range(10): {step}", world)  # noqa: S102
+    assert max(each.bytes for each in np.transfers()) == worlds[0]["m"].nbytes
+    np.testing.assert_allclose(worlds[0]["x"], worlds[1]["x"])
+
+
+@pytest.mark.gpu
+def test_an_array_whose_slices_keep_being_multiplied_moves_to_the_gpu():
+    x, w = np.ones((8, 4)), np.ones(4)
+    for _ in range(2):
+        np.transfers()
+        products = [row @ w[:, None] for row in x]
+    assert np.transfers() == [] and products[-1][0] == 4
 
 
 @pytest.mark.gpu

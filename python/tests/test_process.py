@@ -76,7 +76,8 @@ def test_a_gpu_that_fails_is_an_error_and_only_a_missing_one_means_the_cpu(scrip
         """,
         STAND_IN_INIT="803",
     )
-    script("import gemmlab as np; assert np.device_name() == 'CPU'", STAND_IN_INIT="100")
+    check = "assert type(np.ones(2)) is np.ndarray and np.device_name() == 'CPU'"
+    script(f"import gemmlab as np; {check}", STAND_IN_INIT="100")
 
 
 @pytest.mark.gpu
@@ -111,13 +112,30 @@ def test_a_forked_process_can_multiply(script):
     )
 
 
+@pytest.mark.gpu
+@pytest.mark.stand_in
+def test_making_arrays_leaves_the_driver_unstarted_for_forked_workers(script):
+    script(
+        """
+        import multiprocessing, gemmlab as np
+        a = np.ones((2, 2))
+        assert type(a) is np.DeviceArray
+        def work(_):
+            return (a @ a).device
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            assert pool.map(work, [0]) == ["gpu"]
+    """,
+        PYTHONWARNINGS="ignore::DeprecationWarning",
+    )
+
+
 @pytest.mark.cpu
 def test_under_any_cap_on_memory_a_call_succeeds_or_raises(script):
     printed = script(
         """
         import os, resource, gemmlab as np
         a = np.random.rand(600, 600)
-        calls = [lambda: a @ a, lambda: np.linalg.solve(a, a), lambda: np.layer(a, a, a[0])]
+        calls = [lambda: a @ a, lambda: np.linalg.solve(a, a), lambda: np.layer(a, a, a[:, :1])]
         for spare in [*range(0, 48), 4000]:
             for call in calls:
                 if os.fork() == 0:

@@ -70,7 +70,8 @@ def assert_agrees(ours, theirs, tolerance=0.0):
     if isinstance(theirs, Exception):
         assert (type(ours), str(ours)) == (type(theirs), str(theirs))
         return
-    assert type(ours) is (np.ndarray if isinstance(theirs, numpy.ndarray) else type(theirs)), ours
+    is_array = isinstance(theirs, numpy.ndarray)
+    assert type(ours) in ((np.ndarray, np.DeviceArray) if is_array else (type(theirs),)), ours
     numpy.testing.assert_allclose(np.asnumpy(ours), theirs, 0, tolerance, strict=True)
 
 
@@ -114,7 +115,9 @@ def test_layers(seed):
     cases = Cases(seed)
     m, n, k = (cases.size() for _ in range(3))
     dtype, name = cases.one_of(["f8", "f4", "f2", "i4"]), cases.one_of(list(ACTIVATIONS))
-    shapes = [m, k], cases.one_of([[k], [k, n]]), cases.one_of([[m], [m, 1]])
+    shapes = [m, k], cases.one_of([[k], [k, n]]), [m, 1]
+    if shapes[1][1:] != [m] and cases.one_of([True, False]):
+        shapes[2].pop()
     w, x, b = (cases.values(shape, dtype) for shape in shapes)
     sums = w.astype(float) @ x + b.reshape(m, *[1] * (x.ndim - 1))
     theirs = ACTIVATIONS[name](sums).astype(numpy.result_type(w, 1.0))
@@ -126,8 +129,25 @@ def test_layers(seed):
 def test_integers_of_any_size_are_exact_and_wrap_as_numpys_do(dtype):
     limits = numpy.iinfo(dtype)
     a, b = Cases(0).random.integers(limits.min, limits.max, (2, 2, 9, 9), dtype, endpoint=True)
+    for device in ["auto", "sim"]:
+        assert_agrees(np.matmul(a, b, device=device), a @ b)
+        assert_agrees(np.matmul(a[0, 0], b[0, 0], device=device), a[0, 0] @ b[0, 0])
+
+
+@pytest.mark.parametrize("dtype", "? i2 i8 c8 c16".split())
+def test_large_products_of_other_types_go_through_real_ones(dtype):
+    a, b = (Cases(1).values(shape, dtype) for shape in [(2, 70, 45), (45, 50)])
     assert_agrees(np.asarray(a) @ b, a @ b)
-    assert_agrees(np.asarray(a)[0, 0] @ b[0, 0], a[0, 0] @ b[0, 0])
+
+
+@pytest.mark.cpu
+@pytest.mark.parametrize("seed", range(40))
+def test_thin_products(seed):
+    cases = Cases(seed)
+    m, n, k = cases.random.permutation([cases.size() + 1, cases.one_of([1, 1, 3, 9]), 9001])
+    dtype = cases.one_of(["f4", "f8"])
+    a, b = cases.values([m, k], dtype), cases.values([k, n], dtype)
+    assert_agrees(np.matmul(cases.laid_out(a), cases.laid_out(b)), a @ b)
 
 
 @pytest.mark.parametrize("seed", range(25))
@@ -156,7 +176,13 @@ def test_a_product_always_sees_the_latest_elements(seed):
         "kept = b.flat",
         "kept[2] = -1",
         "kept = numpy.zeros(4)",
-        "b = xp.asarray(kept := numpy.ones((4, 4)), copy=False)",
+        "b = xp.asarray(kept := numpy.ones((4, 4)))",
+        "kept = a.view(numpy.matrix)",
+        "b.view(numpy.ma.MaskedArray)[1, 2] = 2",
+        "a[..., None].view([('x', float)])[0, 1, 0]['x'] = 3",
+        "kept = xp.array([a[0], b[1, :2]], object)[0]",
+        "hasattr(a, '__cuda_array_interface__')",
+        "a[1] = xp.clip(b @ a[0], -2, 2)",
     ]
     worlds = [
         {"xp": xp, "numpy": numpy, "a": xp.array(start), "b": xp.array(start), "kept": [0] * 4}
@@ -168,4 +194,4 @@ def test_a_product_always_sees_the_latest_elements(seed):
         for world in worlds:
             exec(done[-1], world)  # noqa: S102
         ours, theirs = (world["a"] @ world["b"] for world in worlds)
-        assert ours.tolist() == theirs.tolist(), done
+        assert ours.tolist() == theirs.tolist(), "; ".join(done)
