@@ -6,7 +6,7 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy
 
@@ -31,6 +31,7 @@ NEED_NO_ELEMENTS = {
     transpose matrix_transpose swapaxes moveaxis expand_dims squeeze broadcast_to""".split()
 }
 
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 ViewOf = Callable[[DeviceArray], Host]
 
 
@@ -52,7 +53,7 @@ class _Loan:
             is_written = view_of is DeviceArray._expose
             self.on_device.append((value, is_written, value._storage.outsiders()))
             view = view_of(value)
-        elif kind is tuple or (kind is list and _devices.expects_gpu()):
+        elif kind is tuple or kind is list:
             # A long list of numbers is passed over at the speed of C.
             if _UNWRAPPED.isdisjoint(map(type, value)):
                 return value
@@ -62,13 +63,14 @@ class _Loan:
         self.views.append((view, value))
         return view
 
-    def wrap(self, result: Any, is_new: bool = False) -> Any:
+    def wrap(self, result: Any, is_new: bool = False, is_out: bool = False) -> Any:
         kind = type(result)
         if kind is numpy.ndarray:
             for view, array in self.views:
                 if result is view:
                     return array
-            return adopt(result, self.on_device and [each[0] for each in self.on_device], is_new)
+            relatives = self.on_device and [each[0] for each in self.on_device]
+            return result if is_out else adopt(result, relatives, is_new)
         if isinstance(result, (tuple, list)) and not _WRAPPED.isdisjoint(map(type, result)):
             return getattr(kind, "_make", kind)([self.wrap(item) for item in result])
         if kind is numpy.lib.npyio.NpzFile:
@@ -92,6 +94,9 @@ class _Loan:
                 storage.host_may_change()
 
 
+_NO_LOAN = _Loan()
+
+
 def call(
     function: Callable[..., Any],
     args: Sequence[Any],
@@ -99,23 +104,20 @@ def call(
     reads: int = 0,
 ) -> Any:
     """The first `reads` arguments are only read. NumPy may change any other."""
-    loan, read, expose = _Loan(), DeviceArray._read, DeviceArray._expose
-    if not _UNWRAPPED.isdisjoint(map(type, args)):
-        if type(args[0]) is DeviceArray and function in NEED_NO_ELEMENTS:
+    loan = _NO_LOAN
+    # With no GPU every array is NumPy's already.
+    if _devices.expects_gpu() or Proxy in map(type, [*args, *kwargs.values()]):
+        loan, read, expose = _Loan(), DeviceArray._read, DeviceArray._expose
+        if args and type(args[0]) is DeviceArray and function in NEED_NO_ELEMENTS:
             reads, read = 1, DeviceArray._describe
-        args = list(args)
-        for at in range(len(args)):
-            args[at] = loan.unwrap(args[at], read if at < reads else expose)
-    out = None
-    if kwargs:
-        out = kwargs.get("out")
+        args = [loan.unwrap(arg, read if at < reads else expose) for at, arg in enumerate(args)]
         kwargs = {name: loan.unwrap(value, expose) for name, value in kwargs.items()}
 
     # In a list, it has the same count of references in every version of Python.
     held = [function(*args, **kwargs)]
-    is_new = sys.getrefcount(held[0]) == 2
+    is_new, out = sys.getrefcount(held[0]) == 2, kwargs.get("out")
     is_out = out is not None and held[0] is (out[0] if type(out) is tuple else out)
-    result = held.pop() if is_out else loan.wrap(held.pop(), is_new)
+    result = loan.wrap(held.pop(), is_new, is_out)
     if loan.on_device:
         del args, kwargs
         loan.end()
@@ -126,6 +128,17 @@ def call_ufunc(ufunc: numpy.ufunc, method: str, args: tuple[Any, ...], kwargs: A
     if method == "__call__":
         return call(ufunc, args, kwargs, ufunc.nin)
     return call(getattr(ufunc, method), args, kwargs, int(method != "at"))
+
+
+class Unbound(staticmethod):  # type: ignore[type-arg]
+    """A function that, like NumPy's built-in ones, is no method when it is an attribute of a class."""
+
+    def __reduce__(self) -> str:
+        return self.__qualname__
+
+
+def unbound(function: _Function) -> _Function:
+    return cast(_Function, Unbound(function))
 
 
 def delegate(value: Any) -> Any:
@@ -146,7 +159,8 @@ def delegate(value: Any) -> Any:
             return value(*args, **kwargs)
         return call(value, args, kwargs)
 
-    return function
+    binds = inspect.isfunction(value) or hasattr(value, "_implementation")
+    return function if binds else unbound(function)
 
 
 class Proxy:

@@ -26,7 +26,8 @@ def _open(name: str) -> Device | Error:
                 try:
                     _opened[name] = Device(simulated=name == "sim")
                 except Error as error:
-                    _opened[name] = error
+                    # Its traceback would keep the callers' arrays alive.
+                    _opened[name] = error.with_traceback(None)
     return _opened[name]
 
 

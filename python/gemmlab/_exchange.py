@@ -15,7 +15,7 @@ from numpy.lib.array_utils import byte_bounds
 
 from . import _devices
 from ._arrays import DeviceArray, adopt, ndarray
-from ._delegation import call
+from ._delegation import call, unbound
 from ._native import Device
 from ._storage import Host, Mirror, Storage, address_of
 
@@ -98,21 +98,27 @@ def as_operand(a: Any) -> Any:
     return _import(_devices.require("gpu"), _unreadable_view(interface, a), interface["data"][1])
 
 
+@unbound
 def array(object: Any, *args: Any, **kwargs: Any) -> Any:
     """As `numpy.array`. It also takes another library's array in GPU memory."""
     source = as_operand(object) if _is_on_gpu(object) else object
+    if type(source) is ndarray:
+        kwargs["subok"] = True
     return call(numpy.array, (source, *args), kwargs, 1)
 
 
+@unbound
 def asarray(a: Any, dtype: Any = None, order: Any = None, **kwargs: Any) -> Any:
     """As `numpy.asarray`. It also takes another library's array in GPU memory, with no copy."""
     source = as_operand(a) if _is_on_gpu(a) else a
     is_same = type(source) in (ndarray, DeviceArray) and (dtype is None or source.dtype == dtype)
     if is_same and order is None and not any(kwargs.values()):
         return source
-    return call(numpy.asarray, (source, dtype, order), kwargs, 1)
+    convert = numpy.asanyarray if type(source) is ndarray else numpy.asarray
+    return call(convert, (source, dtype, order), kwargs, 1)
 
 
+@unbound
 def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> Any:
     """An array that shares the memory of `x`, on the host or on the GPU."""
     if device not in (None, "cpu"):

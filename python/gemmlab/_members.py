@@ -44,6 +44,7 @@ def _members_of(*classes: type) -> Callable[[type], None]:
 
 def _apply(function: Method, left: Any, right: Any) -> Any:
     """With plain NumPy arrays, so that a matrix or a masked array keeps its say in the result."""
+    left, right = (host_of(each) if type(each) is ndarray else each for each in (left, right))
     return call(function, (left, right), {}, 2)
 
 
@@ -116,7 +117,10 @@ def _host_operator(name: str, otherwise: Method) -> Method:
             return numpys(self, other)
         if type(other) in _SIMPLE:
             return _native.adopt_new(numpys(self, other))
-        return otherwise(self, other)
+        # Python gives a subclass the first turn only against the class that it derives from.
+        if isinstance(other, numpy.ndarray):
+            return otherwise(self, other)
+        return call(numpys, (self, other), {}, 2)
 
     return method
 
@@ -247,7 +251,7 @@ def _attribute(name: str, lends_memory: bool) -> property:
 
 def _viewing(name: str) -> Method:
     def method(self: DeviceArray, *args: Any, **kwargs: Any) -> Any:
-        args = tuple(numpy.ndarray if each is ndarray else each for each in args)
+        args = tuple(numpy.ndarray if each is ndarray or each is DeviceArray else each for each in args)
         return _derive(self, operator.methodcaller(name, *args, **kwargs))
 
     return method

@@ -7,7 +7,7 @@ import importlib.util
 from types import FunctionType, ModuleType
 from typing import Any
 
-from ._delegation import delegate
+from ._delegation import Unbound, delegate
 
 
 def lend_names(source: ModuleType, namespace: dict[str, Any]) -> None:
@@ -20,7 +20,7 @@ def lend_names(source: ModuleType, namespace: dict[str, Any]) -> None:
         if isinstance(value, ModuleType) and value.__name__.startswith("numpy."):
             value = importlib.import_module("gemmlab" + value.__name__.removeprefix("numpy"))
         own = delegate(value)
-        if type(own) is FunctionType:
+        if type(own) in (FunctionType, Unbound):
             # Pickle finds a function by these.
             own.__module__, own.__qualname__ = namespace["__name__"], name
         return namespace.setdefault(name, own)

@@ -11,7 +11,7 @@ import numpy
 
 from . import _devices, _native, _other_types
 from ._arrays import adopt, host_of, ndarray
-from ._delegation import call
+from ._delegation import call, unbound
 from ._devices import Choice
 from ._dispatch import F16, F32, F64, TOO_MANY_AXES, DType, run, stack_shape, type_of_result, warn
 from ._exchange import as_operand, is_foreign
@@ -36,6 +36,7 @@ def _warn_of_fallback(why: str) -> None:
     warn(f"gemmlab's kernels do not take {why}, so NumPy computes this product", FallbackWarning)
 
 
+@unbound
 def matmul(
     x1: Any,
     x2: Any,
@@ -51,8 +52,8 @@ def matmul(
     `kernel` is a rung or a tuned kernel, by its name or number, such as "shared_tile", or a type for
     the tensor cores, such as "auto_bf16". `device` is "auto", "gpu", "cpu", or "sim" for the simulator.
     """
-    is_plain = out is None and kernel is None and device == "auto" and not options
-    if is_plain and (product := _shortcut(numpy.matmul, x1, x2)) is not None:
+    is_plain = kernel is None and device == "auto" and not options
+    if is_plain and (product := _shortcut(numpy.matmul, x1, x2, out)) is not None:
         return product
     if type(out) is tuple and len(out) == 1:
         (out,) = out
@@ -76,8 +77,8 @@ def dot(
     a: Any, b: Any, out: Any = None, *, kernel: str | int | None = None, device: Choice = "auto"
 ) -> Any:
     """As `numpy.dot`. It takes the `kernel` and `device` of `matmul`."""
-    is_plain = out is None and kernel is None and device == "auto"
-    if is_plain and (product := _shortcut(numpy.dot, a, b)) is not None:
+    is_plain = kernel is None and device == "auto"
+    if is_plain and (product := _shortcut(numpy.dot, a, b, out)) is not None:
         return product
     if not _is_for_their_type((a, b, out), kernel, device):
         a, b = as_operand(a), as_operand(b)
@@ -88,7 +89,7 @@ def dot(
             else:
                 # Each row of `a` meets each matrix of `b`.
                 rows = a[(..., *[None] * (b.ndim - 1), slice(None))]
-                product = _multiply(numpy.matmul, rows, b, result_type, kernel, device)
+                product = _multiply(numpy.dot, rows, b, result_type, kernel, device)
                 product = None if product is None else product[..., 0, :]
             if product is not None and out is None:
                 return product
@@ -97,22 +98,30 @@ def dot(
     return call(numpy.dot, (a, b), {"out": out}, 2)
 
 
-def _shortcut(reference: Callable[..., Any], a: Any, b: Any) -> Any:
+def _shortcut(reference: Callable[..., Any], a: Any, b: Any, out: Any) -> Any:
     """What `_multiply` would come to on the CPU, where its own time would count, or else `None`."""
     if not (type(a) in _ON_HOST and type(b) in _ON_HOST and _devices.has_no_gpu()):
         return None
-    if a.size > 1024 or b.size > 1024 or (reference is numpy.dot and b.ndim > 2):
-        return None
     kinds = a.dtype.kind + b.dtype.kind
+    is_large = a.size > 1024 or b.size > 1024
     if kinds != "ff":
-        if kinds.strip("biufc"):
+        if kinds.strip("biufc") or (is_large and "c" not in kinds):
             return None
         result_type = _product_type(a.dtype, b.dtype)
         if result_type.char in _OTHER_TYPES:
-            return _native.adopt_new(reference(numpy.asarray(a), numpy.asarray(b)))
+            product = reference(numpy.asarray(a), numpy.asarray(b), out)
+            return _native.adopt_new(product) if out is None else product
         a, b = a.astype(result_type, copy=False), b.astype(result_type, copy=False)
+    if is_large or (reference is numpy.dot and b.ndim > 2):
+        return None
     product = _native.brief_product(a, b)
-    return product if product is None or product.ndim else product[()]
+    if product is None or out is None:
+        return product if product is None or product.ndim else product[()]
+    is_simple = type(out) in _ON_HOST and out.flags.carray
+    if not (is_simple and (out.shape, out.dtype) == (product.shape, product.dtype)):
+        return None
+    out[...] = product
+    return out
 
 
 def _is_for_their_type(arrays: tuple[Any, ...], kernel: Any, choice: Choice) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy
 
-from ._delegation import delegate
+from ._delegation import delegate, unbound
 from ._modules import lend_names
 
 
@@ -19,7 +19,7 @@ def _with_dtype(draw: Callable[..., Any]) -> Callable[..., Any]:
         return numpy.dtype(dtype).type(drawn) if isinstance(drawn, float) else drawn.astype(dtype)
 
     function.__module__, function.__qualname__ = __name__, draw.__name__
-    return function
+    return unbound(function)
 
 
 for _name in "rand randn random random_sample uniform normal standard_normal".split():

@@ -82,6 +82,14 @@ def test_it_behaves_as_an_array_in_an_ordinary_script(tmp_path):
     assert np.random.rand(2, dtype=np.float32).dtype == np.float32
 
 
+def test_a_function_that_a_class_holds_gets_no_instance_where_numpys_gets_none():
+    class Backend:
+        matmul, array, zeros, rand = np.matmul, np.array, np.zeros, np.random.rand
+
+    own = Backend()
+    assert own.matmul(own.array([1.0, 2]), own.zeros(2) + 1) == 3 and own.rand(2).shape == (2,)
+
+
 def test_modules_and_functions_can_be_imported_and_pickled():
     from gemmlab.lib.stride_tricks import sliding_window_view
     from gemmlab.typing import NDArray
