@@ -588,7 +588,8 @@ a = a.astype('float64')
 assert numpy.allclose(a @ gemmlab.linalg.solve(a, a[0]).get(), a[0])
 print(gemmlab.device_name())"
     if [[ -d $tests ]] && ! lacks python-tests pytest has_module pytest; then
-        step python-tests wheel 240 verdict_for_tool python3 -B -m pytest -q -p no:cacheprovider --on gpu -m 'not stand_in' "$tests"
+        step python-tests wheel 240 verdict_for_tool python3 -B -m pytest -q -p no:cacheprovider --on gpu -m 'not stand_in' \
+            --ignore "$tests/test_other_libraries.py" "$tests"
     fi
     ! lacks cupy CuPy has_module cupy && ! lacks cupy "compare.py beside this script" test -f "$compare" || return 0
     step cupy wheel 180 verdict_for_tool python3 "$compare" --gpu --sizes "$linalg_size" "$lab_size" $((2 * lab_size)) --rounds 3

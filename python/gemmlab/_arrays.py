@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -61,12 +62,16 @@ class DeviceArray:
         return view
 
 
+# NumPy's own `shuffle` would swap views, and so duplicate rows, with only this warning.
+warnings.filterwarnings("error", "you are shuffling a 'DeviceArray'")
+
+
 def host_of(array: Any) -> Host:
     """A plain NumPy view of an array of either type, for reading at once."""
     return array._read() if type(array) is DeviceArray else numpy.asarray(array)
 
 
-def adopt(host: Host, relatives: Iterable[Any] = (), is_new: bool = False) -> Any:
+def adopt(host: Host, relatives: Iterable[DeviceArray] = (), is_new: bool = False) -> Any:
     """`host` as a gemmlab array. It may be a view of one of `relatives`.
 
     One that `is_new` has no other user, and is changed in place, so that it still owns its memory.

@@ -69,7 +69,7 @@ class _Loan:
             for view, array in self.views:
                 if result is view:
                     return array
-            relatives = self.on_device and [each[0] for each in self.on_device]
+            relatives = [each[0] for each in self.on_device] if self.on_device else ()
             return result if is_out else adopt(result, relatives, is_new)
         if isinstance(result, (tuple, list)) and not _WRAPPED.isdisjoint(map(type, result)):
             return getattr(kind, "_make", kind)([self.wrap(item) for item in result])

@@ -25,6 +25,9 @@ def _open(name: str) -> Device | Error:
             if name not in _opened:
                 try:
                     _opened[name] = Device(simulated=name == "sim")
+                    if name == "gpu":
+                        # It may have been busy when another process looked for it.
+                        expects_gpu.cache_clear()
                 except Error as error:
                     # Its traceback would keep the callers' arrays alive.
                     _opened[name] = error.with_traceback(None)

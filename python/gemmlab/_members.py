@@ -206,6 +206,9 @@ class _OnTheDevice:
         return _lend(self)
 
     def __buffer__(self: Any, flags: int) -> memoryview:
+        if self.dtype == bool:
+            # NumPy then calls `__array__`, and says which type it wants.
+            raise BufferError("a mask in GPU memory has no buffer\nhelp: use .get()")
         return _lend(self).data
 
     def __array_ufunc__(self, ufunc: numpy.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
@@ -251,7 +254,9 @@ def _attribute(name: str, lends_memory: bool) -> property:
 
 def _viewing(name: str) -> Method:
     def method(self: DeviceArray, *args: Any, **kwargs: Any) -> Any:
-        args = tuple(numpy.ndarray if each is ndarray or each is DeviceArray else each for each in args)
+        args = tuple(
+            numpy.ndarray if each is ndarray or each is DeviceArray else each for each in args
+        )
         return _derive(self, operator.methodcaller(name, *args, **kwargs))
 
     return method

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import textwrap
+import warnings
 
 import pytest
 
@@ -48,3 +49,23 @@ def script(tmp_path):
         return done.stdout
 
     return run
+
+
+@pytest.fixture
+def reaction():
+    """What a `solve` does about a system."""
+
+    def react(solve, a, b):
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            try:
+                solve(a, b)
+            except gemmlab.linalg.LinAlgError:
+                return "raises"
+        return (
+            "warns"
+            if any(each.category.__name__ == "LinAlgWarning" for each in caught)
+            else "solves"
+        )
+
+    return react

@@ -160,8 +160,7 @@ def test_an_address_that_is_looked_up_late_or_from_c_is_still_shared(driver):
 def test_an_array_that_numpy_shares_is_exported_from_the_host():
     theirs = numpy.zeros(2)
     a = np.asarray(theirs)
-    numpy.from_dlpack(a)[0] = 5
-    assert a.__dlpack_device__() == (1, 0) and theirs[0] == 5
+    assert a.__dlpack_device__() == (1, 0) and numpy.shares_memory(numpy.from_dlpack(a), theirs)
     with pytest.raises(BufferError, match="needs a copy"):
         a.__dlpack__(dl_device=(2, 0), copy=False)
 

@@ -1,10 +1,7 @@
 """Errors, options, and where the arrays are."""
 
-import warnings
-
 import numpy
 import pytest
-import scipy.linalg
 
 import gemmlab as np
 
@@ -22,20 +19,8 @@ def test_a_singular_matrix_raises_and_nan_passes_through():
             assert np.isnan(np.full((*stack, 2, 2), np.inf) @ np.zeros((*stack, 2, 2))).all()
 
 
-def reaction(solve, a, b):
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        try:
-            solve(a, b)
-        except numpy.linalg.LinAlgError:
-            return "raises"
-    return (
-        "warns" if any(each.category.__name__ == "LinAlgWarning" for each in caught) else "solves"
-    )
-
-
 @pytest.mark.parametrize("seed", range(40))
-def test_a_singular_system_raises_wherever_numpy_does_and_else_warns(seed):
+def test_a_singular_system_raises_wherever_numpy_does_and_else_warns(seed, reaction):
     random = numpy.random.default_rng(seed)
     n = random.choice([2, 2, 3, 3, 4, 7, 70])
     a = random.integers(-4, 5, (n, n - 1)) @ random.integers(-4, 5, (n - 1, n))
@@ -45,23 +30,6 @@ def test_a_singular_system_raises_wherever_numpy_does_and_else_warns(seed):
         numpys = reaction(numpy.linalg.solve, numpy.asarray(system), b[: len(a)])
         ours = reaction(np.linalg.solve, system, b[: len(a)])
         assert ours == {"raises": "raises", "solves": "warns"}[numpys]
-
-
-@pytest.mark.parametrize(
-    ("n", "dtype"), [(4, "f4"), (7, "f4"), (7, "f8"), (10, "f8"), (13, "f8"), (13, "c16")]
-)
-def test_an_ill_conditioned_system_warns_as_in_scipy(n, dtype):
-    a, b = scipy.linalg.hilbert(n).astype(dtype), numpy.ones(n, dtype)
-    for system in [a, numpy.stack([a, numpy.eye(n, dtype=dtype)])]:
-        assert reaction(np.linalg.solve, system, b) == reaction(scipy.linalg.solve, a, b)
-
-
-def test_scipys_filter_catches_the_warning_at_the_callers_line():
-    with pytest.warns(scipy.linalg.LinAlgWarning, match="rcond = 1e-20") as caught:
-        assert np.linalg.solve(np.diag([1e-20, 1]), [1e-20, 1]).tolist() == [1, 1]
-    assert caught[0].filename == __file__ and issubclass(
-        caught[0].category, np.linalg.LinAlgWarning
-    )
 
 
 @pytest.mark.parametrize("shape", [(60, 60), (100, 100), (2, 60, 60)])
@@ -79,7 +47,8 @@ def test_wilkinsons_growth_matrix_is_solved(shape):
 )
 def test_a_product_obeys_errstate(shape, left, right, kind):
     a, b = (np.full(shape, value, np.float32) for value in (left, right))
-    for multiply in [np.matmul, np.dot]:
+    # NumPy's own `dot` obeys it only from 2.3.
+    for multiply in [np.matmul] + [np.dot] * (numpy.lib.NumpyVersion(numpy.__version__) >= "2.3.0"):
         with np.errstate(all="ignore", **{kind: "raise"}):
             with pytest.raises(FloatingPointError, match=kind):
                 multiply(a, b)

@@ -7,6 +7,7 @@ import warnings
 import numpy
 import pandas
 import pytest
+import scipy.linalg
 import scipy.optimize
 import scipy.sparse.linalg
 
@@ -122,3 +123,35 @@ def test_an_array_that_an_earlier_version_pickled_still_loads():
     numpys = pickle.dumps(numpy.arange(2.0), 0).removesuffix(b".")
     loaded = pickle.loads(b"cgemmlab._exchange\nasarray\n(" + numpys + b"tR.")
     assert loaded.get().tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("n", "dtype"), [(4, "f4"), (7, "f4"), (7, "f8"), (10, "f8"), (13, "f8"), (13, "c16")]
+)
+def test_an_ill_conditioned_system_warns_as_in_scipy(n, dtype, reaction):
+    a, b = scipy.linalg.hilbert(n).astype(dtype), numpy.ones(n, dtype)
+    for system in [a, numpy.stack([a, numpy.eye(n, dtype=dtype)])]:
+        assert reaction(np.linalg.solve, system, b) == reaction(scipy.linalg.solve, a, b)
+
+
+def test_scipys_filter_catches_the_warning_at_the_callers_line():
+    with pytest.warns(scipy.linalg.LinAlgWarning, match="rcond = 1e-20") as caught:
+        assert np.linalg.solve(np.diag([1e-20, 1]), [1e-20, 1]).tolist() == [1, 1]
+    assert caught[0].filename == __file__ and issubclass(
+        caught[0].category, np.linalg.LinAlgWarning
+    )
+
+
+@pytest.mark.gpu
+def test_numpys_own_shuffle_is_refused_where_it_would_duplicate_rows(script):
+    script("""
+        import numpy, gemmlab as np
+        a = np.eye(9)
+        np.random.shuffle(a)
+        try:
+            numpy.random.default_rng(0).shuffle(a)
+        except UserWarning:
+            assert (a.sum(0) == 1).all()
+        else:
+            raise SystemExit("it was not refused")
+    """)
