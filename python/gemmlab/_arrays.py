@@ -13,20 +13,8 @@ from ._storage import Host, Storage
 
 KERNEL_TYPES = frozenset(map(numpy.dtype, "efd"))
 
-
-class ArrayType(type):
-    """A program that says `np.ndarray` means every array, so each counts as an instance."""
-
-    def __instancecheck__(cls, instance: object) -> bool:
-        return issubclass(type(instance), cls)
-
-    def __subclasscheck__(cls, subclass: type) -> bool:
-        if cls is ndarray:
-            return issubclass(subclass, (numpy.ndarray, DeviceArray))
-        return super().__subclasscheck__(subclass)
-
-
-ndarray = _native.subclass(ArrayType)
+ndarray = _native.subclass()
+ArrayType = type(ndarray)
 ndarray.__doc__ = "A NumPy array whose `@` runs on gemmlab's kernels."
 
 

@@ -71,6 +71,8 @@ class _Loan:
                     return array
             relatives = [each[0] for each in self.on_device] if self.on_device else ()
             return result if is_out else adopt(result, relatives, is_new)
+        if kind is ndarray or isinstance(result, numpy.generic):
+            return result
         if isinstance(result, (tuple, list)) and not _WRAPPED.isdisjoint(map(type, result)):
             return getattr(kind, "_make", kind)([self.wrap(item) for item in result])
         if kind is numpy.lib.npyio.NpzFile:
@@ -106,7 +108,10 @@ def call(
     """The first `reads` arguments are only read. NumPy may change any other."""
     loan = _NO_LOAN
     # With no GPU every array is NumPy's already.
-    if _devices.expects_gpu() or Proxy in map(type, [*args, *kwargs.values()]):
+    needs_loan = _devices.expects_gpu()
+    for value in (*args, *kwargs.values()) if kwargs else args:
+        needs_loan = needs_loan or type(value) is Proxy
+    if needs_loan:
         loan, read, expose = _Loan(), DeviceArray._read, DeviceArray._expose
         if args and type(args[0]) is DeviceArray and function in NEED_NO_ELEMENTS:
             reads, read = 1, DeviceArray._describe

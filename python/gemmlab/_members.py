@@ -78,7 +78,17 @@ class _Both:
 
 
 @_members_of(ArrayType)
-class _Constructor:
+class _OfTheClass:
+    """A program that says `np.ndarray` means every array, so each counts as an instance."""
+
+    def __instancecheck__(cls: Any, instance: object) -> bool:
+        return issubclass(type(instance), cls)
+
+    def __subclasscheck__(cls: Any, subclass: type) -> bool:
+        if cls is ndarray:
+            return issubclass(subclass, (numpy.ndarray, DeviceArray))
+        return type.__subclasscheck__(cls, subclass)
+
     def __call__(cls: Any, *args: Any, **kwargs: Any) -> Any:
         if cls is ndarray:
             return call(numpy.ndarray, args, kwargs)
