@@ -54,7 +54,7 @@ class _Both:
         """A copy, as a NumPy array."""
         return host_of(self).copy("K")
 
-    def dot(self: Any, b: Any, out: Any = None) -> Any:
+    def dot(self: Any, /, b: Any, out: Any = None) -> Any:
         return _products.dot(self, b, out)
 
     def __matmul__(self: Any, other: Any) -> Any:

@@ -1,5 +1,5 @@
 //! `gemmlab._native`: gemmlab's `linalg`, for the Python package. NumPy's rules are applied in
-//! Python, so every array here is ready to be computed on. `_native.pyi` has the interface.
+//! Python, so nearly every array here is ready to be computed on. `_native.pyi` has the interface.
 
 mod cpu;
 mod device;

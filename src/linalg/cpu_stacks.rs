@@ -40,7 +40,7 @@ pub fn matmul<T: Element>(
     Ok(engine.take_warnings())
 }
 
-/// Makes `x` the solution of A·x = b. Returns the doubtful systems: see [`Doubt::about`].
+/// Makes `x` the solution of A·x = b. `limit` is a condition number that must be reported.
 pub fn solve(
     [a, b]: [ArrayViewD<'_, f64>; 2],
     x: ArrayViewMutD<'_, f64>,
