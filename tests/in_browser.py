@@ -1,4 +1,4 @@
-"""Uses the page of `explain --report`, that of `lab --report` and the built book, as a reader does.
+"""Uses the pages of `explain`, `lab` and `grade`, and the built book, as a reader does.
 
 usage: in_browser.py GEMMLAB BOOK_FOLDER. Needs Chromium and nvcc.
 """
@@ -145,6 +145,21 @@ def the_labs_report_follows_dark_mode_and_prints_whole_on_three_pages():
     assert 1 <= len(re.findall(rb"/Type\s*/Page\b", pdf)) <= 3
 
 
+def the_grades_tell_failed_from_missing_and_cut_nothing_off():
+    answer = folder / "class/student/19_thread_index.cu"
+    answer.parent.mkdir(parents=True)
+    answer.write_text("__global__ void twice(const float* x, float* y, int n) {}")
+    command = [gemmlab, "grade", "class", "--edition", "2"]
+    subprocess.run(command, cwd=folder, capture_output=True, check=True)
+    for width in [PHONE, LAPTOP]:
+        browser.open(folder / "grades/class.html", width)
+        assert_fits_and_has_no_errors("the class")
+        assert shown("td .points span") == ["0"] + ["–"] * 26
+        browser.open(folder / "grades/students/student/feedback.html", width)
+        assert "help:" in shown("pre")[0]
+        assert shown("pre", "scrollWidth") == shown("pre", "clientWidth")
+
+
 def the_book_fits_a_phone_and_shows_its_figures_and_listings():
     browser.open(book / "print.html", PHONE)
     assert_fits_and_has_no_errors("the book")
@@ -162,5 +177,6 @@ with tempfile.TemporaryDirectory() as temporary, Browser() as browser:
     the_keyboard_chooses_a_line_a_warp_and_a_step(two_rungs)
     a_readers_own_file_is_drawn_and_stays_text()
     the_labs_report_follows_dark_mode_and_prints_whole_on_three_pages()
+    the_grades_tell_failed_from_missing_and_cut_nothing_off()
     the_book_fits_a_phone_and_shows_its_figures_and_listings()
 print("the pages and the book work in Chromium")
