@@ -77,7 +77,11 @@ impl Session<'_, '_> {
         let earlier = self.reuse.find(&key, &buffers);
         let simulated = match &earlier {
             Some(simulated) => {
-                simulated.outcome.effects.iter().for_each(|effect| self.memory.replay(effect));
+                simulated
+                    .outcome
+                    .effects
+                    .iter()
+                    .for_each(|effect| drop(self.memory.replay(effect)));
                 simulated.clone()
             }
             None => Rc::new(self.simulate(&kernel, &key, &buffers)?),
@@ -87,8 +91,8 @@ impl Session<'_, '_> {
 
         self.timing.record_launch(work, self.line.clone());
         for effect in outcome.effects.iter().filter(|effect| effect.writes()) {
-            let span = effect.span();
-            if effect.bytes_written() == span.end - span.start {
+            let span = effect.uses.written.hull();
+            if effect.uses.written.runs().len() == 1 {
                 self.remember_write(span.clone(), work);
             }
             self.mark_written_by_device(span, work)?;
@@ -191,7 +195,6 @@ impl Session<'_, '_> {
             card: self.card,
             max_steps: Options::MAX_STEPS,
             cooperative: key.is_cooperative,
-            record_effects: true,
             record_work: !self.is_marked,
             is_library: kernel
                 .program
@@ -214,12 +217,13 @@ impl Session<'_, '_> {
             let (elapsed, fraction_done) =
                 (started.elapsed(), progress.blocks_run as f64 / progress.blocks as f64);
             // After a grid barrier, the blocks are counted again.
-            phase = (
-                if progress.blocks_run <= phase.1 { Instant::now() } else { phase.0 },
-                progress.blocks_run,
-            );
+            if !progress.is_inside_block {
+                let has_restarted = progress.blocks_run <= phase.1;
+                phase = (if has_restarted { Instant::now() } else { phase.0 }, progress.blocks_run);
+            }
             let in_phase = phase.0.elapsed();
-            let left = in_phase.mul_f64((1.0 - fraction_done) / fraction_done);
+            let left = (progress.blocks_run > 0)
+                .then(|| in_phase.mul_f64((1.0 - fraction_done) / fraction_done));
             (self.log.observe)(Event::Progress(Progress {
                 kernel: &name,
                 launches: self.launches,
@@ -227,11 +231,14 @@ impl Session<'_, '_> {
                 elapsed,
                 left,
             }));
+            // A block that is still running is no basis for an estimate.
+            let left = left.filter(|_| !progress.is_inside_block).unwrap_or_default();
             let allowed = process.deadline.saturating_duration_since(Instant::now());
             let limit = process.time_limit.as_secs();
             // A GPU, too, abandons a kernel at an invalid address.
             if progress.has_invalid_address
-                || left > PATIENCE && progress.first_finding.is_some_and(is_decisive)
+                || (left > PATIENCE || progress.is_inside_block && elapsed > PATIENCE)
+                    && progress.first_finding.is_some_and(is_decisive)
             {
                 return false;
             } else if allowed.is_zero() {

@@ -22,6 +22,8 @@ pub enum Event<'a> {
     LaunchEnded,
 }
 
+pub type Observer<'a> = dyn FnMut(Event<'_>) + Send + 'a;
+
 pub struct Progress<'a> {
     pub kernel: &'a str,
     /// Counting this one.
@@ -29,7 +31,8 @@ pub struct Progress<'a> {
     pub fraction_done: f64,
     /// Of this launch.
     pub elapsed: Duration,
-    pub left: Duration,
+    /// Unknown until a block has finished.
+    pub left: Option<Duration>,
 }
 
 #[derive(Clone)]
@@ -103,7 +106,7 @@ pub struct Report {
 }
 
 pub struct Log<'a> {
-    pub observe: &'a mut dyn FnMut(Event<'_>),
+    pub observe: &'a mut Observer<'a>,
     report: Report,
     suspicions: Vec<Finding>,
 }
@@ -119,7 +122,7 @@ fn is_repeat(first: &Finding, second: &Finding) -> bool {
 }
 
 impl<'a> Log<'a> {
-    pub fn new(observe: &'a mut dyn FnMut(Event<'_>)) -> Self {
+    pub fn new(observe: &'a mut Observer<'a>) -> Self {
         Self { observe, report: Report::default(), suspicions: Vec::new() }
     }
 

@@ -34,8 +34,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use self::build::Build;
-use self::log::Log;
 pub use self::log::{Event, LaunchSite, Note, PredictedSum, Progress, Report};
+use self::log::{Log, Observer};
 use self::process::Process;
 pub use self::process::Workspace;
 use self::session::Session;
@@ -100,7 +100,7 @@ impl Built {
 
 /// Passes each finding and note to `observe` as it happens. This takes over the handling of Ctrl-C
 /// and kills every child of this process, so it is for the command alone.
-pub fn run(request: &Request, observe: &mut dyn FnMut(Event<'_>)) -> Report {
+pub fn run<'a>(request: &Request, observe: &'a mut Observer<'a>) -> Report {
     let mut log = Log::new(observe);
     let ending = build_and_run(request, &mut log);
     log.finish(ending)

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::Xxh3;
@@ -23,7 +24,7 @@ pub struct Snapshot {
     pub unwritten_bytes: u64,
     hash: u128,
     /// The words in it that may be pointers to other buffers.
-    pointers: Rc<[u64]>,
+    pointers: Arc<[u64]>,
 }
 
 #[derive(PartialEq)]
@@ -79,7 +80,7 @@ impl Reuse {
         let outputs: rustc_hash::FxHashSet<_> = outcome
             .effects
             .iter()
-            .filter(|effect| !effect.was_read)
+            .filter(|effect| effect.uses.read.is_empty())
             .map(|effect| effect.address)
             .collect();
         let buffers: Vec<_> = buffers

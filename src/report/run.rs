@@ -47,11 +47,18 @@ pub fn slow_simulation() -> String {
 pub fn run_progress(progress: &Progress<'_>) -> String {
     let Progress { kernel, launches, fraction_done, elapsed, left } = progress;
     let text = format!("Simulating launch {launches}, {kernel}");
-    // An estimate from the first few blocks is too rough to show.
-    if elapsed.as_secs() == 0 {
-        return text;
+    match left {
+        // An estimate from the first few blocks is too rough to show.
+        _ if elapsed.as_secs() == 0 => text,
+        None => format!("{text}: no block has finished after {}", HumanDuration(*elapsed)),
+        Some(left) => {
+            format!(
+                "{text}: {:.0}% done, about {} left",
+                100.0 * fraction_done,
+                HumanDuration(*left)
+            )
+        }
     }
-    format!("{text}: {:.0}% done, about {} left", 100.0 * fraction_done, HumanDuration(*left))
 }
 
 /// `gpu` is the name of the real GPU, if the program ran on one.

@@ -1,9 +1,8 @@
 //! What a launch did to a buffer, in a form that can be replayed without running the launch again.
 
-use std::ops::Range;
-
 use super::Memory;
-use super::memory::slot_of;
+use super::footprint::{Marks, Uses};
+use super::memory::{Buffer, slot_of, start_of};
 
 /// The bytes that one block wrote to one sector.
 #[derive(Debug)]
@@ -16,15 +15,35 @@ pub struct SectorWrite {
     pub bytes: [u8; 32],
 }
 
-/// A buffer that has no effect was not written, but may have been read.
-#[derive(Debug, Default)]
+/// A launch has one for each mapped buffer that it accessed.
+#[derive(Debug)]
 pub struct Effect {
     /// Of the buffer.
     pub address: u64,
-    /// Whether the launch may depend on what the buffer held.
-    pub was_read: bool,
+    pub uses: Uses,
+    /// Whether any byte got a new value, or its first.
+    pub changed: bool,
     /// In the order in which they happened.
-    pub(super) writes: Vec<SectorWrite>,
+    writes: Vec<SectorWrite>,
+}
+
+/// An effect while the launch runs.
+pub struct Usage {
+    pub read: Marks,
+    pub atomic: Marks,
+    pub changed: bool,
+    pub writes: Vec<SectorWrite>,
+}
+
+impl Buffer {
+    /// `None` unless the buffer is mapped.
+    #[inline(always)]
+    pub fn usage(&self) -> Option<&Usage> {
+        let marks = || Marks::new(self.bytes.len());
+        let unused =
+            || Usage { read: marks(), atomic: marks(), changed: false, writes: Vec::new() };
+        (self.shift != 0).then(|| self.usage.get_or_init(unused))
+    }
 }
 
 impl Effect {
@@ -32,28 +51,30 @@ impl Effect {
         !self.writes.is_empty()
     }
 
-    /// The addresses from the first byte that was written to the last.
-    pub fn span(&self) -> Range<u64> {
-        let start_of = |own: &SectorWrite| self.address + 32 * u64::from(own.number);
-        let first =
-            self.writes.iter().map(|own| start_of(own) + u64::from(own.mask.trailing_zeros()));
-        let ends =
-            self.writes.iter().map(|own| start_of(own) + 32 - u64::from(own.mask.leading_zeros()));
-        first.min().unwrap_or(0)..ends.max().unwrap_or(0)
-    }
-
-    /// A byte counts once for each block that wrote it.
-    pub fn bytes_written(&self) -> u64 {
-        self.writes.iter().map(|write| u64::from(write.mask.count_ones())).sum()
-    }
-
     /// The memory that this record takes.
     pub fn size(&self) -> usize {
-        size_of_val(&self.writes[..])
+        let Uses { read, written, atomic } = &self.uses;
+        let footprints = [read, written, atomic].map(|footprint| size_of_val(footprint.runs()));
+        size_of_val(&self.writes[..]) + footprints.iter().sum::<usize>()
     }
 }
 
 impl Memory {
+    /// Of the launch that has just ended, in order of address.
+    pub(super) fn take_effects(&mut self) -> Vec<Effect> {
+        let effect_on = |(&slot, buffer): (&u64, &mut Buffer)| {
+            let Usage { read, atomic, changed, writes } = buffer.usage.take()?;
+            let (address, written) =
+                (start_of(slot) - buffer.shift, Marks::new(buffer.bytes.len()));
+            writes.iter().for_each(|write| written.mark_sector(write.number as usize, write.mask));
+            let [read, written, atomic] = [read, written, atomic].map(|own| own.footprint(address));
+            Some(Effect { address, uses: Uses { read, written, atomic }, changed, writes })
+        };
+        let mut effects: Vec<_> = self.buffers.iter_mut().filter_map(effect_on).collect();
+        effects.sort_unstable_by_key(|effect| effect.address);
+        effects
+    }
+
     /// Makes the poisoned bytes that `effect` wrote unwritten again, or all of the `whole_buffer`.
     pub fn mark_unwritten(&mut self, effect: &Effect, whole_buffer: bool) {
         let slot = slot_of(self.translate(effect.address));
@@ -65,12 +86,12 @@ impl Memory {
         }
     }
 
-    /// The buffer must still exist, with the size that it had.
-    pub fn replay(&mut self, effect: &Effect) {
+    /// The buffer must still exist, with the size that it had. Returns whether it changed.
+    pub fn replay(&mut self, effect: &Effect) -> bool {
         let slot = slot_of(self.translate(effect.address));
         let buffer = self.buffers.get_mut(&slot).expect("the caller has checked the buffer");
-        for write in &effect.writes {
-            buffer.write_sector(write.number as usize, write.mask, &write.bytes);
-        }
+        effect.writes.iter().fold(false, |changed, write| {
+            changed | buffer.write_sector(write.number as usize, write.mask, &write.bytes)
+        })
     }
 }

@@ -4,10 +4,12 @@
 //! an index that is off by any 32-bit amount still names the buffer that was meant.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use rustc_hash::FxHashMap;
 
 use super::Error;
+use super::effect::Usage;
 
 const SLOT_BITS: u32 = 40;
 pub const SHARED_SLOT: u64 = 1;
@@ -50,6 +52,8 @@ pub struct Buffer {
     pub untracked: bool,
     /// For a mapped buffer, the distance from its address to its slot.
     pub shift: u64,
+    /// For a mapped buffer that the current launch has accessed.
+    pub usage: OnceLock<Usage>,
 }
 
 impl Buffer {
@@ -61,6 +65,7 @@ impl Buffer {
             read_only,
             untracked: read_only,
             shift: 0,
+            usage: OnceLock::new(),
         }
     }
 
@@ -68,16 +73,20 @@ impl Buffer {
         Self { written: vec![0; bytes.div_ceil(32)], ..Self::holding(name, vec![0; bytes], false) }
     }
 
-    /// Writes those of `bytes` that have a bit in `mask`.
-    pub fn write_sector(&mut self, number: usize, mask: u32, bytes: &[u8; 32]) {
-        let sector = &mut self.bytes[32 * number..];
-        match mask {
-            u32::MAX => sector[..32].copy_from_slice(bytes),
-            _ => super::lanes_of(mask).for_each(|at| sector[at] = bytes[at]),
+    /// Writes those of `bytes` that have a bit in `mask`. True if any gets a new value, or its first.
+    pub fn write_sector(&mut self, number: usize, mask: u32, bytes: &[u8; 32]) -> bool {
+        let (sector, mut changed) = (&mut self.bytes[32 * number..], false);
+        match (mask, sector.first_chunk_mut()) {
+            (u32::MAX, Some(whole)) => changed = std::mem::replace(whole, *bytes) != *bytes,
+            _ => super::lanes_of(mask).for_each(|at| {
+                changed |= std::mem::replace(&mut sector[at], bytes[at]) != bytes[at]
+            }),
         }
         if let Some(written) = self.written.get_mut(number) {
+            changed |= mask & !*written != 0;
             *written |= mask;
         }
+        changed
     }
 
     /// `written`, spelled out even if every byte has been.
@@ -201,6 +210,14 @@ impl Memory {
             Some((mask & !written.get(number)?).count_ones() as usize)
         };
         Ok(sectors_of(range).map_while(count).sum())
+    }
+
+    /// Makes these bytes unwritten again.
+    pub fn forget(&mut self, address: u64, bytes: usize) -> Result<(), Error> {
+        let (slot, range) = self.range(address, bytes)?;
+        let written = self.buffers.get_mut(&slot).expect("`range` found the buffer").written_bits();
+        sectors_of(range).for_each(|(number, mask)| written[number] &= !mask);
+        Ok(())
     }
 
     /// Copies bytes along with whether they were written.

@@ -90,7 +90,17 @@ impl<'a> Block<'a> {
             return None;
         }
         self.wrote_untracked_buffer |= buffer.untracked && kind.writes();
-        Some(match buffer.untracked && !self.wrote_untracked_buffer {
+        let is_untracked = buffer.untracked && !self.wrote_untracked_buffer;
+        if let Some(usage) = buffer.usage() {
+            // The reads that go through the overlay are marked when it is merged.
+            for (marks, applies) in [(&usage.read, is_untracked), (&usage.atomic, kind.is_atomic())]
+            {
+                if applies {
+                    marks.mark([offset], width);
+                }
+            }
+        }
+        Some(match is_untracked {
             true => Cell::Untracked(buffer, offset),
             false => {
                 let offset = self.overlay.offset_of(address, buffer, offset);

@@ -35,7 +35,7 @@ thread_local! {
     static SPARE_REGISTERS: RefCell<Vec<Registers>> = RefCell::default();
 }
 
-/// A finding after which the block cannot continue.
+/// The block cannot continue, because of a finding or because the launch is abandoned.
 pub struct Stop;
 
 /// One instruction, about to be executed by some lanes of a warp.
@@ -107,6 +107,8 @@ pub struct Block<'a> {
     /// A row of registers to compute into.
     pub scratch: Box<Lanes>,
     pub steps: u32,
+    /// `steps` when the block last asked whether it may go on.
+    pub steps_when_watched: u32,
     /// An unsupported feature that can be detected only at run time.
     pub unsupported: Option<&'static str>,
 }
@@ -174,6 +176,7 @@ impl<'a> Block<'a> {
             trace: (grid.options.trace && index == 0).then(|| Box::new(Trace::new(warps.len()))),
             scratch: Box::default(),
             steps: 0,
+            steps_when_watched: 0,
             unsupported: None,
             warps,
         }

@@ -1,6 +1,5 @@
 //! What the blocks of a launch share, and the merging of their work into global memory.
 
-use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::Options;
@@ -8,7 +7,7 @@ use super::block::{Block, Finished};
 use super::grid_barrier::WORKSPACE_BYTES;
 use super::layout::Layout;
 use super::sample::Selection;
-use crate::sim::effect::{Effect, SectorWrite};
+use crate::sim::effect::SectorWrite;
 use crate::sim::finding::Findings;
 use crate::sim::memory::{
     Buffer, FIRST_VARIABLE_SLOT, PARAMETER_SLOT, WORKSPACE_SLOT, slot_of, start_of,
@@ -29,8 +28,8 @@ pub struct Grid<'a> {
     pub memory: &'a mut Memory,
     /// The program's shared variables, and the launch's dynamic shared memory.
     pub shared: Segments,
-    /// By slot, if the options ask for them.
-    pub effects: BTreeMap<u64, Effect>,
+    /// Whether a block that has run for long, and has these findings, may go on.
+    pub may_go_on: &'a (dyn Fn(&Findings) -> bool + Sync),
     /// The blocks whose work is recorded.
     pub recorded: Selection,
     first_stopped_block: AtomicU64,
@@ -44,6 +43,7 @@ impl<'a> Grid<'a> {
         parameters: Vec<u8>,
         memory: &'a mut Memory,
         options: &'a Options,
+        may_go_on: &'a (dyn Fn(&Findings) -> bool + Sync),
     ) -> Result<Self, Error> {
         let warps = layout.warps() as u64;
         Error::check_limit(warps * WARP_SIZE as u64, "threads in a cluster", Stamp::MAX_THREADS)?;
@@ -110,7 +110,7 @@ impl<'a> Grid<'a> {
             options,
             memory,
             shared,
-            effects: BTreeMap::new(),
+            may_go_on,
             first_stopped_block: AtomicU64::new(u64::MAX),
         })
     }
@@ -155,19 +155,18 @@ impl<'a> Grid<'a> {
             );
 
             let buffer = self.memory.buffers.get_mut(&slot).expect("the block read this buffer");
-            buffer.write_sector(start / 32, sector.written, bytes);
+            let changed = buffer.write_sector(start / 32, sector.written, bytes);
 
-            if self.options.record_effects && buffer.shift != 0 {
-                let effect = self.effects.entry(slot).or_default();
-                effect.address = start_of(slot) - buffer.shift;
-                effect.was_read |= sector.was_read || buffer.untracked;
+            if let Some(usage) = buffer.usage.get_mut() {
+                usage.read.mark_sector(start / 32, sector.read);
+                usage.changed |= changed;
                 let write = SectorWrite {
                     number: (start / 32) as u32,
                     mask: sector.written,
                     poisoned: sector.poisoned,
                     bytes: *bytes,
                 };
-                effect.writes.extend((sector.written != 0).then_some(write));
+                usage.writes.extend((sector.written != 0).then_some(write));
             }
         }
     }

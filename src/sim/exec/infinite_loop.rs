@@ -6,6 +6,8 @@ use crate::sim::{Finding, Lanes, lanes_of};
 
 /// Most blocks finish in fewer steps than this, so they never pay for the check.
 const FIRST_CHECK: u32 = 1 << 16;
+/// About a tenth of a second.
+const WATCH_INTERVAL: u32 = 1 << 20;
 
 /// An earlier program counter of some lanes, and the registers that determine their branches.
 pub struct Snapshot {
@@ -28,6 +30,9 @@ impl Block<'_> {
             Err(self.report_timeout(step, message))
         } else if self.steps > FIRST_CHECK && self.repeats_itself(step) {
             Err(self.report_timeout(step, Finding::INFINITE_LOOP.to_owned()))
+        } else if self.steps - self.steps_when_watched > WATCH_INTERVAL {
+            self.steps_when_watched = self.steps;
+            (self.grid.may_go_on)(&self.findings).then_some(()).ok_or(Stop)
         } else {
             Ok(())
         }

@@ -38,6 +38,7 @@ mod trace;
 mod transfer;
 mod warp;
 mod warpgroup;
+mod watch;
 
 use rayon::prelude::*;
 
@@ -46,7 +47,9 @@ use self::layout::Layout;
 use self::sample::Selection;
 use self::tally::Tally;
 pub use self::trace::{Example, GlobalAccess, Trace};
-use super::finding::{Finding, FindingKind};
+pub use self::watch::Progress;
+use self::watch::{Watch, Watcher};
+use super::finding::{Finding, FindingKind, Findings};
 use super::program::Line;
 use super::{Card, Counters, Effect, Error, Launch, Memory, Program, Work};
 
@@ -79,8 +82,6 @@ pub struct Options {
     pub stop_at_finding: bool,
     /// Whether the blocks may wait for each other with `grid.sync()`.
     pub cooperative: bool,
-    /// Whether to record an [`Effect`] for each mapped buffer that the kernel may write.
-    pub record_effects: bool,
     /// Whether to record the [`Work`] of a few blocks.
     pub record_work: bool,
     /// Whether the only uninitialised values to report are those from global memory. Thrust and CUB
@@ -109,7 +110,6 @@ impl Default for Options {
             is_persistent: false,
             stop_at_finding: false,
             cooperative: false,
-            record_effects: false,
             record_work: false,
             is_library: false,
             in_lockstep: false,
@@ -131,18 +131,10 @@ pub struct Outcome {
     pub blocks_run: u64,
     pub examples: Vec<Example>,
     pub trace: Option<Trace>,
+    /// For the buffers that are mapped.
     pub effects: Vec<Effect>,
     /// Empty unless the options ask for it.
     pub work: Work,
-}
-
-/// How far a launch has got. The count of blocks starts again after a grid barrier.
-#[derive(Clone, Copy)]
-pub struct Progress<'a> {
-    pub blocks_run: u64,
-    pub blocks: u64,
-    pub first_finding: Option<&'a Finding>,
-    pub has_invalid_address: bool,
 }
 
 /// Runs `program`, given the bytes of each of its parameters.
@@ -157,19 +149,20 @@ pub fn run(
     if program.uses_grid_group() {
         return Err(Error::UnsupportedFeature("a grid barrier outside `gemmlab run`"));
     }
-    let mut goes_on =
-        |progress: Progress<'_>| !(options.stop_at_finding && progress.first_finding.is_some());
+    let mut goes_on = |progress: Progress<'_>| {
+        progress.is_inside_block || !(options.stop_at_finding && progress.first_finding.is_some())
+    };
     run_watched(program, launch, arguments, memory, options, &mut goes_on)
 }
 
-/// Like `run`, but calls `watch` between blocks, and abandons the launch if that returns false.
-pub fn run_watched(
+/// Like `run`, but calls `watcher` now and then, and abandons the launch if that returns false.
+pub fn run_watched<'a>(
     program: &Program,
     launch: Launch,
     arguments: &[Vec<u8>],
     memory: &mut Memory,
     options: &Options,
-    watch: &mut dyn FnMut(Progress<'_>) -> bool,
+    watcher: &'a mut Watcher<'a>,
 ) -> Result<Outcome, Error> {
     let parameters = pack(program, arguments)?;
     if let Some(message) =
@@ -194,14 +187,15 @@ pub fn run_watched(
     )?;
     Error::check_limit(launch.grid.volume(), "blocks", MAX_BLOCKS)?;
 
-    let mut grid = Grid::new(program, launch, layout, parameters, memory, options)?;
+    let watch = Watch::new(watcher, selection.len() * cluster_blocks);
+    let may_go_on = |findings: &Findings| watch.may_go_on(findings, None);
+    let mut grid = Grid::new(program, launch, layout, parameters, memory, options, &may_go_on)?;
     let mut run_already = grid.try_smaller_sample(&mut selection);
     let (clusters, blocks) = (selection.len(), selection.len() * cluster_blocks);
     let mut tally = Tally::new(program);
     let mut goes_on = |tally: &mut Tally, blocks_run| {
-        if tally.outcome.finished && !watch(tally.progress(blocks_run, blocks)) {
-            (tally.outcome.finished, tally.outcome.was_abandoned) = (false, true);
-        }
+        tally.outcome.finished =
+            tally.outcome.finished && watch.may_go_on(&tally.findings, Some([blocks_run, blocks]));
         tally.outcome.finished
     };
 
@@ -243,7 +237,7 @@ pub fn run_watched(
         }
     }
 
-    Ok(tally.finish(&mut grid))
+    Ok(Outcome { was_abandoned: watch.has_refused(), ..tally.finish(&mut grid) })
 }
 
 fn pack(program: &Program, arguments: &[Vec<u8>]) -> Result<Vec<u8>, Error> {

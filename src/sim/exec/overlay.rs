@@ -11,8 +11,8 @@ pub struct Sector {
     pub written: u32,
     /// Those of them that it has given an uninitialised value.
     pub poisoned: u32,
-    /// Whether the block has read a byte that it had not written itself.
-    pub was_read: bool,
+    /// A bit for each byte that it read before it had written it.
+    pub read: u32,
 }
 
 pub struct Overlay {
@@ -39,12 +39,7 @@ impl Overlay {
                 let unwritten = buffer.written.get(offset / 32).map_or(0, |written| !written);
                 self.region.push_sector(&bytes[..bytes.len().min(32)], unwritten);
                 self.shadow.grow_to(self.region.bytes.len());
-                self.sectors.push(Sector {
-                    address: sector,
-                    written: 0,
-                    poisoned: 0,
-                    was_read: false,
-                });
+                self.sectors.push(Sector { address: sector, written: 0, poisoned: 0, read: 0 });
                 self.sectors.len() - 1
             });
         }
@@ -53,7 +48,7 @@ impl Overlay {
 
     pub fn mark_read(&mut self, offset: usize, width: usize) {
         let sector = &mut self.sectors[offset / 32];
-        sector.was_read |= (u32::MAX >> (32 - width)) << (offset % 32) & !sector.written != 0;
+        sector.read |= (u32::MAX >> (32 - width)) << (offset % 32) & !sector.written;
     }
 
     /// `poison` has a bit for each byte from `offset` on.

@@ -41,8 +41,12 @@ impl<'a> Block<'a> {
         let highest =
             offsets.iter().fold(0, |highest, &offset| highest.max(offset as i32)) as usize;
         if slot != SHARED_SLOT {
-            let buffer = self.untracked_buffer(slot)?.bytes.get(..highest + width)?;
-            return Some(Span { buffer: Some(buffer), offsets });
+            let buffer = self.untracked_buffer(slot)?;
+            let bytes = buffer.bytes.get(..highest + width)?;
+            if let Some(usage) = buffer.usage() {
+                usage.read.mark(offsets.iter().map(|&offset| offset as usize), width);
+            }
+            return Some(Span { buffer: Some(bytes), offsets });
         }
 
         // The fast path relies on `Order::floor`, which no barrier raises in a cluster.

@@ -4,7 +4,7 @@ use super::block::Finished;
 use super::grid::Grid;
 use super::recorder::Recordings;
 use super::sample::Cross;
-use super::{MAX_OUTPUT_BYTES, Outcome, Progress};
+use super::{MAX_OUTPUT_BYTES, Outcome};
 use crate::sim::finding::{FindingKind, Findings};
 use crate::sim::sanitizer::AcrossBlocks;
 use crate::sim::{Counters, Error, Program};
@@ -13,7 +13,7 @@ pub struct Tally {
     pub outcome: Outcome,
     pub steps: u64,
     pub across_blocks: AcrossBlocks,
-    findings: Findings,
+    pub findings: Findings,
     by_line: Vec<Counters>,
     recordings: Recordings,
 }
@@ -61,18 +61,6 @@ impl Tally {
         Ok(())
     }
 
-    pub fn progress(&self, blocks_run: u64, blocks: u64) -> Progress<'_> {
-        let invalid = [FindingKind::OutOfBounds, FindingKind::Misaligned];
-        let has_invalid_address =
-            self.findings.all.iter().any(|(_, finding)| invalid.contains(&finding.kind));
-        Progress {
-            blocks_run,
-            blocks,
-            first_finding: self.findings.all.first().map(|(_, finding)| finding),
-            has_invalid_address,
-        }
-    }
-
     pub fn finish(self, grid: &mut Grid<'_>) -> Outcome {
         let Self { mut outcome, findings, by_line, recordings, .. } = self;
         let Cross { middle, ends: [x, y, _] } = Cross::of(grid);
@@ -82,7 +70,7 @@ impl Tally {
         outcome.findings.splice(..0, findings.all.into_iter().map(|(_, finding)| finding));
         // A value is often uninitialised only because of a race, so the cause goes first.
         outcome.findings.sort_by_key(|finding| finding.kind == FindingKind::Uninitialized);
-        outcome.effects = std::mem::take(&mut grid.effects).into_values().collect();
+        outcome.effects = grid.memory.take_effects();
         outcome
     }
 }
