@@ -24,7 +24,7 @@ const LINE_INTERVAL: Duration = Duration::from_secs(15);
 enum Device {
     /// The GPU if there is one, else the simulator
     Auto,
-    /// The GPU, with the real CUDA runtime and no checks
+    /// The GPU, where only the calls and launches that fail are found
     Gpu,
     /// The simulator, which checks every launch and call
     Sim,

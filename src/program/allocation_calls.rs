@@ -3,18 +3,20 @@
 use super::allocations::{Allocations, Kind};
 use super::channel::Command;
 use super::codes::Code;
-use super::lines::pointer_name;
+use super::copies::Rows;
+use super::lines::{pointer_name, text_from};
+use super::races::{Issuer, Role};
 use super::session::{Failure, Served, Session};
-use super::streams::BLOCKING;
-use crate::files::read_text;
-use crate::sim::{FindingKind, Memory};
+use super::streams::{Clock, LEGACY, SYNCHRONOUS};
+use crate::sim::{FindingKind, Memory, Uses};
 use crate::{Error, ErrorKind};
 
 /// No card has this much memory, so the request fails as it would on one.
 const IMPOSSIBLE_BYTES: u64 = 1 << 38;
 
 impl Session<'_, '_> {
-    pub fn allocate(&mut self, kind: Kind, result: u64, bytes: u64) -> Served {
+    /// Returns the new buffer, unless it would be empty.
+    pub fn allocate(&mut self, kind: Kind, result: u64, bytes: u64) -> Served<Option<u64>> {
         if bytes >= IMPOSSIBLE_BYTES {
             let message = format!("{} fails, because no GPU has {bytes} bytes", self.call.function);
             let help = "check the size for a negative or uninitialised \
@@ -25,14 +27,32 @@ impl Session<'_, '_> {
         }
         let address =
             if bytes == 0 { 0 } else { self.create(kind, bytes, self.buffer_name(), false)? };
-        self.put(result, address)
+        self.put(result, address)?;
+        Ok((bytes != 0).then_some(address))
+    }
+
+    pub fn allocate_rows(&mut self, result: u64, [pitch, width, height]: [u64; 3]) -> Served {
+        if let Some(address) = self.allocate(Kind::Device, result, pitch.saturating_mul(height))? {
+            let rows = Rows { address, pitch, width, height };
+            self.allocations[address].padded_rows = (pitch > width && height > 1).then_some(rows);
+        }
+        Ok(())
+    }
+
+    /// Other streams may use the buffer only once this one has got as far.
+    pub fn allocate_in_stream(&mut self, result: u64, bytes: u64, stream: u64) -> Served {
+        let job = self.issue_call(stream, Role::Allocation)?;
+        if let Some(address) = self.allocate(Kind::Device, result, bytes)? {
+            self.allocations[address].is_in_stream = true;
+            self.track(&job, address, Uses::writing(address..address + bytes), true);
+        }
+        Ok(())
     }
 
     fn buffer_name(&self) -> String {
         let Some(line) = &self.line else { return "a buffer".to_owned() };
         let named = || {
-            let text = read_text(line.file.as_deref()?.as_ref()).ok()?;
-            let text = text.lines().nth(line.line.checked_sub(1)? as usize)?;
+            let text = &text_from(&self.line, 1)?;
             // The C++ overload of `cudaMallocHost` calls `cudaHostAlloc`.
             pointer_name(text, &self.call.function).or_else(|| pointer_name(text, "cudaMallocHost"))
         };
@@ -72,19 +92,21 @@ impl Session<'_, '_> {
             self.memory.map(&allocation.name, address, bytes as usize, read_only)?;
         }
         if matches!(kind, Kind::Pinned | Kind::Managed) {
-            self.map_on_host(address, bytes)?;
+            let command = if kind == Kind::Managed { Command::MapUnfilled } else { Command::Map };
+            self.map_on_host(command, address, bytes)?;
         }
         Ok(address)
     }
 
-    pub fn map_on_host(&mut self, address: u64, bytes: u64) -> Served {
-        if self.channel.command(Command::Map, address, bytes, &[])? != [1] {
+    pub fn map_on_host(&mut self, command: Command, address: u64, bytes: u64) -> Served {
+        if self.channel.command(command, address, bytes, &[])? != [1] {
             let message =
                 format!("the operating system refused to map {bytes} more bytes into the program");
             return Err(Error::new(ErrorKind::OutOfMemory, message)
                 .with_help("use fewer or smaller managed and pinned buffers")
                 .into());
         }
+        self.guards.add(address..address + bytes, address, address..u64::MAX);
         Ok(())
     }
 
@@ -92,10 +114,14 @@ impl Session<'_, '_> {
         if pointer == 0 {
             return Ok(());
         }
-        match stream {
-            BLOCKING => self.synchronize_device()?,
-            _ => drop(self.enqueue(stream)?),
-        }
+        // Freeing waits for the device, except in a stream or for a buffer that was allocated in one.
+        let is_in_stream =
+            self.allocations.live_near(pointer).is_some_and(|buffer| buffer.is_in_stream);
+        let (stream, clock) = match stream & SYNCHRONOUS {
+            0 => (stream, self.enqueue(stream)?.1),
+            _ if is_in_stream => (LEGACY, Clock::default()),
+            _ => self.synchronize_device().map(|()| (LEGACY, Clock::default()))?,
+        };
         let (kind, problem, help) = match self.allocations.near(pointer) {
             None => (
                 FindingKind::InvalidPointer,
@@ -127,7 +153,22 @@ impl Session<'_, '_> {
                      and pinned memory with cudaFreeHost",
                 )
             }
-            Some(_) => return self.release(pointer),
+            Some(buffer) => {
+                let issuer = Issuer {
+                    name: self.call.function.clone(),
+                    line: self.line.clone(),
+                    role: Role::Free,
+                };
+                self.check_order(
+                    &issuer,
+                    stream,
+                    &clock,
+                    pointer,
+                    &Uses::writing(buffer.addresses()),
+                    true,
+                );
+                return self.release(pointer);
+            }
         };
         Err(self.reject_use_of(
             pointer,
@@ -139,6 +180,8 @@ impl Session<'_, '_> {
 
     pub fn release(&mut self, address: u64) -> Served {
         self.report_short_download(address);
+        self.pending.forget(address);
+        self.guards.remove(&mut self.channel, address)?;
         let allocation = &self.allocations[address];
         if allocation.host_address() == Some(address) {
             self.channel.command(Command::Unmap, address, allocation.bytes, &[])?;
@@ -150,7 +193,8 @@ impl Session<'_, '_> {
         Ok(())
     }
 
-    pub fn pin(&mut self, host: u64, bytes: u64) -> Served {
+    /// `heap_bytes` is the size of the heap block that starts at `host`, or 0.
+    pub fn pin(&mut self, host: u64, bytes: u64, heap_bytes: u64) -> Served {
         if self.allocations.registered_as(host).is_some()
             || self.allocations.live_near(host).is_some()
         {
@@ -162,7 +206,17 @@ impl Session<'_, '_> {
                 "register ordinary host memory, and only once",
             ));
         }
-        self.create(Kind::Registered(host), bytes, self.buffer_name(), false).map(drop)
+        let address = self.create(Kind::Registered(host), bytes, self.buffer_name(), false)?;
+        if !self.guards.add(
+            address..address + bytes,
+            host,
+            host..host.saturating_add(bytes.max(heap_bytes)),
+        ) {
+            let message = "this memory shares its first or last page with other data, so the host's accesses \
+                to that page are not checked for races. A whole block from malloc or new has pages of its own";
+            self.log.note(self.line.clone(), message.to_owned());
+        }
+        Ok(())
     }
 
     pub fn unpin(&mut self, host: u64) -> Served {

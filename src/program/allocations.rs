@@ -6,7 +6,8 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::sim::{Line, Memory};
+use super::copies::Rows;
+use crate::sim::{Footprint, Line, Memory};
 
 /// Below position-independent programs, and above any mapping that grows from the bottom.
 pub const ARENA: Range<u64> = 0x4000_0000_0000..0x5000_0000_0000;
@@ -33,10 +34,10 @@ pub struct Allocation {
     pub freed: Option<Option<Line>>,
     /// Whether a call has misused it, so that what kernels then do with it is only a consequence.
     pub has_finding: bool,
-    /// Whether a host access faults, so that it can be examined.
-    pub is_guarded: bool,
-    /// Whether the host's copy is out of date. It is then guarded.
-    pub is_newer_on_device: bool,
+    /// Whether it is from `cudaMallocAsync`.
+    pub is_in_stream: bool,
+    /// Its rows, if it has several with gaps between them.
+    pub padded_rows: Option<Rows>,
     /// A hash of the backtrace that allocated it.
     origin: u128,
 }
@@ -49,6 +50,10 @@ impl Allocation {
             Kind::Pinned | Kind::Managed => Some(self.address),
             Kind::Registered(host) => Some(host),
         }
+    }
+
+    pub fn addresses(&self) -> Range<u64> {
+        self.address..self.address + self.bytes
     }
 
     pub fn offset_of(&self, address: u64) -> i64 {
@@ -116,16 +121,15 @@ impl Allocations {
             is_variable: false,
             has_finding: false,
             freed: None,
-            is_guarded: false,
-            is_newer_on_device: false,
+            is_in_stream: false,
+            padded_rows: None,
         };
         Some(self.all.entry(start).insert_entry(allocation).into_mut())
     }
 
     pub fn free(&mut self, address: u64, line: Option<Line>) {
         let allocation = &mut self[address];
-        (allocation.freed, allocation.is_guarded, allocation.is_newer_on_device) =
-            (Some(line), false, false);
+        allocation.freed = Some(line);
         let (origin, span, kind) = (allocation.origin, allocation.span(), allocation.kind);
         self.freed.insert((origin, span.end - span.start, span.start));
         if let Kind::Registered(host) = kind {
@@ -145,6 +149,18 @@ impl Allocations {
 
     pub fn live(&self) -> impl Iterator<Item = &Allocation> {
         self.all.values().filter(|allocation| allocation.freed.is_none())
+    }
+
+    /// The bytes of `rows` that are in a buffer, by the device's addresses.
+    pub fn bytes_in_buffer(&self, rows: Rows) -> Footprint {
+        let address = self.registered_as(rows.address).unwrap_or(rows.address);
+        let within = |buffer: &Allocation| {
+            Rows { address, ..rows }
+                .runs()
+                .map(|run| run.start..run.end.min(buffer.addresses().end))
+                .collect()
+        };
+        self.live_near(address).map(within).unwrap_or_default()
     }
 
     /// The device's address for a byte of registered host memory.

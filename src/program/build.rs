@@ -21,13 +21,24 @@ use crate::sim::{Finding, Memory, Target};
 use crate::{Error, ErrorKind, Result};
 
 /// Compiled as one file, which takes a third of the time.
-const RUNTIME: [&str; 4] = [
-    include_str!("runtime/channel.cpp"),
+const RUNTIME: [&str; 8] = [
+    // Flags from the environment must not rename its functions.
+    "#undef CUDA_API_PER_THREAD_DEFAULT_STREAM\n",
+    CHANNEL,
+    include_str!("runtime/signals.cpp"),
     include_str!("runtime/host.cpp"),
+    include_str!("runtime/host_functions.cpp"),
     include_str!("runtime/api.cpp"),
+    STREAMS,
     include_str!("runtime/device.cpp"),
 ];
-const RUNTIME_HEADER: (&str, &str) = ("runtime/channel.hpp", include_str!("runtime/channel.hpp"));
+pub const CHANNEL: &str = include_str!("runtime/channel.cpp");
+pub const STREAMS: &str = include_str!("runtime/streams.cpp");
+pub const PER_THREAD: &str = "#define CUDA_API_PER_THREAD_DEFAULT_STREAM 1\n";
+const RUNTIME_HEADERS: [(&str, &str); 2] = [
+    ("runtime/channel.hpp", include_str!("runtime/channel.hpp")),
+    ("runtime/api.hpp", include_str!("runtime/api.hpp")),
+];
 /// A card's bus is not on record, so this and the memory's clock multiply to its bandwidth.
 const BUS_BITS: f64 = 1024.0;
 /// The starts of the names of headers that are packaged apart from nvcc.
@@ -70,22 +81,23 @@ impl Build {
         folder: &Path,
         log: &mut Log<'_>,
     ) -> Result<Result<Self, Finding>> {
-        let mut uses_openmp = false;
+        let (mut uses_openmp, mut registers_memory) = (false, false);
         let mut units = Vec::new();
         for (number, file) in request.files.iter().enumerate() {
             let extension = extension_of(file)?;
-            uses_openmp |= read_source(file)?.contains("omp.h");
+            let source = read_source(file)?;
+            uses_openmp |= source.contains("omp.h");
+            registers_memory |= source.contains("cudaHostRegister");
             let text = request.preprocessor.wrapper_for(&includable(file)?);
             units.push((format!("unit{number}.{extension}"), text));
         }
         if !request.on_gpu {
-            units.push((
-                "runtime/runtime.cpp".to_owned(),
-                card_macros(&request.card) + &RUNTIME.concat(),
-            ));
+            let macros = card_macros(&request.card)
+                + &format!("#define REGISTERS_MEMORY {registers_memory}\n");
+            units.push(("runtime/runtime.cpp".to_owned(), macros + &RUNTIME.concat()));
         }
         let compiler = Compiler { request, folder, nvcc: find_nvcc(request.card.sm)?, uses_openmp };
-        write_with_headers(folder, &[RUNTIME_HEADER])?;
+        write_with_headers(folder, &RUNTIME_HEADERS)?;
         let compiled: Vec<_> =
             units.par_iter().map(|(name, text)| compiler.compile(name, text)).collect();
 
@@ -136,7 +148,17 @@ impl Compiler<'_> {
     pub fn compile(&self, name: &str, text: &str) -> Result<Result<String, String>> {
         fs::write(self.folder.join(name), text).map_err(Error::system)?;
         let mut command = self.command();
-        command.args(["--compile", "-Xcompiler=-g1,-gz=none", name, "-o", &format!("{name}.o")]);
+        // Level 1 has only lines, and level 2 has the sizes of variables too.
+        let level = if name.starts_with("runtime/") || self.request.on_gpu { 1 } else { 2 };
+        command.args([
+            "--compile",
+            &format!("-Xcompiler=-g{level},-gz=none"),
+            name,
+            "-o",
+            &format!("{name}.o"),
+        ]);
+        // nvcc includes its header before the text, so the macro alone would come too late.
+        command.args(text.contains(PER_THREAD).then_some("--default-stream=per-thread"));
         if !name.ends_with(".c") {
             command.arg("--std=c++17");
         }

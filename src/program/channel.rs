@@ -26,9 +26,11 @@ pub enum Command {
     Read,
     Write,
     Map,
+    MapUnfilled,
     Unmap,
-    Guard,
-    Unguard,
+    Open,
+    ReadOnly,
+    Hide,
     Print,
 }
 
@@ -39,6 +41,8 @@ pub struct Call {
     pub arguments: Vec<u64>,
     /// Innermost first.
     pub backtrace: Vec<u64>,
+    /// Of each of those frames.
+    pub stack_pointers: Vec<u64>,
 }
 
 /// Why the program cannot go on.
@@ -63,12 +67,16 @@ impl Channel {
         let (socket, theirs) = UnixStream::pair().map_err(Error::system)?;
         socket.set_read_timeout(Some(POLL)).map_err(Error::system)?;
         socket.set_write_timeout(Some(request.time_limit)).map_err(Error::system)?;
-        let process = Process::start(request, build, Some(theirs))?;
+        let process = Process::start(request, build, theirs)?;
         Ok(Self { socket, process, next_check: Instant::now(), asked: None })
     }
 
     pub fn next_call(&mut self) -> Result<Call, Stop> {
         self.receive().map(call_of)
+    }
+
+    pub fn is_overdue(&self) -> bool {
+        Instant::now() > self.process.deadline
     }
 
     pub fn finish_call(&mut self, code: u64) -> Result<(), Stop> {
@@ -179,12 +187,17 @@ impl Channel {
 
 fn call_of([operation, function, data, backtrace]: [Vec<u8>; 4]) -> Call {
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+    let frames: Vec<[u64; 2]> = bytemuck::pod_collect_to_vec(&backtrace);
     Call {
         operation: text(&operation),
         // The headers rename some functions, as cublasSgemm to cublasSgemm_v2.
-        function: text(&function).trim_end_matches("_v2").to_owned(),
+        function: ["_ptsz", "_ptds", "_v2"]
+            .iter()
+            .fold(&text(&function)[..], |name, suffix| name.trim_end_matches(suffix))
+            .to_owned(),
         arguments: bytemuck::pod_collect_to_vec(&data),
-        backtrace: bytemuck::pod_collect_to_vec(&backtrace),
+        backtrace: frames.iter().map(|frame| frame[0]).collect(),
+        stack_pointers: frames.iter().map(|frame| frame[1]).collect(),
     }
 }
 

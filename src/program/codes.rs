@@ -11,6 +11,7 @@ pub enum Code {
     InvalidDeviceFunction = 98,
     InvalidDevice = 101,
     InvalidResourceHandle = 400,
+    NotReady = 600,
     IllegalAddress = 700,
     LaunchOutOfResources = 701,
     LaunchTimeout = 702,
@@ -20,6 +21,7 @@ pub enum Code {
     MisalignedAddress = 716,
     LaunchFailure = 719,
     CooperativeLaunchTooLarge = 720,
+    NotSupported = 801,
 }
 
 impl std::fmt::Display for Code {

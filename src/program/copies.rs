@@ -4,9 +4,10 @@ use std::ops::Range;
 
 use super::allocations::Kind;
 use super::codes::Code;
+use super::races::Role;
 use super::session::{Served, Session};
-use super::streams::{BLOCKING, Work};
-use crate::sim::{FindingKind, Memory};
+use super::streams::SYNCHRONOUS;
+use crate::sim::{FindingKind, Footprint, Memory};
 
 /// By their values in `cudaMemcpyKind`: the name, and whether the source and the destination are on
 /// the device. `cudaMemcpyDefault` comes next.
@@ -30,6 +31,10 @@ pub struct Rows {
 }
 
 impl Rows {
+    pub fn of_bytes(address: u64, bytes: u64) -> Self {
+        Self { address, pitch: bytes, width: bytes, height: 1 }
+    }
+
     /// From the first byte to the last.
     pub fn extent(self) -> u64 {
         self.pitch.saturating_mul(self.height - 1).saturating_add(self.width)
@@ -43,6 +48,11 @@ impl Rows {
         (0..self.height).map(move |row| self.address.wrapping_add(row * self.pitch))
     }
 
+    pub fn runs(self) -> impl Iterator<Item = Range<u64>> {
+        let rows = self.joined();
+        rows.starts().map(move |start| start..start.saturating_add(rows.width))
+    }
+
     /// The same bytes as a single row, if there are no gaps.
     pub fn joined(self) -> Self {
         let width = self.extent();
@@ -52,6 +62,43 @@ impl Rows {
             self
         }
     }
+}
+
+/// Where one end of a copy is.
+#[derive(Clone, Copy, PartialEq)]
+enum Side {
+    Pageable,
+    /// Registered memory too.
+    Pinned,
+    Managed,
+    Device,
+}
+
+/// How long a copy keeps the host waiting.
+#[derive(PartialEq)]
+enum Wait {
+    None,
+    ForEarlierWork,
+    ForCopy,
+}
+
+impl Wait {
+    /// By "API synchronization behavior" in the CUDA runtime's reference. Where that says "might",
+    /// this follows the toolkits up to 11, which promised to wait for a copy to pageable memory.
+    fn of(sides: [Side; 2], is_synchronous: bool) -> Self {
+        match sides {
+            [_, Side::Pageable] | [Side::Pageable | Side::Pinned, Side::Pinned] => Self::ForCopy,
+            _ if !is_synchronous => Self::None,
+            [Side::Device, Side::Device] => Self::None,
+            [Side::Pageable, Side::Device] => Self::ForEarlierWork,
+            _ => Self::ForCopy,
+        }
+    }
+}
+
+/// Whether a copy reaches this kind of memory through the simulator, and not through the program.
+fn is_on_device(kind: Option<Kind>) -> bool {
+    !matches!(kind, None | Some(Kind::Pinned))
 }
 
 impl Session<'_, '_> {
@@ -78,6 +125,10 @@ impl Session<'_, '_> {
                 help,
             ));
         }
+        let from = |offset| match offset {
+            0 => String::new(),
+            offset => format!(", starting at byte {offset},"),
+        };
         let (kind, problem, help) = match self.allocations.near(rows.address) {
             None if rows.address == 0 => (
                 FindingKind::InvalidPointer,
@@ -95,7 +146,23 @@ impl Session<'_, '_> {
                 format!("{bytes} bytes, which is more than any buffer has"),
                 SIZE_HELP,
             ),
-            None => return Ok(None),
+            None if heap_bytes > 0 => return Ok(None),
+            None => match self.lines.variable_holding(rows.address, &self.call) {
+                Some((variable, offset)) if offset + bytes > variable.bytes => (
+                    FindingKind::OutOfBounds,
+                    format!(
+                        "{bytes} bytes{} of the host's `{}`, which has only {}",
+                        from(offset as i64),
+                        variable.name,
+                        variable.bytes
+                    ),
+                    match variable.element.is_empty() && variable.bytes == 8 {
+                        true => "if that is a pointer, pass it without &",
+                        false => SIZE_HELP,
+                    },
+                ),
+                _ => return Ok(None),
+            },
             Some(buffer) if buffer.freed.is_some() => (
                 FindingKind::UseAfterFree,
                 format!("{}, which has been freed", buffer.name),
@@ -103,10 +170,7 @@ impl Session<'_, '_> {
             ),
             Some(buffer) if buffer.holds(rows.address, bytes) => return Ok(Some(buffer.kind)),
             Some(buffer) => {
-                let from = match buffer.offset_of(rows.address) {
-                    0 => String::new(),
-                    offset => format!(", starting at byte {offset},"),
-                };
+                let from = from(buffer.offset_of(rows.address));
                 (
                     FindingKind::OutOfBounds,
                     format!(
@@ -142,36 +206,61 @@ impl Session<'_, '_> {
         let kinds = check()
             .inspect_err(|_| [from, to].into_iter().for_each(|rows| self.blame(rows.address)))?;
 
-        // Even an asynchronous copy waits if its destination is pageable.
-        let on_device = kinds.map(|kind| matches!(kind, Some(Kind::Device | Kind::Registered(_))));
-        let to_pageable =
-            kinds[1].is_none() && self.allocations.registered_as(to.address).is_none();
-        let waits = to_pageable || stream == BLOCKING && on_device != [true, true];
-        let work = self.enqueue(stream)?;
-        if from.joined().height == 1 {
-            self.check_source_is_ready(from.addresses(), work);
-        }
-        if waits {
+        [from, to].into_iter().for_each(|rows| self.examine_pitch(rows));
+
+        let [read, written] = [from, to].map(|rows| self.allocations.bytes_in_buffer(rows));
+        let sides = [(kinds[0], &read), (kinds[1], &written)].map(|(kind, bytes)| match kind {
+            Some(Kind::Device) => Side::Device,
+            Some(Kind::Managed) => Side::Managed,
+            _ if bytes.is_empty() => Side::Pageable,
+            _ => Side::Pinned,
+        });
+        let (wait, mut role) = (Wait::of(sides, stream & SYNCHRONOUS != 0), Role::Copy);
+        if wait == Wait::ForEarlierWork {
             self.synchronize_stream(stream)?;
+            role = Role::StagedCopy;
+        }
+        let job = self.issue_call(stream, role)?;
+        if wait == Wait::ForCopy {
+            self.wait_for(&job.clock)?;
         }
 
-        if on_device[0] {
-            self.give_to_device(from.address)?;
-        }
-        if on_device == [true, true] {
-            self.give_to_device(to.address)?;
-            let [source, target] = [from, to].map(|rows| self.allocations[rows.address].address);
-            self.held_back.extend(self.held_back.get(&source).map(|cause| (target, cause.clone())));
-            for (to, from) in to.starts().zip(from.starts()) {
-                self.memory.copy(to, from, width as usize)?;
+        let changes = if kinds.map(is_on_device) == [true, true] {
+            self.copy_on_device(to, from)?
+        } else {
+            let data = self.gather(from, kinds[0])?;
+            if is_on_device(kinds[0]) {
+                self.examine_download(from)?;
             }
-            return self.mark_written_by_device(to.addresses(), work);
+            self.scatter(to, kinds[1], &data)?
+        };
+        self.track_all(&job, &read, &written, changes);
+        Ok(())
+    }
+
+    /// Returns whether any byte changes.
+    fn copy_on_device(&mut self, to: Rows, from: Rows) -> Served<bool> {
+        self.give_to_device(from.addresses())?;
+        self.give_to_device(to.addresses())?;
+        let [source, target] = [from, to].map(|rows| self.allocations[rows.address].address);
+        self.held_back.extend(self.held_back.get(&source).map(|cause| (target, cause.clone())));
+        let (width, mut changes) = (to.width as usize, false);
+        for (to, from) in to.starts().zip(from.starts()) {
+            changes = changes
+                || self.memory.unwritten_in(from, width)? > 0
+                || self.would_change(to, self.memory.read(from, width)?)?;
+            self.memory.copy(to, from, width)?;
         }
-        let data = self.gather(from, on_device[0])?;
-        if on_device[0] {
-            self.examine_download(from)?;
+        self.mark_written_by_device(&to.runs().collect(), changes)?;
+        if self.held_back.contains_key(&target) {
+            self.renew_guard(target);
         }
-        self.scatter(to, kinds[1], &data, work, waits)
+        Ok(changes)
+    }
+
+    fn would_change(&self, address: u64, data: &[u8]) -> Served<bool> {
+        Ok(self.memory.unwritten_in(address, data.len())? > 0
+            || self.memory.read(address, data.len())? != data)
     }
 
     pub fn fill(&mut self, [address, pitch, value, width, height, stream]: [u64; 6]) -> Served {
@@ -195,14 +284,19 @@ impl Session<'_, '_> {
                 "pass the pointer that cudaMalloc returned, or use memset for host memory",
             ));
         }
-        let work = self.enqueue(stream)?;
-        self.scatter(
-            rows,
-            kind,
-            &vec![value as u8; (width * height) as usize],
-            work,
-            stream == BLOCKING,
-        )
+        self.examine_fill(value as i32);
+        let job = self.issue_call(stream, Role::Copy)?;
+        if stream & SYNCHRONOUS != 0 && kind != Some(Kind::Device) {
+            self.wait_for(&job.clock)?;
+        }
+        let changes = self.scatter(rows, kind, &vec![value as u8; (width * height) as usize])?;
+        self.track_all(
+            &job,
+            &Footprint::default(),
+            &self.allocations.bytes_in_buffer(rows),
+            changes,
+        );
+        Ok(())
     }
 
     fn check_direction(
@@ -261,9 +355,12 @@ impl Session<'_, '_> {
     }
 
     /// The bytes of `rows`, without the gaps.
-    pub fn gather(&mut self, rows: Rows, on_device: bool) -> Served<Vec<u8>> {
-        let all = match on_device {
-            true => self.memory.read(rows.address, rows.extent() as usize)?.to_vec(),
+    pub fn gather(&mut self, rows: Rows, kind: Option<Kind>) -> Served<Vec<u8>> {
+        let all = match is_on_device(kind) {
+            true => {
+                self.give_to_device(rows.addresses())?;
+                self.memory.read(rows.address, rows.extent() as usize)?.to_vec()
+            }
             false => self.read_host(rows.address, rows.extent())?,
         };
         if rows.pitch == rows.width {
@@ -276,29 +373,24 @@ impl Session<'_, '_> {
             .concat())
     }
 
-    /// Writes `data` to `rows`, as part of `work`, for which the host may have `waited`.
-    pub fn scatter(
-        &mut self,
-        rows: Rows,
-        kind: Option<Kind>,
-        data: &[u8],
-        work: Work,
-        waited: bool,
-    ) -> Served {
+    /// Writes `data` to `rows`. Returns whether that may change a byte.
+    pub fn scatter(&mut self, rows: Rows, kind: Option<Kind>, data: &[u8]) -> Served<bool> {
         let rows = rows.joined();
-        let pieces = rows.starts().zip(data.chunks(rows.width as usize));
-        if let Some(Kind::Device | Kind::Registered(_)) = kind {
-            self.give_to_device(rows.address)?;
-            pieces.into_iter().try_for_each(|(start, piece)| self.write_device(start, piece))?;
-            if !waited && rows.height == 1 {
-                self.remember_write(rows.addresses(), work);
-            }
-            return self.mark_written_by_device(rows.addresses(), work);
+        let mut pieces = rows.starts().zip(data.chunks(rows.width as usize));
+        if !is_on_device(kind) {
+            let is_pageable = self.allocations.bytes_in_buffer(rows).is_empty();
+            let changes = is_pageable || self.gather(rows, kind)? != data;
+            return pieces
+                .try_for_each(|(start, piece)| self.write_host(start, piece))
+                .map(|()| changes);
         }
-        pieces.into_iter().try_for_each(|(start, piece)| self.write_host(start, piece))?;
-        match kind.is_some() && !waited {
-            true => self.guard(rows.addresses(), work),
-            false => Ok(()),
+        self.give_to_device(rows.addresses())?;
+        let mut changes = false;
+        for (start, piece) in pieces {
+            changes = changes || self.would_change(start, piece)?;
+            self.memory.write(start, piece)?;
         }
+        self.mark_written_by_device(&rows.runs().collect(), changes)?;
+        Ok(changes)
     }
 }

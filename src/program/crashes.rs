@@ -3,7 +3,7 @@
 use signal_hook::consts::{SIGABRT, SIGBUS, SIGFPE, SIGSEGV, SIGXCPU};
 
 use super::allocations::Kind;
-use super::channel::Call;
+use super::channel::{Call, Command};
 use super::lines::at;
 use super::session::Session;
 use crate::sim::{Finding, FindingKind, Line};
@@ -17,7 +17,10 @@ const MALLOC_HEADER: std::ops::Range<i64> = -16..0;
 impl Session<'_, '_> {
     /// Returns the exit status that the signal would have given.
     pub fn report_signal(&mut self, signal: &Call) -> Result<i32> {
-        let [number, address, stack_top] = signal.arguments[..].try_into().unwrap_or_default();
+        // What the program has printed comes before the finding.
+        self.channel.command(Command::Print, 0, 0, &[]).ok();
+        let [number, address, stack_top, _, _] =
+            signal.arguments[..].try_into().unwrap_or_default();
         let (number, line) = (number as i32, self.lines.find(&signal.backtrace));
         let (kind, message, help) = match number {
             SIGXCPU => return Err(self.time_limit_error(line)),

@@ -6,13 +6,14 @@ use ndarray::{Array2, ArrayView2};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::Sabotage;
+use super::allocations::Kind;
 use super::codes::Code;
 use super::copies::Rows;
 use super::log::LaunchSite;
+use super::races::Role;
 use super::session::{Served, Session};
-use super::streams::Work;
 use crate::cpu::Product;
-use crate::sim::FindingKind;
+use crate::sim::{FindingKind, Footprint};
 use crate::{CpuRung, Error, ErrorKind, Precision};
 
 /// A product cannot be interrupted, and this one takes under a minute on two cores.
@@ -21,15 +22,15 @@ const MAX_REMEMBERED_BYTES: usize = 256 << 20;
 const MAX_REMEMBERED_PRODUCTS: usize = 256;
 
 #[derive(Clone, Copy)]
-struct Operand {
-    name: &'static str,
+pub struct Operand {
+    pub name: &'static str,
     address: u64,
-    precision: Precision,
-    ld: i64,
+    pub precision: Precision,
+    pub ld: i64,
     stride: i64,
     is_transposed: bool,
     /// As it is stored.
-    rows: i64,
+    pub rows: i64,
     cols: i64,
 }
 
@@ -88,7 +89,7 @@ fn precision_of(ty: u64) -> Served<Precision> {
 }
 
 impl Session<'_, '_> {
-    pub fn gemm(&mut self, arguments: [u64; 25]) -> Served {
+    pub fn gemm(&mut self, arguments: [u64; 26]) -> Served {
         let [
             m,
             n,
@@ -98,6 +99,7 @@ impl Session<'_, '_> {
             in_tf32,
             stream,
             scalar_type,
+            has_device_scalars,
             alpha,
             beta,
             operands @ ..,
@@ -110,25 +112,9 @@ impl Session<'_, '_> {
             Operand::new("C", operands[2], [m, n])?,
         ];
         let function = self.call.function.clone();
-        if m.min(n).min(k).min(batch) < 0 {
-            return Err(self.reject(
-                Code::InvalidValue,
-                FindingKind::InvalidCall,
-                format!("{function} is given a negative size"),
-                "check m, n and k",
-            ));
-        }
-        if let Some(Operand { name, ld, rows, .. }) =
-            operands.iter().find(|operand| operand.ld < operand.rows.max(1))
-        {
-            let message = format!(
-                "{function} is given a leading dimension of {ld} \
-                 for {name}, whose columns have {rows} elements"
-            );
-            let help = "cuBLAS is column-major. For row-major C = A·B, pass n, m, \
-                k, then B with ldb = n, A with lda = k, and C with ldc = n";
-            return Err(self.reject(Code::InvalidValue, FindingKind::InvalidCall, message, help));
-        }
+        let scalar_type = precision_of(scalar_type)?;
+        self.check_shapes([m, n, k, batch], &operands)?;
+        self.check_types(scalar_type, &operands)?;
         if [m, n, k, batch].map(|size| size as f64).iter().product::<f64>() > MAX_MULTIPLY_ADDS {
             let message = format!(
                 "{function} at {m}x{n}x{k} is over the simulator's \
@@ -137,7 +123,7 @@ impl Session<'_, '_> {
             let help = "use a smaller size, or run the program on a GPU";
             return Err(Error::new(ErrorKind::Unavailable, message).with_help(help).into());
         }
-        let work = self.enqueue(stream)?;
+        let job = self.issue_call(stream, Role::Launch)?;
         if m == 0
             || n == 0
             || self.sticky_error.is_some()
@@ -147,30 +133,44 @@ impl Session<'_, '_> {
         }
 
         let started = std::time::Instant::now();
-        let scalar_type = precision_of(scalar_type)?;
-        let mut scalar = |address| {
-            Ok::<_, super::session::Failure>(
-                scalar_type.decode(&self.read_anywhere(address, scalar_type.bytes() as u64)?)[0],
-            )
+        let (mut others, mut inputs, mut outputs) = (Vec::new(), Vec::new(), Vec::new());
+        let mut scalar = |name, address| {
+            self.scalar(name, address, scalar_type, has_device_scalars != 0, &mut others)
         };
-        let scalars = [scalar(alpha)?, scalar(beta)?];
-        let mut reused = true;
+        let scalars @ [alpha, beta] = [scalar("alpha", alpha)?, scalar("beta", beta)?];
+        let (mut reused, mut changes) = (true, false);
         for index in 0..batch {
             let mut members = operands;
-            for Operand { address, stride, precision, .. } in &mut members {
+            for Operand { name, address, stride, precision, .. } in &mut members {
                 *address = match has_pointer_arrays {
                     0 => address
                         .wrapping_add_signed(stride.wrapping_mul(index * precision.bytes() as i64)),
-                    _ => bytemuck::pod_read_unaligned(
-                        &self.read_anywhere(address.wrapping_add(8 * index as u64), 8)?,
-                    ),
+                    _ => {
+                        let entry = Rows::of_bytes(address.wrapping_add(8 * index as u64), 8);
+                        self.require_device_pointer(
+                            entry,
+                            &format!("the array of pointers to {name}"),
+                        )?;
+                        others.push(entry.addresses());
+                        bytemuck::pod_read_unaligned(&self.gather(entry, Some(Kind::Device))?)
+                    }
                 };
             }
-            reused &= self.multiply(members, scalars, in_tf32 != 0, work)?;
+            let [was_reused, changed] = self.multiply(members, scalars, in_tf32 != 0)?;
+            (reused, changes) = (reused && was_reused, changes || changed);
+            let [a, b, c] = members.map(|member| member.columns());
+            inputs
+                .extend([a, b].into_iter().filter(|_| k > 0 && alpha != 0.0).flat_map(Rows::runs));
+            outputs.extend(c.runs());
         }
+        let [read, written] =
+            [&inputs, &outputs].map(|runs| runs.iter().cloned().collect::<Footprint>());
+        self.check_overlap(&read, &written, outputs.iter().map(|run| run.end - run.start).sum());
+        let read =
+            inputs.into_iter().chain(others).chain(outputs.into_iter().filter(|_| beta != 0.0));
+        self.track_all(&job, &read.collect(), &written, changes);
         self.launches += 1;
         self.time_simulating += started.elapsed();
-        self.timing.record_launch(work, self.line.clone());
         self.log.launch(LaunchSite {
             kernel: function,
             line: self.line.clone(),
@@ -184,27 +184,23 @@ impl Session<'_, '_> {
         Ok(())
     }
 
-    fn read_anywhere(&mut self, address: u64, bytes: u64) -> Served<Vec<u8>> {
-        let rows = Rows { address, pitch: bytes, width: bytes, height: 1 };
-        let kind = self.check_access(rows, 0, "reads")?;
-        self.gather(rows, kind == Some(super::allocations::Kind::Device))
+    fn require_device_pointer(&mut self, rows: Rows, name: &str) -> Served {
+        if self.check_access(rows, 0, &format!("is given sizes with which {name} takes"))?.is_some()
+        {
+            return Ok(());
+        }
+        let message = format!("{} is given a host pointer for {name}", self.call.function);
+        let help = "copy it to a buffer from cudaMalloc, and pass that";
+        Err(self.reject(Code::IllegalAddress, FindingKind::InvalidPointer, message, help))
     }
 
     /// Checks a matrix, and returns its columns one after another if they are `needed`.
     fn load(&mut self, operand: &Operand, needed: bool) -> Served<Vec<u8>> {
         let (columns, name, function) =
             (operand.columns(), operand.name, self.call.function.clone());
-        let verb = format!("is given sizes with which {name} takes");
-        if self.check_access(columns, 0, &verb)?.is_none() {
-            let message = format!("{function} is given a host pointer for {name}");
-            return Err(self.reject(
-                Code::IllegalAddress,
-                FindingKind::InvalidPointer,
-                message,
-                "copy the matrix to a buffer from cudaMalloc, and pass that",
-            ));
-        }
-        self.give_to_device(operand.address)?;
+        self.require_device_pointer(columns, name)?;
+        self.give_to_device(columns.addresses())?;
+        self.examine_pitch(columns);
         if !needed {
             return Ok(Vec::new());
         }
@@ -212,25 +208,29 @@ impl Session<'_, '_> {
             .starts()
             .any(|start| self.memory.unwritten_in(start, columns.width as usize) != Ok(0))
         {
-            let message = format!(
-                "{function} reads {name} from {}, not all of which was filled",
-                self.allocations[operand.address].name
-            );
-            let help =
-                "copy the whole matrix to the device first. cuBLAS reads C too, unless beta is 0";
+            let buffer = &self.allocations[operand.address].name;
+            let (message, help) = match self.wrong_pitch(columns) {
+                Some(message) => (
+                    message,
+                    "pass the pitch, divided by the size of an element, as the leading dimension",
+                ),
+                None => (
+                    format!("{function} reads {name} from {buffer}, not all of which was filled"),
+                    "copy the whole matrix to the device first. cuBLAS reads C too, unless beta is 0",
+                ),
+            };
             self.reject_use_of(operand.address, FindingKind::Uninitialized, message, help);
         }
-        self.gather(columns, true)
+        self.gather(columns, Some(Kind::Device))
     }
 
-    /// Returns whether an earlier result was reused.
+    /// Returns whether an earlier result was reused, and whether C changes.
     fn multiply(
         &mut self,
         operands: [Operand; 3],
         [alpha, beta]: [f64; 2],
         in_tf32: bool,
-        work: Work,
-    ) -> Served<bool> {
+    ) -> Served<[bool; 2]> {
         let [a, b, c] = &operands;
         let has_terms = a.rows * a.cols > 0 && alpha != 0.0;
         let mut load = |operand| if has_terms { self.load(operand, true) } else { Ok(Vec::new()) };
@@ -274,8 +274,6 @@ impl Session<'_, '_> {
                 .truncate((MAX_REMEMBERED_BYTES / result.len()).clamp(1, MAX_REMEMBERED_PRODUCTS));
             result
         });
-        let kind = self.allocations[c.address].kind;
-        self.scatter(c.columns(), Some(kind), &result, work, false)?;
-        Ok(earlier.is_some())
+        Ok([earlier.is_some(), self.scatter(c.columns(), Some(Kind::Device), &result)?])
     }
 }

@@ -20,7 +20,16 @@ impl Session<'_, '_> {
                 return Ok(sticky.map_or(last, |code| code as u64));
             }
             ("clock", []) => self.read_clock(),
-            ("exit", []) => self.flush_at_exit()?,
+            ("exit", []) => self.report_unfinished_at_exit()?,
+            // The guards are restored after every call.
+            ("signal stepped", []) => {}
+            ("host access", &[address, bytes, writes, function]) => {
+                self.host_accesses(address, bytes, writes != 0, function)?
+            }
+            ("start host function", &[number, is_awaited]) => {
+                self.start_host_function(number, is_awaited != 0)?
+            }
+            ("end host function", &[number]) => self.end_host_function(number),
             ("reset", []) => self.reset()?,
             ("refuse", []) => {
                 let message = format!("the simulator does not serve {}", self.call.function);
@@ -59,15 +68,23 @@ impl Session<'_, '_> {
                 return Err(Failure::Returns(Code::InvalidDevice));
             }
 
-            ("allocate", &[pointer, bytes]) => self.allocate(Kind::Device, pointer, bytes)?,
+            ("allocate", &[pointer, bytes]) => {
+                self.allocate(Kind::Device, pointer, bytes).map(drop)?
+            }
+            ("allocate rows", &[pointer, pitch, width, height]) => {
+                self.allocate_rows(pointer, [pitch, width, height])?
+            }
+            ("allocate in stream", &[pointer, bytes, stream]) => {
+                self.allocate_in_stream(pointer, bytes, stream)?
+            }
             ("allocate managed", &[pointer, bytes]) => {
-                self.allocate(Kind::Managed, pointer, bytes)?
+                self.allocate(Kind::Managed, pointer, bytes).map(drop)?
             }
             ("allocate pinned", &[pointer, bytes]) => {
-                self.allocate(Kind::Pinned, pointer, bytes)?
+                self.allocate(Kind::Pinned, pointer, bytes).map(drop)?
             }
             ("free", &[pointer, pinned, stream]) => self.free(pointer, pinned != 0, stream)?,
-            ("pin", &[pointer, bytes]) => self.pin(pointer, bytes)?,
+            ("pin", &[pointer, bytes, heap_bytes]) => self.pin(pointer, bytes, heap_bytes)?,
             ("unpin", &[pointer]) => self.unpin(pointer)?,
             ("device pointer", &[result, host]) => self.device_pointer(result, host)?,
             ("pointer attributes", &[values, pointer]) => {
@@ -87,6 +104,9 @@ impl Session<'_, '_> {
             }
             ("destroy stream", &[stream]) => self.destroy_stream(stream)?,
             ("synchronize stream", &[stream]) => self.synchronize_stream(stream)?,
+            ("query stream", &[stream]) => self.query_stream(stream)?,
+            ("hint", &[stream]) => self.enqueue(stream).map(drop)?,
+            ("add host function", &[number, stream]) => self.add_host_function(number, stream)?,
             ("create event", &[result, is_timed]) => {
                 let handle = self.streams.create_event(is_timed != 0);
                 self.put(result, handle)?
@@ -95,6 +115,7 @@ impl Session<'_, '_> {
             ("record event", &[event, stream]) => self.record_event(event, stream)?,
             ("wait for event", &[stream, event]) => self.wait_for_event(stream, event)?,
             ("synchronize event", &[event]) => self.synchronize_event(event)?,
+            ("query event", &[event]) => self.query_event(event)?,
             ("elapsed time", &[ms, start, end]) => self.elapsed_time(ms, start, end)?,
             _ => return Err(corrupted().into()),
         }

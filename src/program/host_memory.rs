@@ -1,36 +1,47 @@
 //! The program's own memory, and the buffers that both the host and the device can reach.
 //!
-//! A managed or pinned buffer has a copy on each side. After the device has written to it, the
-//! host's copy is guarded until the host waits, so that an early access faults and can be noted.
+//! Such a buffer has a copy on each side. The host's is brought up to date by each piece of work that
+//! writes it, and the simulator's before work uses it.
 
 use std::ops::Range;
 
 use super::allocations::Kind;
-use super::channel::{Call, Command, Stop};
+use super::channel::{Command, Stop};
 use super::codes::Code;
-use super::lines::at;
-use super::session::{Failure, Served, Session};
-use super::streams::Work;
-use crate::sim::{FindingKind, Line};
+use super::guards::Protection;
+use super::session::{Served, Session};
+use crate::sim::{FindingKind, Footprint};
 
-/// Past this many ranges, whole buffers are watched.
-const MAX_WATCHED: usize = 1024;
+/// What the host's copy of managed memory holds where nothing has written. As f16, f32 or f64 it is
+/// nearly zero.
+pub const UNFILLED: [u8; 4] = 0x80a5_8097_u32.to_le_bytes();
+/// In more bytes than this, one word alone may be `UNFILLED` by chance.
+const MAX_CERTAIN_BYTES: usize = 1 << 16;
+/// With more runs than this, the gaps between them are sent to the host too.
+const MAX_RUNS: usize = 256;
 
-/// Bytes that the device writes, and that the host has not waited for.
-pub struct Unsynchronized {
-    addresses: Range<u64>,
-    work: Work,
-    line: Option<Line>,
+/// The parts of `data`, which starts at `address`, that still hold `UNFILLED`.
+fn unfilled_in(data: &[u8], address: u64) -> Footprint {
+    let words = (address..).step_by(4).zip(data.chunks(4));
+    let unfilled = words.filter(|(_, word)| UNFILLED.starts_with(word));
+    let runs: Footprint = unfilled.map(|(start, word)| start..start + word.len() as u64).collect();
+    let shortest = if data.len() > MAX_CERTAIN_BYTES { 5 } else { data.len().min(4) as u64 };
+    runs.runs().iter().filter(|run| run.end - run.start >= shortest).cloned().collect()
 }
 
 impl Session<'_, '_> {
-    pub fn read_host(&mut self, address: u64, bytes: u64) -> Served<Vec<u8>> {
-        self.give_to_host(address)?;
-        Ok(self.channel.read(address, bytes as usize)?)
+    pub fn read_host(&mut self, address: u64, bytes: u64) -> Result<Vec<u8>, Stop> {
+        self.guards.lift(
+            &mut self.channel,
+            address..address.saturating_add(bytes),
+            Protection::ReadOnly,
+        )?;
+        self.channel.read(address, bytes as usize)
     }
 
     pub fn write_host(&mut self, address: u64, data: &[u8]) -> Served {
-        self.give_to_host(address)?;
+        let addresses = address..address.saturating_add(data.len() as u64);
+        self.guards.lift(&mut self.channel, addresses, Protection::Open)?;
         Ok(self.channel.send_data(Command::Write, address, data)?)
     }
 
@@ -45,20 +56,38 @@ impl Session<'_, '_> {
         self.write_host(pointer, bytemuck::bytes_of(&value))
     }
 
-    /// Brings the simulator's copy of the buffer at `address` up to date.
-    pub fn give_to_device(&mut self, address: u64) -> Served {
-        let allocation = &self.allocations[address];
-        let Some(host) = allocation.host_address().filter(|_| !allocation.is_newer_on_device)
+    /// Brings the simulator's copy of `addresses`, in one buffer, up to date.
+    pub fn give_to_device(&mut self, addresses: Range<u64>) -> Served {
+        let allocation = &self.allocations[addresses.start];
+        let (whole, is_managed) = (allocation.addresses(), allocation.kind == Kind::Managed);
+        let (start, end) =
+            (addresses.start / 4 * 4, addresses.end.next_multiple_of(4).min(whole.end));
+        let Some(host) =
+            allocation.host_address().filter(|_| !self.guards.is_unchanged(whole.start))
         else {
             return Ok(());
         };
-        let (address, bytes) = (allocation.address, allocation.bytes);
-        if self.memory.contents(address).is_none() {
-            self.memory.map(&allocation.name, address, bytes as usize, false)?;
+        if self.memory.contents(start).is_none() {
+            self.memory.map(&allocation.name, whole.start, allocation.bytes as usize, false)?;
         }
-        let data = self.read_host(host, bytes)?;
-        if self.memory.contents(address) != Some((&data, &[])) {
-            self.write_device(address, &data)?;
+        let mut data = self.read_host(host + (start - whole.start), end - start)?;
+        if (start..end) == whole {
+            self.guards.mark_copied(start);
+        }
+        let unfilled = if is_managed { unfilled_in(&data, start) } else { Footprint::default() };
+        let unwritten_in =
+            |run: &Range<u64>| self.memory.unwritten_in(run.start, (run.end - run.start) as usize);
+        let mut is_current = unwritten_in(&(start..end))? as u64 == unfilled.bytes();
+        for run in unfilled.runs() {
+            data[(run.start - start) as usize..(run.end - start) as usize].fill(0);
+            is_current &= unwritten_in(run)? as u64 == run.end - run.start;
+        }
+        if is_current && self.memory.read(start, data.len())? == data {
+            return Ok(());
+        }
+        self.write_device(start, &data)?;
+        for run in unfilled.runs() {
+            self.memory.forget(run.start, (run.end - run.start) as usize)?;
         }
         Ok(())
     }
@@ -68,92 +97,45 @@ impl Session<'_, '_> {
         Ok(self.memory.write(address, data)?)
     }
 
-    /// Makes the host's copy of the buffer near `address` current and accessible, if it is guarded.
-    pub fn give_to_host(&mut self, address: u64) -> Result<(), Stop> {
-        if !self.allocations.near(address).is_some_and(|allocation| allocation.is_guarded) {
+    /// To be called once work has written these bytes of the simulator's copy of one buffer.
+    pub fn mark_written_by_device(&mut self, written: &Footprint, has_changed: bool) -> Served {
+        let allocation = &self.allocations[written.hull().start];
+        let (buffer, host) = (allocation.address, allocation.host_address());
+        self.downloads.remove(&buffer);
+        if !has_changed {
             return Ok(());
         }
-        let allocation = &mut self.allocations[address];
-        let (address, is_stale) = (allocation.address, allocation.is_newer_on_device);
-        (allocation.is_guarded, allocation.is_newer_on_device) = (false, false);
-        self.channel.command(Command::Unguard, address, allocation.bytes, &[])?;
-        match self.memory.contents(address).filter(|_| is_stale) {
-            Some((data, _)) => self.channel.send_data(Command::Write, address, data),
-            None => Ok(()),
-        }
-    }
-
-    /// To be called once `work` has changed the simulator's copy of `addresses`, in one buffer.
-    pub fn mark_written_by_device(&mut self, addresses: Range<u64>, work: Work) -> Served {
-        let allocation = &mut self.allocations[addresses.start];
-        let (address, bytes) = (allocation.address, allocation.bytes);
-        self.reuse.mark_changed(address);
-        self.downloads.remove(&address);
-        match allocation.kind {
-            Kind::Device => Ok(()),
-            // It shares its pages with other data, so it cannot be guarded.
-            Kind::Registered(host) => Ok(self.channel.send_data(
-                Command::Write,
-                host,
-                self.memory.read(address, bytes as usize)?,
-            )?),
-            Kind::Pinned | Kind::Managed => {
-                allocation.is_newer_on_device = true;
-                self.guard(addresses, work)
+        self.reuse.mark_changed(buffer);
+        let (Some(host), hull) = (host, [written.hull()]) else { return Ok(()) };
+        for run in if written.runs().len() > MAX_RUNS { &hull } else { written.runs() } {
+            let (offset, bytes) = ((run.start - buffer) as usize, (run.end - run.start) as usize);
+            let mut data = self.memory.read(run.start, bytes)?.to_vec();
+            if self.allocations[buffer].kind == Kind::Managed
+                && self.memory.unwritten_in(run.start, bytes)? > 0
+            {
+                let (_, is_written) = self.memory.contents(buffer).expect("it has just been read");
+                let unwritten = (offset..)
+                    .zip(&mut data)
+                    .filter(|(at, _)| is_written[at / 32] >> (at % 32) & 1 == 0);
+                unwritten.for_each(|(at, byte)| *byte = UNFILLED[at % 4]);
             }
-        }
-    }
-
-    /// Watches for a host access to these bytes before it has waited for `work`.
-    pub fn guard(&mut self, addresses: Range<u64>, work: Work) -> Served {
-        let allocation = &mut self.allocations[addresses.start];
-        if !std::mem::replace(&mut allocation.is_guarded, true) {
-            self.channel.command(Command::Guard, allocation.address, allocation.bytes, &[])?;
-        }
-        let whole = allocation.address..allocation.address + allocation.bytes;
-        let addresses = if self.unsynchronized.len() < MAX_WATCHED { addresses } else { whole };
-        self.unsynchronized.retain(|Unsynchronized { addresses: earlier, .. }| {
-            earlier.start < addresses.start || earlier.end > addresses.end
-        });
-        self.unsynchronized.push(Unsynchronized { addresses, work, line: self.line.clone() });
-        Ok(())
-    }
-
-    /// A system call fails on guarded memory instead of faulting, so this cannot wait for an access.
-    pub fn return_finished_results(&mut self) -> Result<(), Failure> {
-        let is_finished =
-            |pending: &mut Unsynchronized| self.streams.host_has_waited_for(pending.work);
-        for finished in self.unsynchronized.extract_if(.., is_finished).collect::<Vec<_>>() {
-            self.give_to_host(finished.addresses.start)?;
+            self.write_host(host + offset as u64, &data)?;
         }
         Ok(())
     }
+}
 
-    /// Handles a fault on a guarded buffer. Returns false for any other signal.
-    pub fn resume_after_fault(&mut self, signal: &Call) -> Result<bool, Stop> {
-        let &[number, address, _] = &signal.arguments[..] else { return Ok(false) };
-        // Another thread's fault may have removed the guard already.
-        let shared = self.allocations.live_near(address).filter(|allocation| {
-            allocation.host_address() == Some(allocation.address) && allocation.holds(address, 1)
-        });
-        let Some(allocation) = shared.filter(|_| number == signal_hook::consts::SIGSEGV as u64)
-        else {
-            return Ok(false);
-        };
-        if let Some(pending) =
-            self.unsynchronized.iter().find(|pending| pending.addresses.contains(&address))
-        {
-            let writer = at(&pending.line);
-            let message = format!(
-                "the host accesses {} with no synchronisation after the device \
-                 was told to write it{writer}",
-                allocation.name
-            );
-            let help = "call cudaDeviceSynchronize() or cudaStreamSynchronize() first";
-            let line = self.lines.find(&signal.backtrace);
-            self.report_missing_wait(line, message, help);
-        }
-        self.give_to_host(address)?;
-        Ok(true)
-    }
+#[test]
+fn a_word_is_unfilled_unless_it_could_be_data() {
+    let runs = |data: &[u8]| {
+        unfilled_in(data, 0).runs().iter().map(|run| (run.start, run.end)).collect::<Vec<_>>()
+    };
+    let alone = [&[1; 4], &UNFILLED[..], &[1; 4]].concat();
+    assert_eq!(runs(&alone), [(4, 8)]);
+    assert_eq!(runs(&UNFILLED[..2]), [(0, 2)]);
+    assert_eq!(runs(&[1, 1, 1, 1, UNFILLED[0]]), []);
+    assert_eq!(
+        runs(&[&alone[..], &UNFILLED, &UNFILLED, &[0; MAX_CERTAIN_BYTES]].concat()),
+        [(12, 20)]
+    );
 }

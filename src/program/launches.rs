@@ -4,9 +4,12 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use super::Sabotage;
+use super::allocations::Kind;
 use super::codes::Code;
+use super::copies::Rows;
 use super::log::{Event, LaunchSite, Progress};
 use super::modules::Kernel;
+use super::races::Role;
 use super::reuse::{Key, Simulated, Snapshot, pointers_in};
 use super::session::{Failure, Served, Session};
 use crate::explain::Prediction;
@@ -50,7 +53,8 @@ impl Session<'_, '_> {
             }
             return Err(Failure::Returns(code));
         }
-        let work = self.enqueue(stream)?;
+        let role = if kernel.may_signal_to_host() { Role::SignallingLaunch } else { Role::Launch };
+        let job = self.issue(stream, format!("the kernel {}", kernel.name.short()), role)?;
         if self.sticky_error.is_some() || self.sabotage == Some(Sabotage::IdleKernels) {
             return Ok(());
         }
@@ -62,46 +66,53 @@ impl Session<'_, '_> {
             is_cooperative,
             arguments: self.read_arguments(&kernel, pointers)?,
         };
+        self.examine_launch(&kernel, &key.arguments);
         let roots = key.arguments.iter().flat_map(|argument| pointers_in(argument));
-        roots.clone().for_each(|pointer| self.check_argument_is_ready(pointer, work));
         let roots: Vec<_> = roots.chain(kernel.program.linked_variables.iter().copied()).collect();
         if self.sabotage == Some(Sabotage::ZeroedArrays) {
             for array in self.reachable_from(roots.clone())? {
                 if array.bytes > MAX_SCALAR_BYTES {
-                    self.write_device(array.address, &vec![0; array.bytes as usize])?;
+                    self.scatter(
+                        Rows::of_bytes(array.address, array.bytes),
+                        Some(Kind::Device),
+                        &vec![0; array.bytes as usize],
+                    )?;
                 }
             }
         }
         let buffers = self.reachable_from(roots)?;
         self.launches += 1;
-        let earlier = self.reuse.find(&key, &buffers);
+        let earlier = self.reusable(&key);
         let simulated = match &earlier {
-            Some(simulated) => {
-                simulated
-                    .outcome
-                    .effects
-                    .iter()
-                    .for_each(|effect| drop(self.memory.replay(effect)));
-                simulated.clone()
-            }
+            Some(simulated) => simulated.clone(),
             None => Rc::new(self.simulate(&kernel, &key, &buffers)?),
         };
         let Simulated { outcome, prediction } = &*simulated;
+        self.check_reach(&buffers, outcome)?;
+        let mut changes = Vec::new();
+        for effect in &outcome.effects {
+            changes.push(if earlier.is_some() {
+                self.memory.replay(effect)
+            } else {
+                effect.changed
+            });
+            self.track(&job, effect.address, effect.uses.clone(), changes[changes.len() - 1]);
+        }
         self.time_simulating += started.elapsed();
 
-        self.timing.record_launch(work, self.line.clone());
-        for effect in outcome.effects.iter().filter(|effect| effect.writes()) {
-            let span = effect.uses.written.hull();
-            if effect.uses.written.runs().len() == 1 {
-                self.remember_write(span.clone(), work);
-            }
-            self.mark_written_by_device(span, work)?;
-        }
         if !outcome.output.is_empty() {
             self.unflushed_output.get_or_insert((String::new(), self.line.clone())).0 +=
                 &outcome.output;
         }
         self.report_kernel_findings(&kernel, &key, &buffers, outcome);
+        for (effect, changes) in
+            outcome.effects.iter().zip(changes).filter(|(effect, _)| effect.writes())
+        {
+            // A finding that is held back makes bytes unwritten again.
+            let whole = self.allocations[effect.address].addresses().into();
+            let written = if outcome.was_abandoned { &whole } else { &effect.uses.written };
+            self.mark_written_by_device(written, changes || !outcome.findings.is_empty())?;
+        }
         self.log.launch(LaunchSite {
             kernel: kernel.name.written.clone(),
             line: self.line.clone(),
@@ -113,7 +124,7 @@ impl Session<'_, '_> {
             predicted: prediction.as_ref().map(Into::into),
         });
         if earlier.is_none() && self.sticky_error.is_none() {
-            self.reuse.store(key, &buffers, simulated);
+            self.keep_for_reuse(key, &buffers, simulated);
         }
         Ok(())
     }
@@ -285,7 +296,7 @@ impl Session<'_, '_> {
                 let work = std::mem::take(&mut outcome.work);
                 let prediction = (!self.is_marked
                     && outcome.finished
-                    && outcome.findings.is_empty())
+                    && (outcome.findings.is_empty() || self.can_hold_back(&outcome)))
                 .then(|| {
                     let assembly = kernel.assembly(&self.card, options.is_library);
                     let flops = outcome.counters.flops();

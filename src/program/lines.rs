@@ -1,16 +1,26 @@
-//! From addresses in the program to lines of the user's own files.
+//! From addresses in the program to lines of the user's own files, and to its variables.
+
+use std::sync::Arc;
 
 use addr2line::gimli::{Dwarf, EndianSlice, LittleEndian};
 use object::{Object, ObjectSection};
 use rustc_hash::FxHashMap;
 
+use super::channel::Call;
+use super::variables::{Variable, Variables};
+use crate::files::read_text;
 use crate::kernel::OwnFiles;
 use crate::sim::Line;
 use crate::{Error, Result};
 
+pub type Bytes<'a> = EndianSlice<'a, LittleEndian>;
+
 pub struct Lines<'a> {
     pub own_files: OwnFiles,
-    context: addr2line::Context<EndianSlice<'a, LittleEndian>>,
+    dwarf: Arc<Dwarf<Bytes<'a>>>,
+    context: addr2line::Context<Bytes<'a>>,
+    /// Read on first use.
+    variables: Option<Variables>,
     known: FxHashMap<u64, Option<Line>>,
 }
 
@@ -19,10 +29,16 @@ impl<'a> Lines<'a> {
         let file = object::File::parse(executable).map_err(Error::system)?;
         let dwarf = Dwarf::load(|id| {
             let data = file.section_by_name(id.name()).and_then(|section| section.data().ok());
-            Ok(EndianSlice::new(data.unwrap_or(&[]), LittleEndian))
+            Ok::<_, Error>(EndianSlice::new(data.unwrap_or(&[]), LittleEndian))
         });
-        let context = dwarf.and_then(addr2line::Context::from_dwarf).map_err(Error::system)?;
-        Ok(Self { own_files, context, known: FxHashMap::default() })
+        let dwarf = Arc::new(dwarf?);
+        let context = addr2line::Context::from_arc_dwarf(dwarf.clone()).map_err(Error::system)?;
+        Ok(Self { own_files, dwarf, context, variables: None, known: FxHashMap::default() })
+    }
+
+    /// The host variable that has the byte at `address` during `call`, and the offset of that byte.
+    pub fn variable_holding(&mut self, address: u64, call: &Call) -> Option<(&Variable, u64)> {
+        self.variables.get_or_insert_with(|| Variables::new(&self.dwarf)).holding(address, call)
     }
 
     /// The innermost line of a backtrace that is in one of the user's files.
@@ -46,6 +62,13 @@ impl<'a> Lines<'a> {
 /// ` at file:12`, or nothing if the line is not known.
 pub fn at(line: &Option<Line>) -> String {
     line.as_ref().map_or(String::new(), |line| format!(" at {line}"))
+}
+
+/// The text of `count` lines, from this one on.
+pub fn text_from(line: &Option<Line>, count: usize) -> Option<String> {
+    let line = line.as_ref()?;
+    let text = read_text(line.file.as_deref()?.as_ref()).ok()?;
+    Some(text.split_inclusive('\n').skip(line.line.checked_sub(1)? as usize).take(count).collect())
 }
 
 /// The pointer that an allocation on this line sets, such as `d_a` in `cudaMalloc((void**)&d_a, n)`.

@@ -2,12 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use super::build::{Compiler, unsupported_toolkit};
+use super::build::{CHANNEL, Compiler, PER_THREAD, STREAMS, unsupported_toolkit};
 use crate::kernel::run_in;
 use crate::sim::{Finding, FindingKind};
 use crate::{Error, ErrorKind, Result};
 
 const CUBLAS: &str = include_str!("runtime/cublas.cpp");
+const WATCHERS: &str = include_str!("runtime/gpu.cpp");
+/// Parts of the names of the functions that return something other than a status.
+const NO_STATUS: [&str; 4] = ["cudaGetError", "ChannelDesc", "GetStatus", "CudartVersion"];
 /// How the functions of each of CUDA's libraries start, and the library. The first match counts.
 const LIBRARIES: [(&str, &str); 12] = [
     ("cublasLt", "cublasLt"),
@@ -28,26 +31,13 @@ impl Compiler<'_> {
     /// The inner error is caused by the program itself.
     pub fn link(&self, mut inputs: Vec<String>) -> Result<Result<(), Finding>> {
         let Err(messages) = self.try_linking(&inputs)? else { return Ok(Ok(())) };
-        let needed: BTreeSet<_> =
+        let needed: Needed<'_> =
             undefined_in(&messages).filter_map(|name| Some((library_of(name)?, name))).collect();
-        if self.request.on_gpu {
-            inputs.extend(needed.iter().map(|(library, _)| format!("-l{library}")));
-            inputs.dedup();
-        } else {
-            // A call is refused only if it is made, since many programs have paths that they never take.
-            let refusals = needed.iter().map(|(_, name)| {
-                format!("extern \"C\" __attribute__((weak)) void {name}() {{ gemmlab::call(\"refuse\", \"{name}\"); }}\n")
-            });
-            let refusals = "#include \"channel.hpp\"\n".to_owned() + &refusals.collect::<String>();
-            let cublas = needed
-                .iter()
-                .any(|&(library, _)| library == "cublas")
-                .then_some(("runtime/cublas.cpp", CUBLAS));
-            for (name, text) in cublas.into_iter().chain([("runtime/refusals.cpp", &refusals[..])])
-            {
-                self.compile(name, text)?.map_err(|messages| unsupported_toolkit(&messages))?;
-                inputs.push(format!("{name}.o"));
-            }
+        let units =
+            if self.request.on_gpu { watchers(&needed, &mut inputs) } else { stand_ins(&needed) };
+        for (name, text) in units {
+            self.compile(name, &text)?.map_err(|messages| unsupported_toolkit(&messages))?;
+            inputs.insert(0, format!("{name}.o"));
         }
         match self.try_linking(&inputs)? {
             Ok(_) => Ok(Ok(())),
@@ -59,9 +49,54 @@ impl Compiler<'_> {
         let mut command = self.command();
         // With fixed addresses, a backtrace can be looked up as it is.
         command.args(["--no-device-link", "-Xcompiler=-no-pie", "-o", "program"]).args(inputs);
-        command.args((!self.request.on_gpu).then_some("--cudart=none")).args(["-ldl", "-lpthread"]);
+        command.args(["--cudart=none", "-ldl", "-lpthread", "-lrt"]);
         run_in(self.folder, command.env("LC_ALL", "C"))
     }
+}
+
+/// The library of each function that the program needs, and the function.
+type Needed<'a> = BTreeSet<(&'static str, &'a str)>;
+
+/// The files to build for what the first part of gemmlab's runtime lacks.
+fn stand_ins(needed: &Needed<'_>) -> Vec<(&'static str, String)> {
+    // A call is refused only if it is made, since many programs have paths that they never take.
+    let refusals = needed.iter().map(|(_, name)| {
+        format!("extern \"C\" __attribute__((weak)) void {name}() {{ gemmlab::call(\"refuse\", \"{name}\"); }}\n")
+    });
+    let mut units = vec![(
+        "runtime/refusals.cpp",
+        "#include \"channel.hpp\"\n".to_owned() + &refusals.collect::<String>(),
+    )];
+    if needed.iter().any(|&(library, _)| library == "cublas") {
+        units.push(("runtime/cublas.cpp", CUBLAS.to_owned()));
+    }
+    if needed.iter().any(|(_, name)| name.ends_with("_ptsz") || name.ends_with("_ptds")) {
+        units.push(("runtime/per_thread.cpp", format!("{PER_THREAD}{STREAMS}")));
+    }
+    units
+}
+
+/// The file that watches the calls to the real libraries. Adds the flags that link them.
+fn watchers(needed: &Needed<'_>, flags: &mut Vec<String>) -> Vec<(&'static str, String)> {
+    let mut text = format!("{CHANNEL}{WATCHERS}");
+    // The functions of cuBLAS's first interface, which has no handle, return nothing.
+    let has_handle = needed.contains(&("cublas", "cublasCreate_v2"));
+    for &(library, name) in needed {
+        let is_launch = name.starts_with("__cudaLaunch") || name == "__cudaPushCallConfiguration";
+        let name_of = match library {
+            _ if NO_STATUS.iter().any(|part| name.contains(part)) => continue,
+            "cudart_static" if name.starts_with("cuda") || is_launch => {
+                "cudaGetErrorName, cudaError_t"
+            }
+            "cublas" if has_handle => "cublasGetStatusName, int",
+            _ => continue,
+        };
+        text += &format!("WATCH({name}, {name_of})\n");
+        flags.push(format!("-Xlinker=--wrap={name}"));
+    }
+    flags.extend(needed.iter().map(|(library, _)| format!("-l{library}")));
+    flags.dedup();
+    vec![("runtime/gpu.cpp", text)]
 }
 
 fn undefined_in(messages: &str) -> impl Iterator<Item = &str> {

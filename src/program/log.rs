@@ -109,6 +109,7 @@ pub struct Log<'a> {
     pub observe: &'a mut Observer<'a>,
     report: Report,
     suspicions: Vec<Finding>,
+    hints: Vec<Note>,
 }
 
 /// Two messages about one line are about the same thing if they start with the same words.
@@ -123,7 +124,7 @@ fn is_repeat(first: &Finding, second: &Finding) -> bool {
 
 impl<'a> Log<'a> {
     pub fn new(observe: &'a mut Observer<'a>) -> Self {
-        Self { observe, report: Report::default(), suspicions: Vec::new() }
+        Self { observe, report: Report::default(), suspicions: Vec::new(), hints: Vec::new() }
     }
 
     pub fn has_findings(&self) -> bool {
@@ -145,6 +146,13 @@ impl<'a> Log<'a> {
     pub fn suspect(&mut self, finding: Finding) {
         if !self.suspicions.iter().any(|known| is_repeat(known, &finding)) {
             self.suspicions.push(finding);
+        }
+    }
+
+    /// For something that many correct programs do. It becomes a note if the program fails with no finding.
+    pub fn hint(&mut self, line: Option<Line>, message: String) {
+        if self.hints.len() < MAX_NOTES && self.hints.iter().all(|known| known.line != line) {
+            self.hints.push(Note { line, message });
         }
     }
 
@@ -194,6 +202,11 @@ impl<'a> Log<'a> {
             } else {
                 self.finding(suspicion);
             }
+        }
+        if status.is_some_and(|status| status != 0) && !is_explained {
+            std::mem::take(&mut self.hints)
+                .into_iter()
+                .for_each(|hint| self.note(hint.line, hint.message));
         }
         Report { exit_status: status, error: ending.err(), ..self.report }
     }

@@ -5,14 +5,19 @@
 
 mod allocation_calls;
 mod allocations;
+mod arch_macro;
 mod build;
+mod causes;
 mod channel;
 mod codes;
 mod copies;
 mod crashes;
 mod cublas;
+mod cublas_checks;
 mod dispatch;
 mod downloads;
+mod guards;
+mod host_functions;
 mod host_memory;
 mod kernel_findings;
 mod launches;
@@ -20,13 +25,15 @@ mod lines;
 mod link;
 mod log;
 mod modules;
-mod ordering;
+mod on_gpu;
 mod process;
+mod races;
 mod reuse;
 mod session;
 mod streams;
 mod timing;
 mod unfilled;
+mod variables;
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -36,7 +43,7 @@ use std::time::Duration;
 use self::build::Build;
 pub use self::log::{Event, LaunchSite, Note, PredictedSum, Progress, Report};
 use self::log::{Log, Observer};
-use self::process::Process;
+use self::on_gpu::GpuSession;
 pub use self::process::Workspace;
 use self::session::Session;
 use crate::Result;
@@ -116,12 +123,13 @@ fn build_and_run(request: &Request, log: &mut Log<'_>) -> Result<Option<i32>> {
             return Ok(None);
         }
     };
-    if request.on_gpu {
-        let process = Process::start(request, &build, None)?;
-        workspace.remove_files();
-        return process.wait().map(Some);
-    }
+    arch_macro::note_uses_on_host(request, log);
     let executable = build.read_executable()?;
+    if request.on_gpu {
+        let session = GpuSession::start(request, &build, &executable, log)?;
+        workspace.remove_files();
+        return session.serve().map(Some);
+    }
     let session = Session::start(request, &build, &executable, log)?;
     workspace.remove_files();
     session.serve().map(Some)

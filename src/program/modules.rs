@@ -6,7 +6,7 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 
 use super::allocations::Kind;
-use super::channel::corrupted;
+use super::channel::{Command, corrupted};
 use super::codes::Code;
 use super::session::{Served, Session};
 use crate::card::{Card, WARP_SIZE};
@@ -42,6 +42,7 @@ pub struct Kernel {
     pub registers: u32,
     ptx: &'static str,
     assembly: OnceCell<Assembly>,
+    may_signal: OnceCell<bool>,
 }
 
 impl Kernel {
@@ -49,6 +50,20 @@ impl Kernel {
     pub fn max_threads(&self) -> u64 {
         let by_registers = Card::warps_with_registers(self.registers) * WARP_SIZE as u64;
         self.program.thread_limit().unwrap_or(u64::MAX).min(by_registers).min(Launch::MAX_THREADS)
+    }
+
+    /// Whether it has an access by which the host could see its progress.
+    pub fn may_signal_to_host(&self) -> bool {
+        *self.may_signal.get_or_init(|| {
+            let code = self
+                .ptx
+                .split_once(&format!(".entry {}(", self.name.symbol))
+                .map_or("", |(_, rest)| rest);
+            let code = code.split("\n}").next().unwrap_or(code);
+            [".sys", "st.volatile.global", "ld.volatile.global"]
+                .iter()
+                .any(|sign| code.contains(sign))
+        })
     }
 
     /// A library's module takes too long to assemble again for each of its kernels.
@@ -176,11 +191,10 @@ impl Session<'_, '_> {
         }
         self.modules.variables.insert(address, address);
         let allocation = &mut self.allocations[address];
-        (allocation.kind, allocation.is_guarded, allocation.is_newer_on_device) =
-            (Kind::Managed, true, true);
-        let bytes = allocation.bytes;
-        self.map_on_host(address, bytes)?;
-        self.give_to_host(address)?;
+        allocation.kind = Kind::Managed;
+        let addresses = allocation.addresses();
+        self.map_on_host(Command::Map, address, addresses.end - address)?;
+        self.mark_written_by_device(&addresses.into(), true)?;
         self.put(shadow, address)
     }
 
@@ -218,8 +232,15 @@ impl Session<'_, '_> {
             Error::from(error).during(format!("in the kernel {}", name.short()))
         })?;
         let registers = self.modules.registers.get(symbol).copied().unwrap_or(0);
-        let kernel =
-            Rc::new(Kernel { handle, name, program, registers, ptx, assembly: OnceCell::new() });
+        let kernel = Rc::new(Kernel {
+            handle,
+            name,
+            program,
+            registers,
+            ptx,
+            assembly: OnceCell::new(),
+            may_signal: OnceCell::new(),
+        });
         self.modules.kernels.insert(handle, kernel.clone());
         Ok(kernel)
     }

@@ -109,11 +109,12 @@ pub struct Process {
     child: Child,
     pub time_limit: Duration,
     pub deadline: Instant,
+    max_bytes: u64,
 }
 
 impl Process {
     /// The program inherits `socket`, and our standard streams unless it has a harness.
-    pub fn start(request: &Request, build: &Build, socket: Option<UnixStream>) -> Result<Self> {
+    pub fn start(request: &Request, build: &Build, socket: UnixStream) -> Result<Self> {
         let mut words = request
             .harness
             .iter()
@@ -128,10 +129,8 @@ impl Process {
         }
         let name = Path::new(".").join(request.files[0].file_stem().unwrap_or_default());
         command.arg0(name).args(&request.arguments).envs(build.environment.clone());
-        if let Some(socket) = &socket {
-            rustix::io::fcntl_setfd(socket, rustix::io::FdFlags::empty()).map_err(Error::system)?;
-            command.env("GEMMLAB_SOCKET", socket.as_raw_fd().to_string());
-        }
+        rustix::io::fcntl_setfd(&socket, rustix::io::FdFlags::empty()).map_err(Error::system)?;
+        command.env("GEMMLAB_SOCKET", socket.as_raw_fd().to_string());
         #[cfg(target_os = "linux")]
         // SAFETY: the closure makes one system call, and neither allocates nor takes a lock.
         unsafe {
@@ -147,6 +146,7 @@ impl Process {
             child,
             time_limit: request.time_limit,
             deadline: Instant::now() + request.time_limit,
+            max_bytes: if request.on_gpu { u64::MAX } else { MAX_HOST_BYTES },
         })
     }
 
@@ -168,7 +168,7 @@ impl Process {
         };
         let memory = ProcessRefreshKind::nothing().without_tasks().with_memory();
         system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, memory);
-        if system.process(pid).is_some_and(|process| process.memory() > MAX_HOST_BYTES) {
+        if system.process(pid).is_some_and(|process| process.memory() > self.max_bytes) {
             let message = format!(
                 "the program uses more than {} GB of host memory, which is the limit",
                 MAX_HOST_BYTES >> 30
@@ -179,18 +179,21 @@ impl Process {
         Ok(())
     }
 
+    pub fn overdue(&self) -> Error {
+        let seconds = self.time_limit.as_secs();
+        Error::new(
+            ErrorKind::Unavailable,
+            format!("the program was still running after {seconds} s, and was stopped"),
+        )
+        .with_help("if it is only slow, raise --timeout")
+    }
+
     /// Returns the exit status, as a shell would give it.
     pub fn wait(mut self) -> Result<i32> {
         let left =
             self.deadline.saturating_duration_since(Instant::now()).max(Duration::from_secs(1));
-        let Some(status) = self.child.wait_timeout(left).map_err(Error::system)? else {
-            let message = format!(
-                "the program was still running after {} s, and was stopped",
-                self.time_limit.as_secs()
-            );
-            return Err(Error::new(ErrorKind::Unavailable, message)
-                .with_help("if it is only slow, raise --timeout"));
-        };
+        let status =
+            self.child.wait_timeout(left).map_err(Error::system)?.ok_or_else(|| self.overdue())?;
         Ok(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1))
     }
 }

@@ -12,9 +12,12 @@ use super::session::{Served, Session};
 use crate::explain::Prediction;
 use crate::launch::Launch;
 use crate::sim::{Effect, Memory, Outcome};
+use crate::{Error, ErrorKind};
 
 const MAX_RESULTS: usize = 256;
 const MAX_RESULT_BYTES: usize = 512 << 20;
+/// In no more bytes than this, a pointer is found even in a packed struct.
+const MAX_PACKED_BYTES: usize = 1 << 16;
 
 /// What a launch can see of one buffer.
 #[derive(Clone)]
@@ -43,7 +46,7 @@ pub struct Simulated {
 
 struct Stored {
     key: Key,
-    /// The address and size of each buffer in reach, and its hash unless it was only written.
+    /// The address and size of each buffer that it accessed, and its hash if it was read.
     buffers: Vec<(u64, u64, Option<u128>)>,
     simulated: Rc<Simulated>,
     size: usize,
@@ -64,35 +67,13 @@ impl Reuse {
         self.snapshots.remove(&buffer);
     }
 
-    pub fn find(&self, key: &Key, buffers: &[Snapshot]) -> Option<Rc<Simulated>> {
-        let is_unchanged = |&(address, bytes, hash): &(u64, u64, Option<u128>)| {
-            buffers.binary_search_by_key(&address, |now| now.address).is_ok_and(|at| {
-                buffers[at].bytes == bytes && hash.is_none_or(|hash| hash == buffers[at].hash)
-            })
-        };
-        let matches =
-            |stored: &&Stored| stored.key == *key && stored.buffers.iter().all(is_unchanged);
-        self.results.iter().rfind(matches).map(|stored| stored.simulated.clone())
-    }
-
-    pub fn store(&mut self, key: Key, buffers: &[Snapshot], simulated: Rc<Simulated>) {
+    fn store(
+        &mut self,
+        key: Key,
+        buffers: Vec<(u64, u64, Option<u128>)>,
+        simulated: Rc<Simulated>,
+    ) {
         let outcome = &simulated.outcome;
-        let outputs: rustc_hash::FxHashSet<_> = outcome
-            .effects
-            .iter()
-            .filter(|effect| effect.uses.read.is_empty())
-            .map(|effect| effect.address)
-            .collect();
-        let buffers: Vec<_> = buffers
-            .iter()
-            .map(|buffer| {
-                (
-                    buffer.address,
-                    buffer.bytes,
-                    (!outputs.contains(&buffer.address)).then_some(buffer.hash),
-                )
-            })
-            .collect();
         let size = outcome.effects.iter().map(Effect::size).sum::<usize>()
             + outcome.output.len()
             + size_of_val(&buffers[..]);
@@ -107,24 +88,79 @@ impl Reuse {
     }
 }
 
-/// The aligned words of `bytes` that lie where buffers do.
+/// The words of `bytes` that lie where buffers do.
 pub fn pointers_in(bytes: &[u8]) -> impl Iterator<Item = u64> + Clone {
-    bytes
-        .as_chunks()
-        .0
-        .iter()
-        .map(|&word| u64::from_le_bytes(word))
-        .filter(|word| ARENA.contains(word))
+    let words = bytes.windows(8).step_by(if bytes.len() <= MAX_PACKED_BYTES { 1 } else { 8 });
+    words.map(bytemuck::pod_read_unaligned).filter(|word| ARENA.contains(word))
 }
 
 impl Session<'_, '_> {
+    /// An earlier launch like this one, none of whose inputs has changed.
+    pub fn reusable(&mut self, key: &Key) -> Option<Rc<Simulated>> {
+        'results: for at in (0..self.reuse.results.len()).rev() {
+            if self.reuse.results[at].key != *key {
+                continue;
+            }
+            for (address, bytes, hash) in self.reuse.results[at].buffers.clone() {
+                let exists =
+                    self.allocations.live_near(address).is_some_and(|now| now.bytes == bytes);
+                if !exists
+                    || self.memory.contents(address).is_none()
+                    || hash.is_some_and(|hash| hash != self.snapshot_of(address).hash)
+                {
+                    continue 'results;
+                }
+            }
+            return Some(self.reuse.results[at].simulated.clone());
+        }
+        None
+    }
+
+    /// `reached` is as it was before the launch. An input that was not in it is known only if the
+    /// launch has left it unchanged.
+    pub fn keep_for_reuse(&mut self, key: Key, reached: &[Snapshot], simulated: Rc<Simulated>) {
+        let inputs = simulated.outcome.effects.iter().map(|effect| {
+            let hash = match reached.binary_search_by_key(&effect.address, |before| before.address)
+            {
+                _ if effect.uses.read.is_empty() => None,
+                Ok(at) => Some(reached[at].hash),
+                Err(_) if effect.writes() => return None,
+                Err(_) => Some(self.snapshot_of(effect.address).hash),
+            };
+            Some((effect.address, self.allocations[effect.address].bytes, hash))
+        });
+        if let Some(buffers) = inputs.collect() {
+            self.reuse.store(key, buffers, simulated);
+        }
+    }
+
+    /// The host's changes were brought over only for the buffers that were `reached`, so a launch that
+    /// has used another may have computed on stale bytes.
+    pub fn check_reach(&self, reached: &[Snapshot], outcome: &Outcome) -> Served {
+        let faults = outcome.findings.iter().filter_map(|finding| finding.address);
+        let used = outcome.effects.iter().map(|effect| effect.address).chain(faults);
+        let hidden = used
+            .filter_map(|address| {
+                self.allocations.live_near(address).filter(|buffer| buffer.holds(address, 1))
+            })
+            .find(|buffer| {
+                buffer.host_address().is_some()
+                    && reached.binary_search_by_key(&buffer.address, |own| own.address).is_err()
+            });
+        hidden.map_or(Ok(()), |buffer| {
+            let message = format!("the kernel reaches {}, which the host shares, through a pointer that gemmlab cannot see", buffer.name);
+            Err(Error::new(ErrorKind::Unavailable, message).with_help("pass a pointer to it as an argument of the kernel").into())
+        })
+    }
+
     /// Every buffer that can be reached from `pointers`, brought up to date, in order of address.
     pub fn reachable_from(&mut self, mut pointers: Vec<u64>) -> Served<Vec<Snapshot>> {
         let mut found = std::collections::BTreeMap::new();
         while let Some(pointer) = pointers.pop() {
             let buffer = self.allocations.live_near(pointer).map(|buffer| buffer.address);
             if let Some(address) = buffer.filter(|address| !found.contains_key(address)) {
-                let snapshot = self.snapshot_of(address)?;
+                self.give_to_device(self.allocations[address].addresses())?;
+                let snapshot = self.snapshot_of(address);
                 pointers.extend(&*snapshot.pointers);
                 found.insert(address, snapshot);
             }
@@ -132,8 +168,7 @@ impl Session<'_, '_> {
         Ok(found.into_values().collect())
     }
 
-    fn snapshot_of(&mut self, address: u64) -> Served<Snapshot> {
-        self.give_to_device(address)?;
+    fn snapshot_of(&mut self, address: u64) -> Snapshot {
         let take = || {
             let (bytes, written) = self.memory.contents(address).expect("it is on the device");
             let unwritten_bytes =
@@ -153,6 +188,6 @@ impl Session<'_, '_> {
                 pointers: pointers.into(),
             }
         };
-        Ok(self.reuse.snapshots.entry(address).or_insert_with(take).clone())
+        self.reuse.snapshots.entry(address).or_insert_with(take).clone()
     }
 }

@@ -2,17 +2,18 @@
 
 use std::time::Duration;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::allocations::Allocations;
 use super::build::Build;
 use super::channel::{Call, Channel, Command, Stop};
 use super::codes::Code;
-use super::host_memory::Unsynchronized;
+use super::guards::Guards;
+use super::host_functions::HostFunctions;
 use super::lines::Lines;
 use super::log::Log;
 use super::modules::Modules;
-use super::ordering::RecentWrites;
+use super::races::Pending;
 use super::reuse::Reuse;
 use super::streams::Streams;
 use super::timing::Timing;
@@ -75,8 +76,11 @@ pub struct Session<'a, 'log> {
     pub held_back: FxHashMap<u64, Finding>,
     pub modules: Modules<'a>,
     pub streams: Streams,
-    pub unsynchronized: Vec<Unsynchronized>,
-    pub recent_writes: RecentWrites,
+    pub pending: Pending,
+    pub guards: Guards,
+    pub host_functions: HostFunctions,
+    /// The kernel and the line of each launch whose source has been looked at.
+    pub examined: FxHashSet<(u64, Option<Line>)>,
     pub timing: Timing,
     pub reuse: Reuse,
     pub launches: u64,
@@ -110,8 +114,10 @@ impl<'a, 'log> Session<'a, 'log> {
             held_back: FxHashMap::default(),
             modules: Modules::new(&build.registers),
             streams: Streams::default(),
-            unsynchronized: Vec::new(),
-            recent_writes: RecentWrites::default(),
+            pending: Pending::default(),
+            guards: Guards::default(),
+            host_functions: HostFunctions::default(),
+            examined: FxHashSet::default(),
             timing: Timing::default(),
             reuse: Reuse::default(),
             launches: 0,
@@ -147,10 +153,8 @@ impl<'a, 'log> Session<'a, 'log> {
         if call.operation == "signal" {
             // Between calls, no API function is to blame.
             self.call = Call::default();
-            if !self.resume_after_fault(&call)? {
-                return Err(Stop::Signalled(call));
-            }
-            return self.channel.finish_call(0);
+            let reply = self.resume_after_fault(&call)?.ok_or(Stop::Signalled(call))?;
+            return self.channel.finish_call(reply as u64);
         }
         (self.line, self.call) = (self.lines.find(&call.backtrace), call);
         let code = match self.dispatch() {
@@ -158,6 +162,7 @@ impl<'a, 'log> Session<'a, 'log> {
             Err(Failure::Returns(code)) => code as u64,
             Err(Failure::Stops(stop)) => return Err(stop),
         };
+        self.guards.restore(&mut self.channel)?;
         self.channel.finish_call(code)
     }
 
@@ -218,7 +223,7 @@ impl<'a, 'log> Session<'a, 'log> {
 
     /// Everything that happens once the host has waited for some work.
     pub fn after_waiting(&mut self) -> Served {
-        self.return_finished_results()?;
+        self.forget_finished_work();
         self.flush_output()?;
         let Some(error) = &mut self.sticky_error else { return Ok(()) };
         error.has_surfaced = true;
@@ -230,13 +235,15 @@ impl<'a, 'log> Session<'a, 'log> {
         Ok(self.channel.send_data(Command::Print, 0, output.as_bytes())?)
     }
 
-    pub fn flush_at_exit(&mut self) -> Served {
+    pub fn report_unfinished_at_exit(&mut self) -> Served {
+        self.report_unstarted_host_functions();
         let Some((_, line)) = self.unflushed_output.clone() else { return Ok(()) };
         self.flush_output()?;
         let message = "this kernel prints, but the program exits with no \
-            synchronisation after it, so on a GPU its output \
-            would be lost. Call cudaDeviceSynchronize() first";
-        self.log.note(line, message.to_owned());
+            synchronisation after it, so on a GPU its output would be lost";
+        let help = "call cudaDeviceSynchronize() before the program ends";
+        self.log
+            .finding(Finding { line, ..Finding::new(FindingKind::Race, message.to_owned(), help) });
         Ok(())
     }
 
@@ -247,8 +254,7 @@ impl<'a, 'log> Session<'a, 'log> {
         for address in buffers.map(|allocation| allocation.address).collect::<Vec<_>>() {
             self.release(address)?;
         }
-        (self.streams, self.recent_writes) = Default::default();
-        self.timing.forget_work();
+        self.streams.reset();
         self.initialize_variables()
     }
 }

@@ -1,72 +1,97 @@
-//! Streams and events. Work is done as soon as it is issued, and vector clocks record only whether
-//! the host has waited for it.
+//! Streams and events. Work is done as soon as it is issued, and vector clocks record the order that
+//! CUDA guarantees: within a stream, through events, through the legacy default stream, and through
+//! the host's waits.
 
-use std::collections::BTreeMap;
-use std::time::Instant;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
+use super::codes::Code;
 use super::session::{Failure, Served, Session};
+use super::timing::Recording;
+use crate::sim::Line;
 
-/// What the runtime passes as the stream of a call that blocks.
-pub const BLOCKING: u64 = u64::MAX;
-const DEFAULT: u64 = 0;
-/// `cudaStreamLegacy` and `cudaStreamPerThread`
-const LEGACY: u64 = 1;
-const PER_THREAD: u64 = 2;
+/// The runtime adds this to the stream of a call that is not named `Async`.
+pub const SYNCHRONOUS: u64 = 1 << 63;
+pub const LEGACY: u64 = 0;
 /// Far from any value that an uninitialised handle is likely to have.
 const FIRST_HANDLE: u64 = 0x3fff_0000_0000;
+/// The runtime gives each thread's own default stream one of these.
+const THREAD_STREAMS: Range<u64> = 0x3ffe_0000_0000..FIRST_HANDLE;
 
 /// For each stream, the number of its latest work that is known to have finished.
 #[derive(Clone, Default)]
-struct Clock(BTreeMap<u64, u64>);
+pub struct Clock(BTreeMap<u64, u64>);
 
 impl Clock {
-    fn join(&mut self, other: &Self) {
+    pub fn join(&mut self, other: &Self) {
         for (&stream, &number) in &other.0 {
             let known = self.0.entry(stream).or_default();
             *known = number.max(*known);
         }
     }
+
+    pub fn covers(&self, other: &Self) -> bool {
+        other.works().all(|work| self.includes(work))
+    }
+
+    fn works(&self) -> impl Iterator<Item = Work> {
+        self.0.iter().map(|(&stream, &number)| Work { stream, number })
+    }
+
+    pub fn includes(&self, Work { stream, number }: Work) -> bool {
+        self.0.get(&stream).is_some_and(|&known| known >= number)
+    }
 }
 
-/// A launch or a copy.
+/// One entry of a stream.
 #[derive(Clone, Copy)]
 pub struct Work {
-    stream: u64,
-    number: u64,
+    pub stream: u64,
+    /// In the order of issue, over all streams.
+    pub number: u64,
 }
 
 #[derive(Default)]
 struct Stream {
     clock: Clock,
-    /// Whether it takes turns with the default stream.
+    /// Whether it takes turns with the legacy default stream.
     is_blocking: bool,
+    /// Its latest wait for an event, if that event had not been recorded.
+    empty_wait: Option<Line>,
 }
 
 pub struct Event {
     pub is_timed: bool,
-    pub recorded: Option<(Instant, Work)>,
+    pub recorded: Option<Recording>,
     clock: Clock,
 }
 
+/// The work that the host has waited for. Its threads share this, so one's wait counts for all.
+#[derive(Default)]
+struct Waited {
+    clock: Clock,
+    everything_up_to: u64,
+}
+
+impl Waited {
+    fn includes(&self, work: Work) -> bool {
+        work.number <= self.everything_up_to || self.clock.includes(work)
+    }
+}
+
+#[derive(Default)]
 pub struct Streams {
     streams: BTreeMap<u64, Stream>,
     events: BTreeMap<u64, Event>,
-    host: Clock,
-    /// The work of every blocking stream, which the default stream waits for.
+    waited: Waited,
+    /// The work of the legacy stream, which every blocking stream waits for.
+    legacy: Clock,
+    /// The work of every blocking stream, which the legacy stream waits for.
     blocking: Clock,
     /// Handles and work share one count.
     count: u64,
-    /// The host has waited for all work up to this number.
-    settled: u64,
-}
-
-impl Default for Streams {
-    fn default() -> Self {
-        let built_in = [DEFAULT, PER_THREAD]
-            .map(|handle| (handle, Stream { is_blocking: true, ..Stream::default() }));
-        let (events, host, blocking) = Default::default();
-        Self { streams: built_in.into(), events, host, blocking, count: 0, settled: 0 }
-    }
+    /// The numbers of the work that a query has found unfinished.
+    queried: BTreeSet<u64>,
 }
 
 impl Streams {
@@ -87,30 +112,51 @@ impl Streams {
         handle
     }
 
-    /// The new work comes after `after` too. `None` if there is no such stream.
-    fn enqueue(&mut self, handle: u64, after: &Clock) -> Option<(Work, Clock)> {
-        let handle = if [LEGACY, BLOCKING].contains(&handle) { DEFAULT } else { handle };
-        let default = self.streams[&DEFAULT].clock.clone();
-        let stream = self.streams.get_mut(&handle)?;
-        self.count += 1;
-        stream.clock.0.insert(handle, self.count);
-        stream.clock.join(after);
-        if stream.is_blocking {
-            stream.clock.join(if handle == DEFAULT { &self.blocking } else { &default });
-            self.blocking.join(&stream.clock);
+    /// Destroys every stream and event, whose work must have finished.
+    pub fn reset(&mut self) {
+        *self =
+            Self { count: self.count, waited: std::mem::take(&mut self.waited), ..Self::default() };
+    }
+
+    /// What the stream's next work would follow. `None` if there is no such stream.
+    fn clock_of(&mut self, handle: u64) -> Option<Clock> {
+        if handle == LEGACY || THREAD_STREAMS.contains(&handle) {
+            self.streams.entry(handle).or_default().is_blocking = true;
         }
-        Some((Work { stream: handle, number: self.count }, stream.clock.clone()))
+        let stream = self.streams.get(&handle)?;
+        let mut clock = stream.clock.clone();
+        if stream.is_blocking {
+            clock.join(if handle == LEGACY { &self.blocking } else { &self.legacy });
+        }
+        clock.0.retain(|&stream, &mut number| !self.waited.includes(Work { stream, number }));
+        Some(clock)
     }
 
-    /// Whether `later`, which has just been issued, cannot start before `earlier` has finished.
-    pub fn is_ordered(&self, earlier: Work, later: Work) -> bool {
-        let known =
-            self.streams.get(&later.stream).and_then(|own| own.clock.0.get(&earlier.stream));
-        self.host_has_waited_for(earlier) || known.is_some_and(|&known| known >= earlier.number)
+    /// Adds work that follows `clock`, which then includes it.
+    fn append(&mut self, handle: u64, clock: &mut Clock) -> Work {
+        self.count += 1;
+        clock.0.insert(handle, self.count);
+        let stream = self.streams.get_mut(&handle).expect("it has a clock");
+        stream.clock = clock.clone();
+        if handle == LEGACY {
+            (self.legacy, self.blocking) = (clock.clone(), clock.clone());
+        } else if stream.is_blocking {
+            self.blocking.join(clock);
+        }
+        Work { stream: handle, number: self.count }
     }
 
-    pub fn host_has_waited_for(&self, Work { stream, number }: Work) -> bool {
-        number <= self.settled || self.host.0.get(&stream).is_some_and(|&known| known >= number)
+    /// Whether `work` has finished before anything that is issued now and follows `clock`.
+    pub fn precedes(&self, work: Work, clock: &Clock) -> bool {
+        self.waited.includes(work) || clock.includes(work)
+    }
+
+    pub fn host_has_waited_for(&self, work: Work) -> bool {
+        self.waited.includes(work)
+    }
+
+    pub fn empty_wait_of(&self, stream: u64) -> Option<&Line> {
+        self.streams.get(&stream)?.empty_wait.as_ref()
     }
 }
 
@@ -123,12 +169,14 @@ impl Session<'_, '_> {
         )
     }
 
-    fn enqueue_after(&mut self, stream: u64, after: &Clock) -> Served<(Work, Clock)> {
-        self.streams.enqueue(stream, after).ok_or_else(|| self.invalid_stream())
+    fn clock_of(&mut self, stream: u64) -> Served<Clock> {
+        self.streams.clock_of(stream & !SYNCHRONOUS).ok_or_else(|| self.invalid_stream())
     }
 
-    pub fn enqueue(&mut self, stream: u64) -> Served<Work> {
-        Ok(self.enqueue_after(stream, &Clock::default())?.0)
+    /// Also returns the work's clock.
+    pub fn enqueue(&mut self, stream: u64) -> Served<(Work, Clock)> {
+        let mut clock = self.clock_of(stream)?;
+        Ok((self.streams.append(stream & !SYNCHRONOUS, &mut clock), clock))
     }
 
     pub fn event(&mut self, handle: u64) -> Served<&mut Event> {
@@ -150,31 +198,63 @@ impl Session<'_, '_> {
     }
 
     pub fn record_event(&mut self, handle: u64, stream: u64) -> Served {
-        let (work, clock) = self.enqueue_after(stream, &Clock::default())?;
+        let (work, clock) = self.enqueue(stream)?;
+        let recording = self.recording(work, &clock);
         let event = self.event(handle)?;
-        (event.recorded, event.clock) = (Some((Instant::now(), work)), clock);
+        (event.recorded, event.clock) = (Some(recording), clock);
         Ok(())
     }
 
+    /// The stream waits for the event's latest recording so far, and not for a later one.
     pub fn wait_for_event(&mut self, stream: u64, event: u64) -> Served {
-        let clock = self.event(event)?.clock.clone();
-        self.enqueue_after(stream, &clock).map(drop)
+        let mut clock = self.clock_of(stream)?;
+        let event = self.event(event)?;
+        clock.join(&event.clock);
+        let empty_wait = event.recorded.is_none().then(|| self.line.clone()).flatten();
+        self.streams.append(stream, &mut clock);
+        self.streams.streams.entry(stream).or_default().empty_wait = empty_wait;
+        Ok(())
+    }
+
+    pub fn wait_for(&mut self, clock: &Clock) -> Served {
+        self.streams.waited.clock.join(clock);
+        self.after_waiting()
     }
 
     pub fn synchronize_event(&mut self, handle: u64) -> Served {
         let clock = self.event(handle)?.clock.clone();
-        self.streams.host.join(&clock);
-        self.after_waiting()
+        self.wait_for(&clock)
     }
 
     pub fn synchronize_stream(&mut self, stream: u64) -> Served {
-        let (_, clock) = self.enqueue_after(stream, &Clock::default())?;
-        self.streams.host.join(&clock);
-        self.after_waiting()
+        let clock = self.clock_of(stream)?;
+        self.wait_for(&clock)
     }
 
     pub fn synchronize_device(&mut self) -> Served {
-        self.streams.settled = self.streams.count;
+        self.streams.waited = Waited { everything_up_to: self.streams.count, ..Waited::default() };
+        self.streams.queried.clear();
         self.after_waiting()
+    }
+
+    pub fn query_event(&mut self, handle: u64) -> Served {
+        let clock = self.event(handle)?.clock.clone();
+        self.query(&clock)
+    }
+
+    pub fn query_stream(&mut self, stream: u64) -> Served {
+        let clock = self.clock_of(stream)?;
+        self.query(&clock)
+    }
+
+    /// Work is unfinished when it is first asked about, so a query whose answer is ignored is no wait.
+    fn query(&mut self, clock: &Clock) -> Served {
+        let unfinished = clock.works().filter(|&work| !self.streams.host_has_waited_for(work));
+        match unfinished.map(|work| work.number).max() {
+            Some(latest) if self.streams.queried.insert(latest) => {
+                Err(Failure::Returns(Code::NotReady))
+            }
+            _ => self.wait_for(clock),
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! Results that a kernel computed from a buffer that was never filled.
 //!
 //! A warm-up launch often runs on such a buffer, and nobody looks at its output. So the spoiled
-//! bytes are marked as unwritten too, and the finding is held back until the host copies any of them.
+//! bytes are marked as unwritten too, and the finding is held back until the host copies or reads any of them.
 
 use super::allocations::Kind;
 use super::session::Session;
@@ -18,7 +18,9 @@ impl Session<'_, '_> {
             && (outcome.finished || outcome.was_abandoned)
             && outcome.output.is_empty()
             && outcome.findings.iter().all(is_of_unfilled)
-            && outputs.all(|effect| self.allocations[effect.address].kind == Kind::Device)
+            && outputs.all(|effect| {
+                matches!(self.allocations[effect.address].kind, Kind::Device | Kind::Managed)
+            })
     }
 
     pub fn hold_back(&mut self, finding: Finding, outcome: &Outcome) {

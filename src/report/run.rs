@@ -69,16 +69,11 @@ pub fn run_summary(report: &Report, request: &Request, gpu: Option<&str>) -> Str
     };
     let verdict = match (report.exit_status, gpu) {
         (None, _) => String::new(),
-        (Some(status), Some(gpu)) => format!(
-            "The program exited with status {status} on the {gpu}. Nothing was checked: pass --device sim for that.\n"
-        ),
-        (Some(status @ 1..), None) if report.findings.is_empty() && !report.launches.is_empty() => {
-            paragraph(&format!(
-                "The program exited with status {status}, with no findings. If its \
-                 own check failed, look at the kernel's indexing and the size of the \
-                 grid. `gemmlab check` names the likely mistake in a matrix product."
-            ))
-        }
+        (Some(status), Some(gpu)) => paragraph(&format!(
+            "The program exited with status {status} on the {gpu}, with {findings}. Only calls and launches \
+             that fail are found there. Races, missing waits, uninitialised memory and accesses just past a \
+             buffer were not checked: --device sim checks them."
+        )),
         (Some(status), None) => {
             format!("The program exited with status {status}, with {findings}.\n")
         }
@@ -139,9 +134,9 @@ fn traffic(sites: &[LaunchSite], card: &str) -> String {
 
 fn predicted_times(kernels: &[(String, Vec<&LaunchSite>)], card: &str) -> String {
     let row = |(name, sites): &(String, Vec<&LaunchSite>)| {
-        let sums: Option<Vec<_>> = sites.iter().map(|site| site.predicted).collect();
-        let sum = sums?.into_iter().reduce(PredictedSum::plus)?;
-        let launches = sites.iter().map(|site| site.count).sum::<u64>() as f64;
+        let sites = sites.iter().filter(|site| site.predicted.is_some());
+        let sum = sites.clone().filter_map(|site| site.predicted).reduce(PredictedSum::plus)?;
+        let launches = sites.map(|site| site.count).sum::<u64>() as f64;
         let [mean, low, high] = [sum.ms, sum.low_ms, sum.high_ms].map(|ms| rough(ms / launches));
         Some(vec![
             printable(name),

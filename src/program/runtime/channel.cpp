@@ -13,24 +13,39 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <cwchar>
 
 namespace gemmlab {
 
-void install_signal_handlers();
-
 // A clock that is read twice with no call between is of no interest to gemmlab.
 static bool called_since_clock = true;
+// All the memory that has ever been guarded lies between these.
+static char *first_guarded = (char*)-1, *end_of_guarded;
 
 namespace {
 
-enum Command : uint64_t { RETURN, READ, WRITE, MAP, UNMAP, GUARD, UNGUARD, PRINT };
+enum Command : uint64_t {
+    RETURN,
+    READ,
+    WRITE,
+    MAP,
+    MAP_UNFILLED,
+    UNMAP,
+    OPEN,
+    READ_ONLY,
+    HIDE,
+    PRINT
+};
 
 constexpr int MAX_FRAMES = 64;
 constexpr int CHUNK_BYTES = 1 << 20;
 constexpr int INITIALIZATION_ERROR = 3;
+// As in src/program/host_memory.rs.
+constexpr uint32_t UNFILLED = 0x80a58097;
 
 struct Backtrace {
-    uint64_t frames[MAX_FRAMES];
+    // Each frame's instruction, and its stack pointer.
+    uint64_t frames[MAX_FRAMES][2];
     uint64_t count = 0;
 };
 
@@ -54,7 +69,8 @@ void transfer(const void* data, size_t bytes, bool sending) {
 
 void send_message(const char* operation, const char* function, const void* data, size_t bytes,
                   const Backtrace& trace) {
-    uint64_t sizes[] = {strlen(operation), strlen(function), bytes, trace.count * sizeof(uint64_t)};
+    uint64_t sizes[] = {strlen(operation), strlen(function), bytes,
+                        trace.count * sizeof *trace.frames};
     const void* parts[] = {operation, function, data, trace.frames};
     transfer(sizes, sizeof sizes, true);
     for (int i = 0; i < 4; ++i) transfer(parts[i], sizes[i], true);
@@ -65,7 +81,8 @@ _Unwind_Reason_Code add_frame(_Unwind_Context* context, void* argument) {
     int is_faulting_instruction = 0;
     uint64_t address = _Unwind_GetIPInfo(context, &is_faulting_instruction);
     // A return address can belong to the line after the call.
-    trace.frames[trace.count++] = address - !is_faulting_instruction;
+    trace.frames[trace.count][0] = address - !is_faulting_instruction;
+    trace.frames[trace.count++][1] = _Unwind_GetCFA(context);
     return trace.count < MAX_FRAMES ? _URC_NO_REASON : _URC_END_OF_STACK;
 }
 
@@ -80,16 +97,22 @@ size_t carry_out(uint64_t command, void* address, size_t bytes) {
             memcpy(address, chunk, bytes);
             break;
         case MAP:
+        case MAP_UNFILLED:
             chunk[0] = mmap(address, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1,
                             0) == address;
+            if (chunk[0] && command == MAP_UNFILLED)
+                wmemset((wchar_t*)address, UNFILLED, (bytes + 3) / 4);
             return 1;
         case UNMAP:
             munmap(address, bytes);
             break;
-        case GUARD:
-            mprotect(address, bytes, PROT_NONE);
+        case READ_ONLY:
+        case HIDE:
+            if (address < first_guarded) first_guarded = (char*)address;
+            if ((char*)address + bytes > end_of_guarded) end_of_guarded = (char*)address + bytes;
+            mprotect(address, bytes, command == HIDE ? PROT_NONE : PROT_READ);
             break;
-        case UNGUARD:
+        case OPEN:
             mprotect(address, bytes, PROT_READ | PROT_WRITE);
             break;
         case PRINT:
@@ -106,7 +129,6 @@ __attribute__((constructor(101))) void connect_to_gemmlab() {
     unsetenv("GEMMLAB_SOCKET");
     fcntl(socket_fd, F_SETFD, FD_CLOEXEC);
     owner = getpid();
-    install_signal_handlers();
 }
 
 }  // namespace
@@ -121,8 +143,9 @@ int call(const char* operation, const char* function, std::initializer_list<Word
     called_since_clock = true;
 
     // This keeps the program's output in order with gemmlab's. Another thread may hold stdout while
-    // it waits for `lock`, so this one must not wait for stdout.
-    if (ftrylockfile(stdout) == 0) {
+    // it waits for `lock`, so this one must not wait for stdout. A signal may have interrupted
+    // printf itself.
+    if (strncmp(operation, "signal", 6) != 0 && ftrylockfile(stdout) == 0) {
         fflush_unlocked(stdout);
         funlockfile(stdout);
     }

@@ -1,4 +1,4 @@
-// The program's end of the socket to gemmlab. src/program/channel.rs describes the protocol.
+// What the files of the runtime share. src/program/channel.rs describes the protocol.
 #pragma once
 
 #include <cstdint>
@@ -18,5 +18,22 @@ int call(const char* operation, const char* function, std::initializer_list<Word
 
 // The size of the block that malloc or new returned as `pointer`, or 0 if that is not known.
 uint64_t heap_bytes(const void* pointer);
+
+// gemmlab's number for a stream.
+uint64_t number_of(const void* stream);
+// Like `number_of`, for a stream that is about to be given work, or waited for. It first runs the
+// host functions that the stream must follow. For the null stream, that is all of them.
+uint64_t enter(const void* stream);
+// Added to the stream of a call that is not named Async.
+constexpr uint64_t SYNCHRONOUS = 1ull << 63;
+
+// Has `function`, or else `callback`, run as part of the stream with this number.
+int add_host_function(const char* api_function, uint64_t stream, void (*function)(void*),
+                      void (*callback)(void*, int, void*), void* handle, void* data);
+
+// Keeps `code` for cudaGetLastError.
+int remember_error(int code);
+// Where the launch that is being made was written with <<<...>>>, or null.
+void* take_chevron_caller();
 
 }  // namespace gemmlab

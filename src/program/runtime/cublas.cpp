@@ -28,6 +28,7 @@ struct Operand {
 cublasStatus_t status_of(int error) {
     if (error == cudaSuccess) return CUBLAS_STATUS_SUCCESS;
     if (error == cudaErrorInvalidResourceHandle) return CUBLAS_STATUS_NOT_INITIALIZED;
+    if (error == cudaErrorNotSupported) return CUBLAS_STATUS_NOT_SUPPORTED;
     return error == cudaErrorInvalidValue ? CUBLAS_STATUS_INVALID_VALUE
                                           : CUBLAS_STATUS_EXECUTION_FAILED;
 }
@@ -46,8 +47,11 @@ cublasStatus_t gemm(const char* function, cublasHandle_t handle, cublasOperation
                     Operand b, const void* beta, Operand c, cublasComputeType_t compute,
                     int batch = 1, bool pointer_arrays = false) {
     if (!is_valid(handle)) return status_of(gemmlab::call("no cuBLAS handle", function));
-    bool half = compute == CUBLAS_COMPUTE_16F || compute == CUBLAS_COMPUTE_16F_PEDANTIC;
-    bool wide = compute == CUBLAS_COMPUTE_64F || compute == CUBLAS_COMPUTE_64F_PEDANTIC;
+    // C programs may still pass a cudaDataType, as cuBLAS 10 required.
+    bool half = compute == CUBLAS_COMPUTE_16F || compute == CUBLAS_COMPUTE_16F_PEDANTIC ||
+                (int)compute == CUDA_R_16F;
+    bool wide = compute == CUBLAS_COMPUTE_64F || compute == CUBLAS_COMPUTE_64F_PEDANTIC ||
+                (int)compute == CUDA_R_64F;
     bool tf32 = compute == CUBLAS_COMPUTE_32F_FAST_TF32 ||
                 (compute == CUBLAS_COMPUTE_32F && handle->math == CUBLAS_TF32_TENSOR_OP_MATH);
     cudaDataType scalar = half ? CUDA_R_16F : wide ? CUDA_R_64F : CUDA_R_32F;
@@ -58,8 +62,9 @@ cublasStatus_t gemm(const char* function, cublasHandle_t handle, cublasOperation
                                     batch,
                                     pointer_arrays,
                                     tf32,
-                                    handle->stream,
+                                    gemmlab::enter(handle->stream),
                                     scalar,
+                                    handle->pointer_mode == CUBLAS_POINTER_MODE_DEVICE,
                                     alpha,
                                     beta,
                                     a.data,
@@ -79,13 +84,15 @@ cublasStatus_t gemm(const char* function, cublasHandle_t handle, cublasOperation
                                     false}));
 }
 
-// Copies `columns` runs of `rows` elements.
+// Copies `columns` runs of `rows` elements. With no stream, it waits for the copy.
 cublasStatus_t copy(const char* function, int64_t rows, int64_t columns, int64_t size,
                     const void* from, int from_ld, void* to, int to_ld, cudaMemcpyKind kind,
-                    cudaStream_t stream = (cudaStream_t)-1) {
+                    const cudaStream_t* stream = nullptr) {
+    uint64_t number = gemmlab::enter(stream ? *stream : nullptr);
     int error = gemmlab::call("copy", function,
                               {to, to_ld * size, gemmlab::heap_bytes(to), from, from_ld * size,
-                               gemmlab::heap_bytes(from), rows * size, columns, kind, stream});
+                               gemmlab::heap_bytes(from), rows * size, columns, kind, number});
+    if (!error && !stream) error = gemmlab::call("synchronize stream", function, {number});
     return error == cudaSuccess ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_MAPPING_ERROR;
 }
 
@@ -160,7 +167,8 @@ cublasStatus_t cublasCreate(cublasHandle_t* handle) {
     return CUBLAS_STATUS_SUCCESS;
 }
 cublasStatus_t cublasDestroy(cublasHandle_t handle) {
-    WITH_HANDLE(handle->is_destroyed = true);
+    WITH_HANDLE(handle->is_destroyed = true; gemmlab::enter(nullptr);
+                gemmlab::call("synchronize device", __func__));
 }
 cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t stream) {
     WITH_HANDLE(handle->stream = stream);
@@ -204,12 +212,12 @@ cublasStatus_t cublasGetMatrix(int rows, int columns, int size, const void* from
 cublasStatus_t cublasSetMatrixAsync(int rows, int columns, int size, const void* from, int from_ld,
                                     void* to, int to_ld, cudaStream_t stream) {
     return copy(__func__, rows, columns, size, from, from_ld, to, to_ld, cudaMemcpyHostToDevice,
-                stream);
+                &stream);
 }
 cublasStatus_t cublasGetMatrixAsync(int rows, int columns, int size, const void* from, int from_ld,
                                     void* to, int to_ld, cudaStream_t stream) {
     return copy(__func__, rows, columns, size, from, from_ld, to, to_ld, cudaMemcpyDeviceToHost,
-                stream);
+                &stream);
 }
 
 const char* cublasGetStatusName(cublasStatus_t status) {
@@ -220,6 +228,7 @@ const char* cublasGetStatusName(cublasStatus_t status) {
     NAME(CUBLAS_STATUS_INVALID_VALUE)
     NAME(CUBLAS_STATUS_MAPPING_ERROR)
     NAME(CUBLAS_STATUS_EXECUTION_FAILED)
+    NAME(CUBLAS_STATUS_NOT_SUPPORTED)
     return "<unknown>";
 }
 const char* cublasGetStatusString(cublasStatus_t status) {

@@ -1,9 +1,9 @@
-// Watches the host code: its crashes, its clocks and the sizes of its heap blocks.
+// Watches the host code: its clocks, its files and the sizes of its heap blocks.
 
 #include <dlfcn.h>
 #include <malloc.h>
-#include <signal.h>
 #include <sys/time.h>
+#include <sys/uio.h>
 
 #include <ctime>
 
@@ -11,21 +11,17 @@ extern "C" {
 void* __libc_malloc(size_t);
 void* __libc_calloc(size_t, size_t);
 void* __libc_realloc(void*, size_t);
+void* __libc_memalign(size_t, size_t);
 void __libc_free(void*);
 }
 
 namespace gemmlab {
 namespace {
 
-char* stack_top;
-// A stack overflow leaves no room for the handler on the program's own stack.
-char handler_stack[1 << 18];
-
-void on_signal(int number, siginfo_t* info, void*) {
-    bool resumes = call("signal", "", {number, info->si_addr, stack_top}) == 0;
-    if (resumes) return;
-    signal(number, SIG_DFL);
-    raise(number);
+// A system call fails on guarded memory instead of faulting, so gemmlab is told beforehand.
+void on_transfer(const void* data, size_t bytes, bool writes_memory) {
+    if (data < end_of_guarded && (char*)data + bytes > first_guarded)
+        call("host access", "", {data, bytes, writes_memory, running_host_function});
 }
 
 void on_clock(const char* function) {
@@ -56,19 +52,21 @@ void* forget(void* pointer) {
     return pointer;
 }
 
-}  // namespace
-
-void install_signal_handlers() {
-    stack_top = (char*)__builtin_frame_address(0);
-    stack_t stack = {handler_stack, 0, sizeof handler_stack};
-    sigaltstack(&stack, nullptr);
-    struct sigaction action = {};
-    action.sa_sigaction = on_signal;
-    action.sa_flags = SA_SIGINFO | SA_ONSTACK;
-    // gemmlab sends SIGXCPU at the time limit, to learn where the program is.
-    for (int number : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGABRT, SIGXCPU})
-        sigaction(number, &action, nullptr);
+// Only whole pages can be guarded. So in a program that registers memory, blocks get pages of their
+// own. That wastes most of a page, so the count of small blocks is limited.
+void* allocate(size_t bytes, size_t alignment = 0) {
+    static int small_blocks;
+    size_t page = REGISTERS_MEMORY ? getpagesize() : 0;
+    bool isolates = page && bytes && bytes + page > bytes && alignment <= page &&
+                    (bytes >= page || __atomic_fetch_add(&small_blocks, small_blocks < 1 << 14,
+                                                         __ATOMIC_RELAXED) < 1 << 14);
+    return remember(isolates    ? __libc_memalign(page, (bytes + page - 1) / page * page)
+                    : alignment ? __libc_memalign(alignment, bytes)
+                                : __libc_malloc(bytes),
+                    bytes);
 }
+
+}  // namespace
 
 uint64_t heap_bytes(const void* pointer) {
     uint64_t entry = __atomic_load_n(entry_for(pointer), __ATOMIC_RELAXED);
@@ -84,11 +82,26 @@ uint64_t heap_bytes(const void* pointer) {
 #define ORIGINAL(function, type) ((type)dlsym(RTLD_NEXT, function))
 
 REPLACE void* malloc(size_t bytes) noexcept {
-    return gemmlab::remember(__libc_malloc(bytes), bytes);
+    return gemmlab::allocate(bytes);
+}
+
+REPLACE void* aligned_alloc(size_t alignment, size_t bytes) noexcept {
+    return gemmlab::allocate(bytes, alignment);
+}
+
+REPLACE int posix_memalign(void** result, size_t alignment, size_t bytes) noexcept {
+    if (alignment < sizeof(void*) || alignment & (alignment - 1)) return EINVAL;
+    void* block = gemmlab::allocate(bytes, alignment);
+    if (block) *result = block;
+    return block ? 0 : ENOMEM;
 }
 
 REPLACE void* calloc(size_t count, size_t size) noexcept {
-    return gemmlab::remember(__libc_calloc(count, size), count * size);
+    size_t bytes;
+    if (!REGISTERS_MEMORY || __builtin_mul_overflow(count, size, &bytes))
+        return gemmlab::remember(__libc_calloc(count, size), count * size);
+    void* block = gemmlab::allocate(bytes);
+    return block ? memset(block, 0, bytes) : block;
 }
 
 REPLACE void* realloc(void* old, size_t bytes) noexcept {
@@ -111,11 +124,30 @@ REPLACE clock_t clock() noexcept {
     return original();
 }
 
-// The type of its second parameter depends on the version of glibc, so it is named only to the
+// How glibc declares these depends on its version and on the flags, so they are named only to the
 // linker.
-REPLACE int replacement_gettimeofday(timeval* time, void* zone) __asm__("gettimeofday");
-int replacement_gettimeofday(timeval* time, void* zone) {
-    static auto original = ORIGINAL("gettimeofday", int (*)(timeval*, void*));
-    gemmlab::on_clock("gettimeofday");
-    return original(time, zone);
-}
+#define INTERPOSE(result, function, parameters, arguments, before)        \
+    REPLACE result replacement_##function parameters __asm__(#function);  \
+    result replacement_##function parameters {                            \
+        static auto original = ORIGINAL(#function, result(*) parameters); \
+        before;                                                           \
+        return original arguments;                                        \
+    }
+
+using gemmlab::on_transfer;
+
+INTERPOSE(int, gettimeofday, (timeval * time, void* zone), (time, zone),
+          gemmlab::on_clock("gettimeofday"))
+INTERPOSE(ssize_t, read, (int fd, void* to, size_t n), (fd, to, n), on_transfer(to, n, true))
+INTERPOSE(ssize_t, write, (int fd, void* from, size_t n), (fd, from, n),
+          on_transfer(from, n, false))
+INTERPOSE(ssize_t, pread, (int fd, void* to, size_t n, off_t at), (fd, to, n, at),
+          on_transfer(to, n, true))
+INTERPOSE(ssize_t, pwrite, (int fd, void* from, size_t n, off_t at), (fd, from, n, at),
+          on_transfer(from, n, false))
+INTERPOSE(size_t, fread, (void* to, size_t size, size_t n, FILE* file), (to, size, n, file),
+          on_transfer(to, size* n, true))
+INTERPOSE(size_t, fwrite, (void* from, size_t size, size_t n, FILE* file), (from, size, n, file),
+          on_transfer(from, size* n, false))
+INTERPOSE(ssize_t, writev, (int fd, iovec* parts, int n), (fd, parts, n),
+          for (int i = 0; i < n; ++i) on_transfer(parts[i].iov_base, parts[i].iov_len, false))
