@@ -31,6 +31,8 @@ mod races;
 mod reuse;
 mod session;
 mod streams;
+#[cfg(test)]
+mod tests;
 mod timing;
 mod unfilled;
 mod variables;

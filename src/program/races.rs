@@ -17,7 +17,7 @@ const RECENT: usize = 8;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
     Launch,
-    /// A launch with volatile or system-scope accesses, through which it may signal to the host.
+    /// A launch with volatile stores or system-scope accesses, through which it may signal to the host.
     SignallingLaunch,
     Copy,
     /// A synchronous copy from pageable memory, which returns once the data is in a staging buffer.

@@ -36,6 +36,10 @@ fn assert_verdicts(source: &str, status: i32) {
             |note: &&str| note.starts_with(&format!("main.cu:{line}: ")) && note.contains(words);
         assert!(notes.iter().any(fits), "no note on line {line}: {}", run.stderr);
     }
+    // A note takes no prediction away.
+    assert!(
+        status != 0 || list(&result, "launches").iter().all(|site| site["prediction"].is_object())
+    );
     run.exits(status).says("every code was as in CUDA");
 }
 
@@ -43,6 +47,35 @@ fn assert_verdicts(source: &str, status: i32) {
 #[ignore = "needs nvcc"]
 fn a_mistaken_call_is_a_finding_and_returns_cudas_code() {
     assert_verdicts(include_str!("sources/mistaken_calls.cu"), 1);
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn an_argument_that_gives_a_wrong_result_is_a_finding() {
+    assert_verdicts(include_str!("sources/mistaken_arguments.cu"), 1);
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn a_missing_wait_is_a_race() {
+    assert_verdicts(include_str!("sources/races.cu"), 1);
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn a_failure_with_no_finding_is_given_its_known_causes() {
+    assert_verdicts(include_str!("sources/causes.cu"), 1);
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn the_default_stream_can_be_the_threads_own() {
+    let source =
+        "__global__ void set(int* x) { *x = 1; }\nint main() { int *x, y; cudaStream_t other;
+        cudaMalloc(&x, 4); cudaStreamCreate(&other); set<<<1, 1>>>(x);
+        cudaMemcpyAsync(&y, x, 4, cudaMemcpyDefault, other); }";
+    let (run, _) = run_source(source, "-D CUDA_API_PER_THREAD_DEFAULT_STREAM");
+    run.exits(1).says("error[race]: cudaMemcpyAsync reads `x`");
 }
 
 #[test]

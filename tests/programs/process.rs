@@ -85,7 +85,11 @@ fn no_process_or_file_outlives_a_run() {
 #[test]
 #[ignore = "needs nvcc"]
 fn too_much_work_or_memory_is_refused_and_is_no_finding() {
-    let slow = "__global__ void spin(float* x, int n) { float y = 0; for (int i = 0; i < n; ++i) y = y * y + i; if (y == -1) *x = y; }\nint main() { spin<<<20000, 256>>>(0, 20000); }";
+    let slow = "__global__ void spin(float* x, int n) { float y = 0; for (int i = 0; i < n; ++i) y = y * y + i; if (y == -1) *x = y; }\nint main(int argc, char**) { if (argc > 1) spin<<<1, 1>>>(0, 1 << 30); spin<<<20000, 256>>>(0, 20000); }";
+    run_source(slow, "--timeout 1 -- alone")
+        .0
+        .exits(2)
+        .says("the time limit of 1 s ran out in launch 1");
     let (run, result) = run_source(slow, "--timeout 5");
     run.exits(2)
         .says("Simulating launch 1, spin:")

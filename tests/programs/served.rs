@@ -51,7 +51,8 @@ fn a_launch_is_reused_only_if_all_that_it_reads_is_unchanged() {
         ["add_one", 5, 0],
         ["follow", 4, 2],
         ["scale", 2, 0],
-        ["twice", 4, 3]
+        ["twice", 4, 3],
+        ["unpack", 4, 1]
     ]);
     assert_eq!(launches.collect::<Value>(), expected);
     assert_eq!(result["launches"][0]["counters"]["global_load_sectors"], 300 * 8);
@@ -101,13 +102,21 @@ fn anything_else_is_refused_by_name_once_it_is_used() {
 #[ignore = "needs nvcc"]
 #[cfg(feature = "cuda")]
 fn with_a_gpu_the_program_gets_the_real_runtime() {
-    // The stand-in is enough to be chosen, but not for the real runtime, so the program makes no call that needs it.
-    let source = "#include <cstdio>\n#include <cublas_v2.h>\nint main() { printf(\"%s; %s\", cudaGetErrorString(cudaErrorECCUncorrectable), cublasGetStatusName(CUBLAS_STATUS_ARCH_MISMATCH)); return 3; }";
+    // The stand-in is enough to be chosen, but not for the real runtime, so each call that needs it fails.
+    let source = "#include <cstdio>\n#include <cublas_v2.h>\n__global__ void idle() {}
+        int main() { printf(\"%s; %s\", cudaGetErrorString(cudaErrorECCUncorrectable), cublasGetStatusName(CUBLAS_STATUS_ARCH_MISMATCH));
+        int error = cudaDeviceSynchronize();
+        idle<<<1, 1>>>(); return error ? 3 : 0; }";
     let folder = Workspace::new();
     let mut command = crate::common::with_stand_in(crate::common::BINARY);
     command.arg("run").arg(folder.write("main.cu", source).path("main.cu"));
     crate::common::run(&mut command, "")
         .exits(1)
         .says("uncorrectable ECC error encountered; CUBLAS_STATUS_ARCH_MISMATCH")
-        .says("status 3 on the Stand-in L4");
+        .says("cudaDeviceSynchronize fails with cudaError")
+        .says("main.cu:5")
+        .says("the launch fails with cudaError")
+        .says("main.cu:6")
+        .says("status 3 on the Stand-in L4")
+        .says("--device sim checks them");
 }

@@ -13,21 +13,15 @@ __global__ void copy(const int* in, int* out) {
 __global__ void twice(int* data) {
     data[threadIdx.x] *= 2;  // note: only 240 of the 256 bytes of `padded`
 }
-__global__ void greet() {
-    printf("every code was as in CUDA\n");
-}
 
 int main() {
-    int *managed, *pinned, *device, *unfilled, host[64];
-    cudaMallocManaged(&managed, 256);
-    cudaMallocHost(&pinned, 256);
+    int *device, *unfilled, host[64];
     cudaMalloc(&device, 256);
     cudaMalloc(&unfilled, 256);
 
     // A warm-up, whose output is overwritten.
     copy<<<1, 32>>>(unfilled, device);
-    count<<<1, 64>>>(managed);
-    if (managed[5] != 5) return 1;  // note: accesses `managed` with no synchronisation
+    cudaMemset(device, 1, 256);
 
     // The kernel also works on padding, which is not copied back.
     int* padded;
@@ -35,14 +29,6 @@ int main() {
     cudaMemset(padded, 0, 240);
     twice<<<1, 64>>>(padded);
     cudaMemcpy(host, padded, 240, cudaMemcpyDefault);
-
-    cudaStream_t first, second;
-    cudaStreamCreate(&first);
-    cudaStreamCreate(&second);
-    count<<<1, 64, 0, first>>>(device);
-    cudaMemcpyAsync(pinned, device, 256, cudaMemcpyDefault, first);
-    cudaStreamSynchronize(second);
-    if (pinned[7] != 7) return 1;  // note: accesses `pinned` with no synchronisation
 
     timeval time;
     gettimeofday(&time, nullptr);
@@ -55,10 +41,20 @@ int main() {
     clock();
 
     float ms;
-    cudaEvent_t event;
-    cudaEventCreate(&event);
-    cudaEventRecord(event);
-    cudaEventElapsedTime(&ms, event, event);  // note: cudaEventSynchronize
+    cudaEvent_t start, end;
+    cudaStream_t apart;
+    cudaEventCreate(&start);
+    cudaEventCreate(&end);
+    cudaStreamCreateWithFlags(&apart, cudaStreamNonBlocking);
+    cudaEventRecord(start);
+    count<<<1, 64, 0, apart>>>(device);
+    cudaEventRecord(end);
+    cudaDeviceSynchronize();
+    cudaEventElapsedTime(&ms, start, end);  // note: do not enclose the kernel count
+    count<<<1, 64>>>(device);
+    cudaEventRecord(end);
+    auto error = cudaEventElapsedTime(&ms, start, end);  // note: cudaEventSynchronize
+    if (error != cudaErrorNotReady) return 1;
 
     cudaMemcpy(host, unfilled, 256, cudaMemcpyDefault);  // note: never filled
     count<<<1, 16>>>(unfilled);
@@ -68,5 +64,5 @@ int main() {
     count<<<1, 1025>>>(device);  // note: cudaErrorInvalidConfiguration
     if (cudaGetLastError() != cudaErrorInvalidConfiguration) return 1;
     if (cudaSetDevice(1) != cudaErrorInvalidDevice) return 1;  // note: only device 0
-    greet<<<1, 1>>>();                                         // note: its output would be lost
+    puts("every code was as in CUDA");
 }

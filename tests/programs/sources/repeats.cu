@@ -18,6 +18,14 @@ __global__ void follow(int** pointers, int* out) {
 __global__ void scale(int* out) {
     *out = factor;
 }
+struct __attribute__((packed)) Packed {
+    int count;
+    int* plain;
+    size_t negated;
+};
+__global__ void unpack(Packed packed, int* out) {
+    *out = *packed.plain + *(int*)-packed.negated;
+}
 
 int first(const int* device) {
     int value;
@@ -31,11 +39,11 @@ int main() {
     cudaMalloc(&out, 256);
     cudaMalloc(&pointers, sizeof in);
     cudaMemcpy(pointers, &in, sizeof in, cudaMemcpyDefault);
-    *in = 1;
+    for (int i = 0; i < 64; ++i) in[i] = 1;
     for (int i = 0; i < 300; ++i) {
         twice<<<1, 64>>>(in, out);
         EXPECT(first(out) == 2);
-        cudaMemset(out, i, 256);
+        cudaMemset(out, i % 256, 256);
     }
     for (*in = 5; *in < 8; ++*in) {
         twice<<<1, 64>>>(in, out);
@@ -58,6 +66,16 @@ int main() {
         twice<<<1, 64>>>(in, out);
         EXPECT(first(out) == 6);
         cudaFree(out);
+    }
+    int* hidden;
+    cudaMalloc(&hidden, 4);
+    cudaMalloc(&out, 4);
+    for (int value : {0x11, 0x12, 0x22, 0x12}) {
+        int high = value & 0xf0;
+        *in = value & 0xf;
+        cudaMemcpy(hidden, &high, 4, cudaMemcpyDefault);
+        unpack<<<1, 1>>>({1, in, -(size_t)hidden}, out);
+        EXPECT(first(out) == value);
     }
     puts("PASS");
 }
