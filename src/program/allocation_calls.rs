@@ -15,8 +15,13 @@ use crate::{Error, ErrorKind};
 const IMPOSSIBLE_BYTES: u64 = 1 << 38;
 
 impl Session<'_, '_> {
-    /// Returns the new buffer, unless it would be empty.
-    pub fn allocate(&mut self, kind: Kind, result: u64, bytes: u64) -> Served<Option<u64>> {
+    pub fn allocate(&mut self, kind: Kind, result: u64, bytes: u64) -> Served {
+        self.streams.finish_staged_copies();
+        self.new_buffer(kind, result, bytes).map(drop)
+    }
+
+    /// Returns its address, unless it would be empty.
+    fn new_buffer(&mut self, kind: Kind, result: u64, bytes: u64) -> Served<Option<u64>> {
         if bytes >= IMPOSSIBLE_BYTES {
             let message = format!("{} fails, because no GPU has {bytes} bytes", self.call.function);
             let help = "check the size for a negative or uninitialised \
@@ -32,7 +37,10 @@ impl Session<'_, '_> {
     }
 
     pub fn allocate_rows(&mut self, result: u64, [pitch, width, height]: [u64; 3]) -> Served {
-        if let Some(address) = self.allocate(Kind::Device, result, pitch.saturating_mul(height))? {
+        self.streams.finish_staged_copies();
+        if let Some(address) =
+            self.new_buffer(Kind::Device, result, pitch.saturating_mul(height))?
+        {
             let rows = Rows { address, pitch, width, height };
             self.allocations[address].padded_rows = (pitch > width && height > 1).then_some(rows);
         }
@@ -42,7 +50,7 @@ impl Session<'_, '_> {
     /// Other streams may use the buffer only once this one has got as far.
     pub fn allocate_in_stream(&mut self, result: u64, bytes: u64, stream: u64) -> Served {
         let job = self.issue_call(stream, Role::Allocation)?;
-        if let Some(address) = self.allocate(Kind::Device, result, bytes)? {
+        if let Some(address) = self.new_buffer(Kind::Device, result, bytes)? {
             self.allocations[address].is_in_stream = true;
             self.track(&job, address, Uses::writing(address..address + bytes), true);
         }

@@ -221,8 +221,10 @@ impl Session<'_, '_> {
             role = Role::StagedCopy;
         }
         let job = self.issue_call(stream, role)?;
-        if wait == Wait::ForCopy {
-            self.wait_for(&job.clock)?;
+        match wait {
+            Wait::None => {}
+            Wait::ForEarlierWork => self.streams.add_staged_copy(&job.clock),
+            Wait::ForCopy => self.wait_for(&job.clock)?,
         }
 
         let changes = if kinds.map(is_on_device) == [true, true] {

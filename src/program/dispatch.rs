@@ -68,9 +68,7 @@ impl Session<'_, '_> {
                 return Err(Failure::Returns(Code::InvalidDevice));
             }
 
-            ("allocate", &[pointer, bytes]) => {
-                self.allocate(Kind::Device, pointer, bytes).map(drop)?
-            }
+            ("allocate", &[pointer, bytes]) => self.allocate(Kind::Device, pointer, bytes)?,
             ("allocate rows", &[pointer, pitch, width, height]) => {
                 self.allocate_rows(pointer, [pitch, width, height])?
             }
@@ -78,10 +76,10 @@ impl Session<'_, '_> {
                 self.allocate_in_stream(pointer, bytes, stream)?
             }
             ("allocate managed", &[pointer, bytes]) => {
-                self.allocate(Kind::Managed, pointer, bytes).map(drop)?
+                self.allocate(Kind::Managed, pointer, bytes)?
             }
             ("allocate pinned", &[pointer, bytes]) => {
-                self.allocate(Kind::Pinned, pointer, bytes).map(drop)?
+                self.allocate(Kind::Pinned, pointer, bytes)?
             }
             ("free", &[pointer, pinned, stream]) => self.free(pointer, pinned != 0, stream)?,
             ("pin", &[pointer, bytes, heap_bytes]) => self.pin(pointer, bytes, heap_bytes)?,

@@ -1,5 +1,6 @@
 //! The accesses of work that the host has not waited for, and the races of later accesses with them.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::rc::Rc;
@@ -49,6 +50,8 @@ pub struct Access {
     pub uses: Uses,
     /// False if it wrote only the values that were there already.
     changes: bool,
+    /// Once a finding has named it, later races with it have the same cause.
+    is_reported: Cell<bool>,
 }
 
 /// By buffer and by stream, oldest first.
@@ -163,8 +166,16 @@ impl Session<'_, '_> {
         self.check_order(&job.issuer, job.work.stream, &job.clock, buffer, &uses, changes);
         if !self.streams.host_has_waited_for(job.work) {
             self.guards.cover(buffer, &uses);
-            self.pending
-                .add(buffer, Access { work: job.work, issuer: job.issuer.clone(), uses, changes });
+            self.pending.add(
+                buffer,
+                Access {
+                    work: job.work,
+                    issuer: job.issuer.clone(),
+                    uses,
+                    changes,
+                    is_reported: Cell::default(),
+                },
+            );
         }
     }
 
@@ -179,6 +190,7 @@ impl Session<'_, '_> {
             queue.iter().rev().take_while(|access| !self.streams.precedes(access.work, clock))
         });
         unordered
+            .filter(|access| !access.is_reported.get())
             .filter_map(|access| access.race_with(uses, changes))
             .min_by_key(|race| !race.matters)
     }
@@ -217,6 +229,7 @@ impl Session<'_, '_> {
              cudaStreamWaitEvent. The default stream does not wait for a non-blocking stream"
         };
         let excuse = (!race.matters && !self.is_marked).then_some(UNCHANGED);
+        race.earlier.is_reported.set(excuse.is_none());
         self.report_race(race.finding(message, issuer.line.clone(), help), excuse);
     }
 

@@ -88,6 +88,8 @@ pub struct Streams {
     legacy: Clock,
     /// The work of every blocking stream, which the legacy stream waits for.
     blocking: Clock,
+    /// The copies from pageable memory that may not have reached the device.
+    staged: Clock,
     /// Handles and work share one count.
     count: u64,
     /// The numbers of the work that a query has found unfinished.
@@ -153,6 +155,16 @@ impl Streams {
 
     pub fn host_has_waited_for(&self, work: Work) -> bool {
         self.waited.includes(work)
+    }
+
+    pub fn add_staged_copy(&mut self, clock: &Clock) {
+        self.staged.join(clock);
+    }
+
+    /// The programming guide lists allocation under "Implicit Synchronization", and NVIDIA's samples
+    /// rely on that for these copies. Kernels are known to run on past an allocation.
+    pub fn finish_staged_copies(&mut self) {
+        self.waited.clock.join(&std::mem::take(&mut self.staged));
     }
 
     pub fn empty_wait_of(&self, stream: u64) -> Option<&Line> {

@@ -100,7 +100,7 @@ fn correct_program(random: &mut impl RngExt) -> Vec<Step> {
     let mut steps = Vec::new();
     // A few places, so that the steps meet.
     let places: Vec<_> = (0..3).map(|_| random.random_range(0..PAGEABLE)).collect();
-    while steps.len() < 16 {
+    while steps.len() < 20 {
         let op = *[Launch, Launch, Copy, CopyAsync, CopyAsync, Fill, FillAsync, HostCopy]
             .choose(random)
             .unwrap();
@@ -129,6 +129,14 @@ fn correct_program(random: &mut impl RngExt) -> Vec<Step> {
             steps.extend(waits.iter().map(|&op| Step { op, stream: on(op), ..step }));
         }
         steps.extend(is_possible.then_some(step));
+        // These may be needless, or may be what a later step relies on.
+        let waits = [Record, Record, StreamWait, StreamWait, SyncEvent, PollEvent, SyncStream];
+        let (op, stream) = (*waits.choose(random).unwrap(), random.random_range(0..STREAMS));
+        steps.extend((is_possible && random.random_bool(0.3)).then_some(Step {
+            op,
+            stream,
+            ..step
+        }));
     }
     steps
 }

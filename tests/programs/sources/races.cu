@@ -61,6 +61,10 @@ void streams() {
     cudaMemcpy(host, x, BYTES, ANY);  // finding: race
 
     x = zeros(DEVICE);
+    int* more;
+    cudaMemcpy(x + N, host, BYTES, ANY);
+    cudaMalloc(&more, BYTES);
+    add_one<<<1, N, 0, apart>>>(x + N);
     cudaMemcpy(x, host, BYTES, ANY);
     add_one<<<1, N, 0, apart>>>(x);  // finding: race
 
