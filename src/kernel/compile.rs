@@ -251,7 +251,7 @@ pub fn attribute_errors(
             || preprocessor.folders().iter().any(|folder| Path::new(error).starts_with(folder))
     };
     if line.is_some() || bad_ptx || errors().any(is_own) {
-        let line = line.map(|line| Line { file: Some(path.into()), line, kernel_line: line });
+        let line = line.map(|line| Line::new(Some(path.into()), line));
         return Ok(Finding {
             line,
             ..Finding::new(

@@ -78,16 +78,17 @@ impl Session<'_, '_> {
         }
     }
 
-    /// Thrust and CUB copy padding, and order their blocks in ways that the sanitizer cannot follow.
+    /// Thrust and CUB copy padding, so their own code may well move bytes that were never written.
     pub fn is_callers_fault(&self, finding: &Finding, buffers: &[Snapshot]) -> bool {
-        match finding.kind {
-            FindingKind::Race => false,
-            FindingKind::Uninitialized => self
-                .allocations
-                .source_of(finding, buffers)
-                .is_some_and(|before| before.unwritten_bytes == before.bytes),
-            _ => true,
-        }
+        let source = self.allocations.source_of(finding, buffers);
+        finding.kind != FindingKind::Uninitialized
+            || self.is_in_own_file(finding)
+            || source.is_some_and(|before| before.unwritten_bytes == before.bytes)
+    }
+
+    fn is_in_own_file(&self, finding: &Finding) -> bool {
+        let file = finding.line.as_ref().and_then(|line| line.file.as_deref());
+        file.is_some_and(|file| self.lines.own_files.contains(file))
     }
 
     fn with_cause(
@@ -235,8 +236,7 @@ impl Session<'_, '_> {
 
     /// A finding in a library's kernel is shown at the user's call.
     fn in_own_file(&self, finding: Finding) -> Finding {
-        let file = finding.line.as_ref().and_then(|line| line.file.as_deref());
-        if file.is_some_and(|file| self.lines.own_files.contains(file)) || self.line.is_none() {
+        if self.is_in_own_file(&finding) || self.line.is_none() {
             return finding;
         }
         let (kind, message, help) = (

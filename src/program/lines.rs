@@ -35,7 +35,7 @@ impl<'a> Lines<'a> {
                     let location = frame.location?;
                     let file = location.file.filter(|file| self.own_files.contains(file))?;
                     let line = location.line?;
-                    Some(Line { file: Some(file.into()), line, kernel_line: line })
+                    Some(Line::new(Some(file.into()), line))
                 })
             };
             self.known.entry(address).or_insert_with(look_up).clone()

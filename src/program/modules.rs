@@ -214,9 +214,12 @@ impl Session<'_, '_> {
         let ptx = self.modules.ptx.get(module).ok_or_else(corrupted)?;
         let (module, addresses) = self.modules.modules.get(module).ok_or_else(corrupted)?;
         let name = Name::of(symbol);
-        let program = Program::linked(module, symbol, addresses).map_err(|error: sim::Error| {
-            Error::from(error).during(format!("in the kernel {}", name.short()))
-        })?;
+        let is_users = |file: &str| self.lines.own_files.contains(file);
+        let program = Program::linked(module, symbol, addresses, &is_users).map_err(
+            |error: sim::Error| {
+                Error::from(error).during(format!("in the kernel {}", name.short()))
+            },
+        )?;
         let registers = self.modules.registers.get(symbol).copied().unwrap_or(0);
         let kernel =
             Rc::new(Kernel { handle, name, program, registers, ptx, assembly: OnceCell::new() });

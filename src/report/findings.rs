@@ -7,7 +7,7 @@ use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use serde_json::{Value, json};
 
 use super::layout::{count, plural, table};
-use crate::sim::{Finding, FindingKind, Line};
+use crate::sim::{Finding, FindingKind, Line, Related};
 use crate::user_kernel::{Simulation, Source};
 
 impl Source {
@@ -41,10 +41,12 @@ fn diagnostic(finding: &Finding, source: &Source) -> String {
     }
     let who =
         thread.map_or(String::new(), |at| format!("block {}, thread {}", at.block, at.thread));
-    let marks = line
-        .iter()
-        .map(|line| (AnnotationKind::Primary, line, &who))
-        .chain(related.iter().map(|other| (AnnotationKind::Context, &other.line, &other.message)));
+    let lines = || line.iter().chain(related.iter().map(|other| &other.line));
+    let mut callers: Vec<_> = lines().filter_map(Line::caller).collect();
+    callers.dedup();
+    let marks = (line.iter().map(|line| (AnnotationKind::Primary, line, &who[..])))
+        .chain(related.iter().map(|it| (AnnotationKind::Context, &it.line, &it.message[..])))
+        .chain(callers.iter().map(|line| (AnnotationKind::Context, line, "called from here")));
     let (shown, elsewhere): (Vec<_>, Vec<_>) =
         marks.partition(|(_, line, _)| source.span(line).is_some());
 
@@ -69,16 +71,24 @@ fn diagnostic(finding: &Finding, source: &Source) -> String {
 }
 
 pub fn findings_json(findings: &[Finding]) -> Value {
+    let called_from = |line: &Line| {
+        line.caller().map(|caller| json!({ "file": caller.file.as_deref(), "line": caller.line }))
+    };
     let one = |finding: &Finding| {
-        let related = finding
-            .related
-            .as_ref()
-            .map(|other| json!({ "line": other.line.line, "message": other.message }));
+        let related = finding.related.as_ref().map(|Related { line, message }| {
+            json!({
+                "line": line.line,
+                "message": message,
+                "file": line.file.as_deref(),
+                "called_from": called_from(line),
+            })
+        });
         json!({
             "kind": finding.kind,
             "line": finding.line.as_ref().map(|line| line.line),
             "message": finding.message,
             "file": finding.line.as_ref().and_then(|line| line.file.as_deref()),
+            "called_from": finding.line.as_ref().and_then(called_from),
             "block": finding.thread.map(|at| at.block),
             "thread": finding.thread.map(|at| at.thread),
             "related": related,

@@ -146,6 +146,10 @@ impl Findings {
         }
     }
 
+    pub fn last_kind(&self) -> Option<FindingKind> {
+        self.all.last().map(|(_, finding)| finding.kind)
+    }
+
     pub fn merge(&mut self, other: Self) {
         for (key, finding) in other.all {
             self.add(key, finding.count, || finding);

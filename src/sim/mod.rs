@@ -5,7 +5,10 @@
 //! so that the stand-in driver in `tests/` can compile it too.
 
 mod alu;
+#[cfg(test)]
+mod cause_tests;
 mod counters;
+mod dataflow;
 mod effect;
 mod error;
 mod exec;
@@ -21,6 +24,7 @@ mod mutation;
 mod program;
 mod sanitizer;
 mod segments;
+mod suspicions;
 mod syntax;
 mod tensor_map;
 #[cfg(test)]

@@ -1,5 +1,7 @@
 //! One kernel in the form that runs: flat, typed, with calls inlined and registers numbered.
 
+use std::sync::Arc;
+
 use super::alu::Alu;
 use super::segments::Segments;
 use super::types::{Target, Type};
@@ -29,9 +31,12 @@ pub struct Program {
     pub(super) instructions: Vec<Instruction>,
     pub(super) registers: Vec<Register>,
     pub(super) shared: Segments,
+    /// The name of each `extern __shared__` array, and the register that holds its address.
+    pub(super) dynamic_arrays: Vec<(String, Reg)>,
     pub(super) local: Segments,
     pub(super) variables: Vec<GlobalVariable>,
     pub(super) lines: Vec<Line>,
+    pub(super) source_file: Option<Arc<str>>,
     pub(super) analysis: Analysis,
 }
 
@@ -48,7 +53,11 @@ impl Program {
 
     /// The file that defines the kernel.
     pub fn source_file(&self) -> Option<&str> {
-        self.lines.iter().find_map(|line| line.file.as_deref())
+        self.source_file.as_deref()
+    }
+
+    pub(super) fn line_of(&self, instruction: &Instruction) -> &Line {
+        &self.lines[instruction.line as usize]
     }
 
     /// Whether no branch depends on memory, so that an infinite loop would be proved to be one.
@@ -101,11 +110,26 @@ impl Parameter {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Line {
     /// `None` for the PTX itself.
-    pub file: Option<std::sync::Arc<str>>,
-    /// The innermost line that is in the kernel's own file.
+    pub file: Option<Arc<str>>,
+    /// The innermost line that is in the kernel's own file, or in another of the user's.
     pub line: u32,
     /// The line of the kernel's body that led there. It differs inside device functions.
     pub kernel_line: u32,
+    /// The file of `kernel_line`, if that is not `file`.
+    pub kernel_file: Option<Arc<str>>,
+}
+
+impl Line {
+    /// A line that is in no device function.
+    pub fn new(file: Option<Arc<str>>, line: u32) -> Self {
+        Self { file, line, kernel_line: line, kernel_file: None }
+    }
+
+    /// For a line in a device function, the line of the kernel that led there.
+    pub fn caller(&self) -> Option<Self> {
+        let file = self.kernel_file.as_ref().or(self.file.as_ref());
+        Some(Self::new(file.cloned(), self.kernel_line)).filter(|caller| caller != self)
+    }
 }
 
 /// The results of the static analysis, which the sanitizer uses.
@@ -250,6 +274,8 @@ pub enum Op {
     },
     Exit,
     Trap,
+    /// Stands for a `.shared` instruction that is given a generic address.
+    GenericAddressAsShared,
     /// barrier number, thread count or zero, predicate to reduce
     Barrier(Barrier),
     /// member mask, then the operands
@@ -375,7 +401,11 @@ pub enum MbarrierOp {
     Arrive,
     ArriveAndExpect,
     Expect,
-    Test { by_parity: bool },
+    /// The copies of a wait that unrolling makes have the same `call_site`.
+    Test {
+        by_parity: bool,
+        call_site: u64,
+    },
 }
 
 /// One warp's quarter of a `wgmma`.

@@ -220,9 +220,9 @@ fn remote_arrivals_give_the_same_findings_whichever_block_runs_first() {
             Mistake {
                 old: "[%bar], 0;",
                 new: "[%bar], 1; ret;",
-                kind: "race",
-                on: "mbarrier.arrive",
-                says: "may already have exited",
+                kind: "barrier",
+                on: "try_wait",
+                says: "has parity 1, but needs 0",
             },
             Mistake {
                 old: "shared.b64 %p1, [%bar]",

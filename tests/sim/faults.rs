@@ -1,6 +1,7 @@
 //! Each kind of error is reported, on the line where its author would look.
 
 use crate::harness::{Sim, compile, integers};
+use crate::instructions::kernel;
 
 #[test]
 #[ignore = "needs nvcc"]
@@ -23,6 +24,16 @@ fn each_faulty_kernel_gets_the_finding_that_its_comment_names() {
         kernels += 1;
     }
     assert_eq!(kernels, source.matches("\nKERNEL(").count());
+}
+
+#[test]
+fn a_finding_in_a_helper_shows_the_line_that_called_it() {
+    let body = ".loc 1 20 5\n.loc 1 3 5, function_name helper, inlined_at 1 20 5
+        st.global.b32 [%out+4], 0;";
+    let ptx = kernel(body).replace("mov.u32 %t", ".loc 1 10 1\nmov.u32 %t") + "\n.file 1 \"k.cu\"";
+    let sim = || Sim::of_text("k.ptx", &ptx).flags("--grid 1 --block 1").output("u32", 1);
+    sim().run("").exits(1).says("at k.cu:3: block").says("at k.cu:20: called from here");
+    assert_eq!(sim().findings()[0]["called_from"]["line"], 20);
 }
 
 const REVERSE: &str = "__global__ void reverse(float* x) {

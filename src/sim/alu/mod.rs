@@ -27,12 +27,31 @@ pub struct Alu {
     pub moves_bits: bool,
     /// The type that it computes in, and the operations in each lane.
     pub flops: Option<(Type, u32)>,
+    /// With the type of its first source.
+    pub formula: Option<(Formula, Type)>,
+}
+
+/// What an instruction computes, as far as finding the cause of a fault needs to know.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Formula {
+    Copy,
+    Convert {
+        to: Type,
+    },
+    Add,
+    Subtract,
+    /// A plain product if there is no third source.
+    MultiplyAdd,
+    ShiftLeft,
+    /// Also a remainder, and the steps of a division by a constant.
+    Divide,
+    SharedToGeneric,
 }
 
 impl Alu {
     /// Applies `operation` in every lane.
     pub fn new(operation: impl Fn([u64; MAX_SOURCES]) -> u64 + Send + Sync + 'static) -> Self {
-        Self { run: simd::over_lanes(operation), moves_bits: false, flops: None }
+        Self { run: simd::over_lanes(operation), moves_bits: false, flops: None, formula: None }
     }
 
     pub fn moving(operation: impl Fn([u64; MAX_SOURCES]) -> u64 + Send + Sync + 'static) -> Self {
@@ -40,7 +59,7 @@ impl Alu {
     }
 
     pub fn copy() -> Self {
-        Self::moving(|[a, ..]| a)
+        Self { formula: Some((Formula::Copy, Type::Bits(64))), ..Self::moving(|[a, ..]| a) }
     }
 
     fn counting(self, ty: Type, flops: u32) -> Self {
@@ -65,7 +84,17 @@ pub struct Decoded(pub Alu, pub Vec<Type>);
 /// `None` if the simulator has no such instruction. Modifiers that it understands are consumed.
 pub fn decode(opcode: &str, modifiers: &mut Modifiers<'_>) -> Option<Decoded> {
     let ty = modifiers.take_type()?;
-    match opcode {
+    let formula = match opcode {
+        "cvt" => Some(Formula::Convert { to: ty }),
+        "add" => Some(Formula::Add),
+        "sub" => Some(Formula::Subtract),
+        "mul" | "mad" if modifiers.has("hi") => Some(Formula::Divide),
+        "mul" | "mad" | "fma" => Some(Formula::MultiplyAdd),
+        "shl" => Some(Formula::ShiftLeft),
+        "div" | "rem" | "shr" => Some(Formula::Divide),
+        _ => None,
+    };
+    let Decoded(alu, types) = match opcode {
         "cvt" if modifiers.take("pack") => convert::pack(ty, modifiers),
         "cvt" => convert::decode(ty, modifiers.take_type()?, modifiers),
         "setp" => compare::decode(Type::Pred, ty, modifiers),
@@ -77,7 +106,8 @@ pub fn decode(opcode: &str, modifiers: &mut Modifiers<'_>) -> Option<Decoded> {
         )),
         _ if ty.is_float() => float::decode(opcode, ty, modifiers),
         _ => bits::decode(opcode, ty, modifiers).or_else(|| integer::decode(opcode, ty, modifiers)),
-    }
+    }?;
+    Some(Decoded(Alu { formula: formula.zip(types.first().copied()), ..alu }, types))
 }
 
 /// The operation of `atom`, `red` or `redux`: from the old value and the operands to the new value.

@@ -3,7 +3,7 @@
 use super::block::{Block, Step, Stop};
 use super::faults::FindingText;
 use crate::sim::finding::FindingKind;
-use crate::sim::program::Op;
+use crate::sim::program::{Op, Program};
 use crate::sim::sanitizer::{Kind, Stamp};
 
 impl FindingText {
@@ -11,20 +11,33 @@ impl FindingText {
     pub fn for_work_in_flight(
         access: &str,
         thread: &str,
-        earlier: Stamp,
-        op: &Op,
+        [later, earlier]: [Stamp; 2],
+        program: &Program,
         kind: Kind,
     ) -> Self {
-        let (work, name, help) = match (op, kind) {
+        let op_of = |stamp: Stamp| &program.instructions[stamp.pc() as usize].op;
+        let commits =
+            || program.instructions.iter().any(|each| matches!(each.op, Op::CommitCopies));
+        let (work, name, help) = match (op_of(earlier), kind) {
             (Op::CopyAsync { .. }, _) if earlier.is_by_agent() => (
                 "an asynchronous copy (cp.async) to it may still be in flight",
                 "copy",
                 "before this access, wait for the mbarrier phase in which the copying thread executes cp.async.mbarrier.arrive",
             ),
+            (Op::CopyAsync { .. }, _) if !commits() => (
+                "an asynchronous copy (cp.async) to it may still be in flight",
+                "copy",
+                "a wait covers only copies that have been committed, so execute cp.async.commit_group or __pipeline_commit(), then cp.async.wait_group or __pipeline_wait_prior(), and then __syncthreads() if another thread uses the data",
+            ),
             (Op::CopyAsync { .. }, _) => (
                 "an asynchronous copy (cp.async) to it may still be in flight",
                 "copy",
                 "make the copying thread wait with cp.async.wait_group or __pipeline_wait_prior(), counting the groups that it has committed since this copy, and put __syncthreads() after that if another thread uses the data",
+            ),
+            (Op::LoadBulk(_), _) if matches!(op_of(later), Op::LoadBulk(_)) => (
+                "a TMA load to it may still be in flight",
+                "load",
+                "before refilling a stage, wait until its consumers have released it; and check that the boxes of two loads do not overlap in shared memory",
             ),
             (Op::LoadBulk(_), _) => (
                 "a TMA load to it may still be in flight",

@@ -13,6 +13,7 @@ use super::grid::Grid;
 use super::grid_barrier::Suspended;
 use super::mbarrier::Mbarrier;
 use super::overlay::Overlay;
+use super::parity::Parities;
 use super::recorder::Recorder;
 use super::registers::Registers;
 use super::tma_store::StoreQueue;
@@ -20,7 +21,7 @@ use super::trace::{Example, Trace};
 use super::warp::{Path, State, Warp};
 use super::warpgroup::WgmmaState;
 use crate::sim::alu::with_vector_unit;
-use crate::sim::finding::Findings;
+use crate::sim::finding::{FindingKind, Findings};
 use crate::sim::program::{Instruction, Op, Space};
 use crate::sim::sanitizer::{AsyncReads, Clock, Order, Publication, Region, Shadow};
 use crate::sim::{Counters, Lanes, Program, WARP_SIZE};
@@ -29,6 +30,8 @@ use crate::sim::{Counters, Lanes, Program, WARP_SIZE};
 const MAX_IDLE_POLLS: u32 = 4;
 /// After this many scheduling rounds with no synchronisation, a wait is reported as a deadlock.
 const MAX_IDLE_ROUNDS: u32 = 1 << 10;
+/// A trial with other parities gives up sooner, since most do deadlock.
+const MAX_IDLE_ROUNDS_IN_TRIAL: u32 = 1 << 4;
 
 thread_local! {
     /// Register files are slow to allocate, so each host thread keeps those of its last block.
@@ -72,6 +75,7 @@ pub struct Block<'a> {
     pub copies: FxHashMap<usize, CopyQueue>,
     /// By address.
     pub mbarriers: FxHashMap<u64, Mbarrier>,
+    pub parities: Parities,
     /// For each warp, if the kernel has a `wgmma`.
     pub wgmma: Vec<WgmmaState>,
     /// The first wait in this round that did not complete.
@@ -90,8 +94,8 @@ pub struct Block<'a> {
     pub unwritten_reads: FxHashMap<u32, u64>,
 
     pub order: Order,
-    /// Each thread's vector clock at its last fence, and the time of its last `__threadfence()`.
-    pub fenced: FxHashMap<usize, (Clock, Option<u32>)>,
+    /// Each thread's vector clock at its last fence.
+    pub fenced: FxHashMap<usize, Clock>,
     /// The vector clock that an atomic read of each address acquires.
     pub released: FxHashMap<u64, Clock>,
     pub publication: Publication,
@@ -118,6 +122,7 @@ pub struct Finished {
     pub index: u64,
     pub overlay: Overlay,
     pub publication: Publication,
+    pub parities: Parities,
     pub findings: Findings,
     pub counters: Vec<Counters>,
     pub recorder: Option<Box<Recorder>>,
@@ -154,6 +159,7 @@ impl<'a> Block<'a> {
             stores: BTreeMap::new(),
             copies: FxHashMap::default(),
             mbarriers: FxHashMap::default(),
+            parities: Parities::default(),
             wgmma: Vec::new(),
             stalled: None,
             at_grid_barrier: None,
@@ -192,6 +198,7 @@ impl<'a> Block<'a> {
             || self.run_warps(),
         )
         .is_err();
+        self.publication.acquired_from = std::mem::take(&mut self.order.acquired_from);
         let suspended = self.at_grid_barrier.filter(|_| !stopped).map(|pc| self.suspend(pc));
         if !stopped && suspended.is_none() {
             self.check_remote_accesses_completed();
@@ -210,6 +217,7 @@ impl<'a> Block<'a> {
             index,
             overlay,
             publication,
+            parities: self.parities,
             findings,
             counters,
             recorder,
@@ -225,25 +233,49 @@ impl<'a> Block<'a> {
 
     #[inline(always)]
     fn run_warps(&mut self) -> Result<(), Stop> {
+        let max_idle_rounds =
+            if self.parities.is_trial() { MAX_IDLE_ROUNDS_IN_TRIAL } else { MAX_IDLE_ROUNDS };
         let mut idle_rounds = 0;
+        // Once poison has stopped a path, the others get one more round. One of them may write the
+        // memory that was read, and so show that the cause is a race.
+        let mut findings_at_poison = None;
         while self.at_grid_barrier.is_none() && self.warps.iter().any(|warp| warp.alive != 0) {
             let (steps_before, time_before) = (self.steps, self.order.now);
+            let last_round = findings_at_poison;
             for warp in 0..self.warps.len() {
                 self.warps[warp].wake_yielded();
                 while let Some(path) = self.warps[warp].take_next() {
-                    self.run_path(warp, path)?;
+                    if self.run_path(warp, path).is_err() {
+                        if self.findings.last_kind() != Some(FindingKind::Uninitialized) {
+                            return Err(self.stop_after(findings_at_poison));
+                        }
+                        findings_at_poison.get_or_insert(self.findings.all.len());
+                    }
                 }
+            }
+            if last_round.is_some() {
+                return Err(self.stop_after(last_round));
             }
             if self.steps == steps_before {
                 return Err(self.report_deadlock());
             }
             match self.stalled.take().filter(|_| self.order.now == time_before) {
                 None => idle_rounds = 0,
-                Some(_) if idle_rounds < MAX_IDLE_ROUNDS => idle_rounds += 1,
+                Some(_) if idle_rounds < max_idle_rounds || findings_at_poison.is_some() => {
+                    idle_rounds += 1
+                }
                 Some((pc, thread)) => return Err(self.report_deadlocked_wait(pc, thread)),
             }
         }
-        Ok(())
+        findings_at_poison.map_or(Ok(()), |_| Err(self.stop_after(findings_at_poison)))
+    }
+
+    /// Of the findings that came after poison stopped a path, only a race is not a consequence.
+    fn stop_after(&mut self, findings_at_poison: Option<usize>) -> Stop {
+        let all = &mut self.findings.all;
+        let later = all.split_off(findings_at_poison.unwrap_or(all.len()));
+        all.extend(later.into_iter().filter(|(_, finding)| finding.kind == FindingKind::Race));
+        Stop
     }
 
     #[inline(always)]
@@ -285,13 +317,16 @@ impl<'a> Block<'a> {
             match &instruction.op {
                 _ if step.lanes == 0 => {}
                 Op::Alu(alu) => {
-                    self.warps[warp].registers.compute(
+                    let is_poisoned = self.warps[warp].registers.compute(
                         alu,
                         instruction.targets[0],
                         &instruction.sources,
                         step.lanes,
                         &mut self.scratch,
                     );
+                    if is_poisoned && self.grid.options.is_library {
+                        self.track_poison_in_library(step, alu);
+                    }
                     if let Some((ty, flops)) = alu.flops {
                         let flops = flops * step.lanes.count_ones();
                         self.counters(step).add_flops(ty, flops);
@@ -429,6 +464,7 @@ impl<'a> Block<'a> {
             ),
             Op::Print => self.print(step),
             Op::AssertFailed | Op::Trap => return Err(self.report_assert(step)),
+            Op::GenericAddressAsShared => return Err(self.report_generic_address(step)),
             Op::Alu(_)
             | Op::Branch { .. }
             | Op::Exit

@@ -46,7 +46,7 @@ impl Block<'_> {
             // Like an atomic write, it releases only the accesses before the thread's last fence.
             let fenced =
                 lanes_of(step.lanes).filter_map(|lane| self.fenced.get(&step.thread(lane)));
-            fenced.for_each(|(clock, _)| barrier.pending_clock.join(clock));
+            fenced.for_each(|clock| barrier.pending_clock.join(clock));
         } else {
             self.order.release(step.warp, step.lanes, &mut barrier.pending_clock);
         }

@@ -1,5 +1,6 @@
-//! Builds the findings for bad addresses, races, uninitialised values and deadlocks.
+//! Builds the findings for bad addresses, uninitialised values and deadlocks.
 
+use super::address_causes::BadAddress;
 use super::block::{Block, Step, Stop};
 use super::grid::Grid;
 use super::layout::{owner_of, window_of};
@@ -8,8 +9,9 @@ use crate::sim::WARP_SIZE;
 use crate::sim::finding::{Finding, FindingKind, Findings, Related, Thread};
 use crate::sim::memory::{LOCAL_SLOT, SHARED_SLOT, slot_of, start_of};
 use crate::sim::program::{Op, Reg};
-use crate::sim::sanitizer::{Kind, Race, Stamp, UNWRITTEN};
+use crate::sim::sanitizer::{Kind, UNWRITTEN};
 use crate::sim::segments::Segments;
+use crate::sim::suspicions::UNSHARED_TILE_HELP;
 
 #[derive(Clone, Copy)]
 pub enum AddressError {
@@ -19,10 +21,10 @@ pub enum AddressError {
 
 /// The thread that a finding is about.
 #[derive(Clone, Copy)]
-struct FaultSite {
-    block: u64,
-    thread: usize,
-    pc: u32,
+pub struct FaultSite {
+    pub block: u64,
+    pub thread: usize,
+    pub pc: u32,
 }
 
 /// The parts of a finding that are slow to format, and so are built only for the first of its kind.
@@ -34,7 +36,7 @@ pub struct FindingText {
     pub address: Option<u64>,
 }
 
-fn verb(kind: Kind) -> &'static str {
+pub fn verb(kind: Kind) -> &'static str {
     match kind {
         Kind::Read => "reads",
         Kind::Write => "writes",
@@ -44,7 +46,7 @@ fn verb(kind: Kind) -> &'static str {
 }
 
 impl Grid<'_> {
-    fn report(
+    pub fn report(
         &self,
         findings: &mut Findings,
         kind: FindingKind,
@@ -71,7 +73,7 @@ impl Grid<'_> {
         }
     }
 
-    fn full_thread_name(&self, cluster: u64, thread: usize) -> String {
+    pub fn full_thread_name(&self, cluster: u64, thread: usize) -> String {
         let Thread { block, thread } = self.layout.identify(cluster, thread);
         format!("thread {thread} of block {block}")
     }
@@ -109,17 +111,6 @@ impl Grid<'_> {
             Some(rank) => format!("byte {offset} of {name} in the block of rank {rank}"),
             None => format!("byte {offset} of {name}"),
         })
-    }
-
-    pub fn report_race_across_blocks(&self, race: &Race, block: u64, findings: &mut Findings) {
-        let Race { address, later: (stamp, kind), earlier: (mark, other_kind) } = *race;
-        let site = FaultSite { block, thread: stamp.thread(), pc: stamp.pc() };
-        self.report(findings, FindingKind::Race, site, Some(mark.stamp().pc()), || FindingText {
-            message: format!("this thread {} {}, and another block accesses it with no synchronisation between them", verb(kind), self.describe(address)),
-            related: format!("{} {} it", self.full_thread_name(mark.block().into(), mark.stamp().thread()), verb(other_kind)),
-            help: "blocks run in any order, so give each block its own elements, use atomics, or pass data between blocks with __threadfence() and an atomic flag",
-            address: None,
-        });
     }
 }
 
@@ -169,15 +160,21 @@ impl Block<'_> {
         kind: Kind,
     ) {
         let grid = self.grid;
-        let what =
-            || format!("this thread {} {width} bytes at {}", verb(kind), grid.describe(address));
+        let unit = if width == 1 { "byte" } else { "bytes" };
+        let access = || format!("this thread {} {width} {unit}", verb(kind));
+        let what = || format!("{} at {}", access(), grid.describe(address));
+        let site = FaultSite { block: self.index, thread: step.thread(lane), pc: step.pc };
         match error {
             AddressError::Misaligned => self.report(FindingKind::Misaligned, step.pc, step.thread(lane), None, || FindingText {
                 message: format!("{}, which is not aligned to {width} bytes", what()),
                 help: "an address must be a multiple of the access size, so check the index, the length of a row and the alignment of the array, or use scalar accesses here instead of vector ones",
                 ..FindingText::default()
             }),
-            AddressError::OutOfBounds => self.report(FindingKind::OutOfBounds, step.pc, step.thread(lane), None, || {
+            AddressError::OutOfBounds => grid.report(&mut self.findings, FindingKind::OutOfBounds, site, None, || {
+                let (instruction, registers) = (step.instruction, &self.warps[step.warp].registers);
+                if let Some(text) = (BadAddress { grid, instruction, registers, lane, address }).cause(&access()) {
+                    return text;
+                }
                 let (why, help) = match grid.owner(address) {
                     None => ("is outside every allocation".to_owned(), "check that the pointer is not null and that the kernel's arguments are in the correct order"),
                     Some(("dynamic shared memory", bytes, _)) => (format!("has {bytes} bytes"), "check the index, and the size of dynamic shared memory in the launch configuration"),
@@ -198,32 +195,10 @@ impl Block<'_> {
         });
     }
 
-    #[cold]
-    pub fn report_race(
-        &mut self,
-        address: u64,
-        (stamp, kind): (Stamp, Kind),
-        (earlier, earlier_kind): (Stamp, Kind),
-    ) {
-        let (grid, cluster) = (self.grid, self.index);
-        self.report(FindingKind::Race, stamp.pc(), stamp.thread(), Some(earlier.pc()), || {
-            let (access, other) = (format!("this thread {} {}", verb(kind), grid.describe(address)), grid.thread_name(cluster, earlier.thread()));
-            if earlier.time() == Stamp::IN_FLIGHT || earlier.is_by_agent() {
-                let op = &grid.program.instructions[earlier.pc() as usize].op;
-                return FindingText::for_work_in_flight(&access, &other, earlier, op, earlier_kind);
-            }
-            let [warp, other_warp] = [stamp, earlier].map(|stamp| stamp.thread() / WARP_SIZE);
-            let help = if grid.layout.rank_of(warp) != grid.layout.rank_of(other_warp) {
-                "put a cluster barrier between the two accesses, because __syncthreads() synchronises only the threads of one block"
-            } else if kind.writes() && earlier_kind.writes() {
-                "check the index, so that each thread writes its own element; if they must share one, use an atomic operation, or put __syncthreads() between the two accesses"
-            } else if warp == other_warp {
-                "put __syncthreads() between the two accesses, or __syncwarp() if only one warp shares the data: the threads of a warp are not guaranteed to run in lockstep"
-            } else {
-                "put __syncthreads() between the two accesses"
-            };
-            FindingText { message: format!("{access}, and another thread accesses it with no synchronisation between them"), related: format!("{other} {} it", verb(earlier_kind)), help, address: None }
-        });
+    pub fn report_generic_address(&mut self, step: Step<'_>) -> Stop {
+        let message = "this instruction has .shared, so it needs an offset into shared memory, but it is given a generic address";
+        let help = "convert the pointer with __cvta_generic_to_shared(), which a cast to an integer does not do";
+        self.stop(step, FindingKind::OutOfBounds, message.to_owned(), help)
     }
 
     /// Stops the block if `register`, on which `what` depends, holds poison in a lane of `step`.
@@ -266,14 +241,21 @@ impl Block<'_> {
             ),
         };
         let address = self.unwritten_reads.get(&origin).copied();
-        if self.grid.options.is_library && address.is_none() {
+        if self.grid.options.is_library
+            && address.is_none_or(|address| self.grid.may_copy_padding(pc, origin, address))
+        {
             return;
         }
-        self.report(FindingKind::Uninitialized, pc, thread, source, || FindingText {
-            address,
-            message: format!("{what} depends on {cause}"),
-            related: related.to_owned(),
-            help,
+        let (program, pc) = (self.program, self.grid.site_of_poison(pc, origin));
+        self.report(FindingKind::Uninitialized, pc, thread, source, || {
+            let load = source.map(|pc| &program.instructions[pc as usize]);
+            let store = load.and_then(|load| program.tile_store_before(load, &program.dataflow()));
+            FindingText {
+                address,
+                message: format!("{what} depends on {cause}"),
+                related: related.to_owned(),
+                help: if store.is_some() { UNSHARED_TILE_HELP } else { help },
+            }
         });
     }
 

@@ -32,6 +32,7 @@ pub struct Grid<'a> {
     pub may_go_on: &'a (dyn Fn(&Findings) -> bool + Sync),
     /// The blocks whose work is recorded.
     pub recorded: Selection,
+    pub library_orders_blocks: bool,
     first_stopped_block: AtomicU64,
 }
 
@@ -111,6 +112,7 @@ impl<'a> Grid<'a> {
             memory,
             shared,
             may_go_on,
+            library_orders_blocks: options.is_library && program.library_orders_blocks(),
             first_stopped_block: AtomicU64::new(u64::MAX),
         })
     }
@@ -149,7 +151,7 @@ impl<'a> Grid<'a> {
             across_blocks.merge_sector(
                 sector.address,
                 block.index as u32,
-                block.publication,
+                &block.publication,
                 unit_at,
                 |race| self.report_race_across_blocks(&race, block.index, findings),
             );

@@ -39,6 +39,7 @@ pub struct Suspended {
 impl<'a> Block<'a> {
     pub fn suspend(&mut self, pc: u32) -> Suspended {
         use std::mem::{replace, take};
+        self.order.forget_fences();
         Suspended {
             index: self.index,
             pc,

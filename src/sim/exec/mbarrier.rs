@@ -5,7 +5,7 @@ use super::block::{Block, Step, Stop};
 use crate::sim::finding::FindingKind;
 use crate::sim::program::{Access, MbarrierOp, Op};
 use crate::sim::sanitizer::{Agent, Clock, Kind, Stamp, Value};
-use crate::sim::{lanes_of, mask_where};
+use crate::sim::{WARP_SIZE, lanes_of, mask_where};
 
 const BYTES: usize = 8;
 const MAX_COUNT: i64 = (1 << 20) - 1;
@@ -19,6 +19,8 @@ pub struct Mbarrier {
     missing_arrivals: i64,
     missing_bytes: i64,
     phases_completed: u64,
+    /// By thread: how many of its waits have completed.
+    waits: Vec<u32>,
     /// The joined vector clocks of all arrivals so far, and a copy from the last completed phase.
     pending_clock: Clock,
     completed_clock: Clock,
@@ -64,8 +66,8 @@ impl<'a> Block<'a> {
                 MbarrierOp::Arrive => self.arrive(step, address, count, 0)?,
                 MbarrierOp::ArriveAndExpect => self.arrive(step, address, 1, count)?,
                 MbarrierOp::Expect => self.arrive(step, address, 0, count)?,
-                MbarrierOp::Test { by_parity } => {
-                    self.test(step, address, operand, by_parity)?.into()
+                MbarrierOp::Test { by_parity, call_site } => {
+                    self.test(step, address, operand, by_parity, call_site)?.into()
                 }
             };
             for &target in &step.instruction.targets {
@@ -104,6 +106,7 @@ impl<'a> Block<'a> {
             missing_arrivals: count,
             missing_bytes: 0,
             phases_completed: 0,
+            waits: vec![0; self.warps.len() * WARP_SIZE],
             pending_clock: Clock::default(),
             completed_clock: Clock::default(),
         };
@@ -219,6 +222,7 @@ impl<'a> Block<'a> {
         if (barrier.missing_arrivals, barrier.missing_bytes) == (0, 0) {
             barrier.missing_arrivals = barrier.expected.unwrap_or(0);
             barrier.phases_completed += 1;
+            self.parities.complete_phase(address);
             barrier.pending_clock.include(barrier.agent, self.order.close_batch(barrier.agent));
             barrier.completed_clock.clone_from(&barrier.pending_clock);
         }
@@ -231,11 +235,22 @@ impl<'a> Block<'a> {
         address: u64,
         phase: u64,
         by_parity: bool,
+        call_site: u64,
     ) -> Result<bool, Stop> {
+        if self.parities.is_trial() && !self.findings.all.is_empty() {
+            return Err(Stop);
+        }
         let current = self.find_mbarrier(step, address)?.phases_completed;
-        let complete = if by_parity { (phase ^ current) & 1 == 1 } else { phase < current };
+        let barrier = self.mbarriers.get_mut(&address).expect("it has just been found");
+        let complete = if by_parity {
+            let earlier = barrier.waits[step.first_thread()];
+            (self.parities.choose(step, call_site, address, phase, earlier) ^ current) & 1 == 1
+        } else {
+            phase < current
+        };
         if complete {
-            self.order.acquire(step.warp, step.lanes, &self.mbarriers[&address].completed_clock);
+            lanes_of(step.lanes).for_each(|lane| barrier.waits[step.thread(lane)] += 1);
+            self.order.acquire(step.warp, step.lanes, &barrier.completed_clock);
         } else {
             self.stall(step);
         }

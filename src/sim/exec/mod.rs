@@ -6,6 +6,7 @@
 //! block.
 
 mod access;
+mod address_causes;
 mod async_faults;
 mod async_proxy;
 mod barrier;
@@ -20,11 +21,14 @@ mod grid;
 mod grid_barrier;
 mod infinite_loop;
 mod layout;
+mod library;
 mod mbarrier;
 mod multiply;
 mod multiply_f64;
 mod overlay;
+mod parity;
 mod print;
+mod races;
 mod recorder;
 mod register_pool;
 mod registers;
@@ -84,8 +88,8 @@ pub struct Options {
     pub cooperative: bool,
     /// Whether to record the [`Work`] of a few blocks.
     pub record_work: bool,
-    /// Whether the only uninitialised values to report are those from global memory. Thrust and CUB
-    /// compute on others, and then discard the results.
+    /// Whether the kernel is Thrust's or CUB's. A race must then involve a line of another file than
+    /// the kernel's, which is the user's, and an uninitialised value must come from global memory.
     pub is_library: bool,
     /// Whether the warps take turns at every access to shared memory. That hides most races, as a
     /// GPU often does. Otherwise each warp runs as far ahead as it can.

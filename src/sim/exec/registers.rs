@@ -109,6 +109,12 @@ impl Registers {
         self.poisoned[register as usize] = 0;
     }
 
+    /// Where the poison in a register came from.
+    pub fn origin_mut(&mut self, register: Reg) -> &mut u32 {
+        &mut self.poison[register as usize].origin
+    }
+
+    /// Returns whether a source holds poison.
     #[inline(always)]
     pub fn compute(
         &mut self,
@@ -117,13 +123,14 @@ impl Registers {
         sources: &[Reg],
         lanes: u32,
         result: &mut Box<Lanes>,
-    ) {
+    ) -> bool {
         let sources: [Reg; MAX_SOURCES] =
             std::array::from_fn(|index| sources.get(index).copied().unwrap_or(ZERO));
         alu.run(&sources.map(|source| self.row(source)), result);
         let poisoned = sources.iter().fold(0, |all, &source| all | self.poisoned(source)) & lanes;
         if poisoned == 0 {
-            return self.take_row(target, lanes, result);
+            self.take_row(target, lanes, result);
+            return false;
         }
 
         let bytes =
@@ -132,6 +139,7 @@ impl Registers {
         let origin = tainted_source.map_or(UNWRITTEN, |source| self.poison[source as usize].origin);
         self.set_row(target, lanes, result);
         lanes_of(poisoned).for_each(|lane| self.add_poison(target, lane, bytes[lane], origin));
+        true
     }
 
     /// The bytes of the result that change when poisoned bytes of the sources go from zeros to ones.

@@ -40,6 +40,9 @@ impl Tally {
         if let Some(what) = block.unsupported {
             return Err(Error::UnsupportedFeature(what));
         }
+        if self.findings.all.is_empty() {
+            grid.blame_parities(&mut block);
+        }
         self.findings.merge(std::mem::take(&mut block.findings));
         grid.commit(&block, &mut self.across_blocks, &mut self.findings);
         self.by_line

@@ -9,6 +9,11 @@ use crate::sim::program::{Access, Ordering, Reg, Space};
 use crate::sim::sanitizer::{Kind, Stamp, Value};
 use crate::sim::{Lanes, WARP_SIZE, lanes_of, mask_where};
 
+/// The grid barrier's counter is left out, because that barrier is modelled as a whole.
+fn is_in_buffer(address: u64) -> bool {
+    slot_of(address) > WORKSPACE_SLOT
+}
+
 impl<'a> Block<'a> {
     /// Each lane's generic address.
     #[inline(always)]
@@ -163,7 +168,7 @@ impl<'a> Block<'a> {
             }
             self.write(step, lane, addresses[lane], width, value, kind);
             if kind == Kind::AtomicWrite {
-                self.release(step.thread(lane), addresses[lane]);
+                self.release(step, lane, addresses[lane]);
             }
         }
         Ok(())
@@ -228,7 +233,7 @@ impl<'a> Block<'a> {
                     new,
                     Kind::AtomicWrite,
                 );
-                self.release(step.thread(lane), address);
+                self.release(step, lane, address);
             }
             step.instruction
                 .targets
@@ -242,18 +247,24 @@ impl<'a> Block<'a> {
     pub fn fence(&mut self, step: Step<'_>, whole_device: bool) {
         self.order.tick();
         for lane in lanes_of(step.lanes) {
-            let (clock, device_time) = self.fenced.entry(step.thread(lane)).or_default();
+            if whole_device {
+                self.order.fence_device(step.thread(lane));
+            }
+            let clock = self.fenced.entry(step.thread(lane)).or_default();
             self.order.release(step.warp, 1 << lane, clock);
-            *device_time = whole_device.then_some(self.order.now).or(*device_time);
         }
     }
 
-    /// An atomic write releases the accesses before the thread's last fence.
-    fn release(&mut self, thread: usize, address: u64) {
-        let Some((clock, device_time)) = self.fenced.get(&thread) else { return };
-        self.released.entry(address).or_default().join(clock);
-        if let Some(time) = device_time.filter(|_| slot_of(address) > LOCAL_SLOT) {
-            self.publication.released_until = self.publication.released_until.max(time);
+    /// An atomic write releases the accesses before the thread's last fence. To other blocks it also
+    /// releases those before any `__threadfence()` that the thread is ordered after.
+    fn release(&mut self, step: Step<'_>, lane: usize, address: u64) {
+        if let Some(clock) = self.fenced.get(&step.thread(lane)) {
+            self.released.entry(address).or_default().join(clock);
+        }
+        if self.program.analysis.has_fences && is_in_buffer(address) {
+            for fenced in self.order.publishable(step.thread(lane)) {
+                self.publication.release(step.pc, fenced);
+            }
         }
     }
 
@@ -261,9 +272,13 @@ impl<'a> Block<'a> {
         if let Some(clock) = self.released.get(&address) {
             self.order.acquire(step.warp, 1 << lane, clock);
         }
-        if slot_of(address) > LOCAL_SLOT && self.publication.acquired_from.is_none() {
+        // A flag in shared memory may pass on what another warp has read.
+        if !self.order.follows_other_blocks(step.warp)
+            && (is_in_buffer(address)
+                || slot_of(address) == SHARED_SLOT && !self.order.acquired_from.is_empty())
+        {
             self.order.tick();
-            self.publication.acquired_from = Some(self.order.now);
+            self.order.follow_other_blocks(step.warp);
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Static analysis of a program, which determines how much the sanitizer must track.
 
 use crate::sim::alu::MAX_SOURCES;
+use crate::sim::dataflow::Dataflow;
 use crate::sim::memory::{PARAMETER_SLOT, slot_of, start_of};
 use crate::sim::program::{
     Access, Analysis, Collective, Instruction, Op, Ordering, Preset, Reg, Register, Space,
@@ -8,37 +9,20 @@ use crate::sim::program::{
 use crate::tensor_map::TensorMap;
 
 /// The dataflow analysis gives up if it has not converged after this many passes.
-const MAX_PASSES: usize = 16;
-
-/// One operand in memory: how it is reached, through which register, and whether it is written.
-fn accesses(instruction: &Instruction) -> impl Iterator<Item = (Access, Reg, bool)> + use<> {
-    let sources = &instruction.sources;
-    let (first, second) = match instruction.op {
-        Op::Load(access) => (Some((access, sources[0], false)), None),
-        Op::Store(access) | Op::Atomic(access, _) => (Some((access, sources[0], true)), None),
-        Op::CopyAsync { to, from } => {
-            (Some((to, sources[0], true)), Some((from, sources[1], false)))
-        }
-        Op::StoreBulk(ref copy) if copy.rank.is_none() => {
-            (Some((copy.global, sources[1], true)), None)
-        }
-        Op::Collective(
-            Collective::MoveMatrices { access, store, .. }
-            | Collective::MoveFragment { access, store, .. },
-        ) => (Some((access, sources[1], store)), None),
-        _ => (None, None),
-    };
-    first.into_iter().chain(second)
-}
+pub const MAX_PASSES: usize = 16;
 
 pub fn analyze(instructions: &mut [Instruction], registers: &[Register]) -> Analysis {
     let has_fences = instructions.iter().any(|instruction| {
         matches!(instruction.op, Op::Fence { .. })
-            || accesses(instruction).any(|(access, ..)| access.ordering == Ordering::Fenced)
+            || instruction.accesses().any(|(access, ..)| access.ordering == Ordering::Fenced)
     });
+    let (deciding, branch_inputs) = branch_inputs(instructions, registers.len());
+    if has_fences {
+        unmark_volatile_data(instructions, &deciding);
+    }
     relax_first_guesses(instructions, registers.len());
 
-    let all = || instructions.iter().flat_map(accesses).map(|(access, ..)| access);
+    let all = || instructions.iter().flat_map(Instruction::accesses).map(|(access, ..)| access);
     let reaching = |space| {
         all().filter(move |access| match access.space {
             Space::Generic => true,
@@ -66,30 +50,40 @@ pub fn analyze(instructions: &mut [Instruction], registers: &[Register]) -> Anal
         global_unit: unit(Space::Global),
         written_pointers: written_pointers(instructions, registers)
             | written_tensors(instructions, registers),
-        branch_inputs: branch_inputs(instructions, registers.len()),
+        branch_inputs,
     }
 }
 
-fn branch_inputs(instructions: &[Instruction], registers: usize) -> Option<Vec<Reg>> {
-    let (mut writers, mut pending) = (vec![Vec::new(); registers], Vec::new());
-    for instruction in instructions {
-        instruction.targets.iter().for_each(|&target| writers[target as usize].push(instruction));
-        if matches!(instruction.op, Op::Branch { .. } | Op::Exit | Op::Trap | Op::AssertFailed) {
-            pending.extend(instruction.guard.map(|guard| guard.predicate));
+/// The registers that branches depend on, and `Analysis::branch_inputs`.
+fn branch_inputs(instructions: &[Instruction], registers: usize) -> (Vec<Reg>, Option<Vec<Reg>>) {
+    let flow = Dataflow::new(instructions, registers);
+    let branches = instructions.iter().filter(|instruction| {
+        matches!(instruction.op, Op::Branch { .. } | Op::Exit | Op::Trap | Op::AssertFailed)
+    });
+    let conditions = branches.filter_map(|branch| Some(branch.guard?.predicate));
+    let mut deciding = flow.slice(conditions, |Instruction { sources, guard, .. }| {
+        sources.iter().chain(guard.as_ref().map(|guard| &guard.predicate))
+    });
+    deciding.retain(|&register| flow.writers(register).next().is_some());
+    let is_counted = deciding.iter().flat_map(|&register| flow.writers(register)).all(|writer| {
+        matches!(writer.op, Op::Alu(_) | Op::Load(Access { space: Space::Constant, .. }))
+    });
+    let inputs = is_counted.then(|| deciding.clone());
+    (deciding, inputs)
+}
+
+/// A `volatile` load of a float that no branch depends on cannot be polling a flag. It reads the
+/// data that a flag guards, and so needs the same order as a plain load.
+fn unmark_volatile_data(instructions: &mut [Instruction], deciding: &[Reg]) {
+    for Instruction { op, targets, .. } in instructions {
+        if let Op::Load(access @ Access { space: Space::Global, ordering: Ordering::Volatile, .. }) =
+            op
+            && access.element.is_float()
+            && !targets.iter().any(|target| deciding.contains(target))
+        {
+            access.ordering = Ordering::Plain;
         }
     }
-    let mut branch_inputs = Vec::new();
-    while let Some(register) = pending.pop() {
-        let writers = std::mem::take(&mut writers[register as usize]);
-        branch_inputs.extend((!writers.is_empty()).then_some(register));
-        for Instruction { op, guard, sources, .. } in writers {
-            if !matches!(op, Op::Alu(_) | Op::Load(Access { space: Space::Constant, .. })) {
-                return None;
-            }
-            pending.extend(sources.iter().copied().chain(guard.map(|guard| guard.predicate)));
-        }
-    }
-    Some(branch_inputs)
 }
 
 /// A compare-and-swap loop takes its first guess from a plain load. A stale guess only costs
@@ -190,9 +184,11 @@ fn written_pointers(instructions: &[Instruction], registers: &[Register]) -> u64
             }
         }
         if !changed {
-            let stores = instructions.iter().flat_map(accesses).filter(|&(access, _, writes)| {
-                writes && matches!(access.space, Space::Global | Space::Generic)
-            });
+            let stores = instructions.iter().flat_map(Instruction::accesses).filter(
+                |&(access, _, writes)| {
+                    writes && matches!(access.space, Space::Global | Space::Generic)
+                },
+            );
             return stores.fold(0, |all, (_, base, _)| all | origins[base as usize]);
         }
     }

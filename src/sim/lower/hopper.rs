@@ -44,7 +44,10 @@ impl<'a> Lowerer<'a> {
                 Some("test_wait" | "try_wait"),
                 false,
                 [complete, address, phase] | [complete, address, phase, _],
-            ) => (MbarrierOp::Test { by_parity }, Some(complete), address, phase),
+            ) => {
+                let call_site = self.lines.call_site(self.ptx_line);
+                (MbarrierOp::Test { by_parity, call_site }, Some(complete), address, phase)
+            }
             _ => return Err(Refusal::Unsupported),
         };
         let targets =

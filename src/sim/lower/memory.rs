@@ -4,7 +4,7 @@ use super::cluster::rank_in;
 use super::operands::{U32, U64, exactly, members};
 use super::symbols::Symbol;
 use super::{Lowered, Lowerer, Modifiers, Refusal};
-use crate::sim::alu::{self, Alu, Decoded};
+use crate::sim::alu::{self, Alu, Decoded, Formula};
 use crate::sim::memory::{LOCAL_SLOT, SHARED_SLOT, slot_of, start_of};
 use crate::sim::program::{Access, Op, Ordering, Preset, Reg, Space, ZERO};
 use crate::sim::syntax::Operand;
@@ -226,7 +226,9 @@ impl<'a> Lowerer<'a> {
         }
         let window = window_of(take_space(modifiers));
         let shift = if modifiers.take("to") { window.wrapping_neg() } else { window };
-        self.unary(Alu::new(move |[address, ..]| address.wrapping_add(shift)), operands)
+        let mut alu = Alu::new(move |[address, ..]| address.wrapping_add(shift));
+        alu.formula = (shift == start_of(SHARED_SLOT)).then_some((Formula::SharedToGeneric, U64));
+        self.unary(alu, operands)
     }
 
     pub(super) fn test_address(

@@ -13,6 +13,7 @@ mod memory;
 mod merge;
 mod modifiers;
 mod operands;
+mod state_spaces;
 mod symbols;
 mod tensor;
 mod tma;
@@ -34,14 +35,16 @@ const MAX_DEPTH: u64 = 128;
 impl Program {
     /// `kernel` is the name as the PTX has it.
     pub fn new(module: &Module<'_>, kernel: &str) -> Result<Self, Error> {
-        Self::linked(module, kernel, &Addresses::default())
+        Self::linked(module, kernel, &Addresses::default(), &|_| false)
     }
 
     /// The variables in `addresses` are the caller's. Any other is initialised at each launch.
+    /// Lines are those of the kernel's own file, and of each file that `is_users`.
     pub fn linked(
         module: &Module<'_>,
         kernel: &str,
         addresses: &Addresses<'_>,
+        is_users: &dyn Fn(&str) -> bool,
     ) -> Result<Self, Error> {
         let functions: FxHashMap<_, _> =
             module.functions.iter().map(|function| (function.name, function)).collect();
@@ -61,7 +64,7 @@ impl Program {
         let mut lowerer = Lowerer {
             functions,
             symbols: Symbols::new(module, addresses),
-            lines: LineTable::new(module),
+            lines: LineTable::new(module, is_users),
             instructions: Vec::new(),
             labels: Vec::new(),
             calls: Vec::new(),
@@ -79,13 +82,14 @@ impl Program {
         flow::link(&mut instructions, &labels);
         merge::mark_neighbouring_loads(&mut instructions);
         let placed = symbols.finish()?;
+        state_spaces::trap_generic_addresses(&mut instructions, &placed.registers);
         let analysis = analysis::analyze(&mut instructions, &placed.registers);
         Ok(Self {
             target: module.target,
             parameters,
             static_shared_bytes: placed.static_shared_bytes,
             linked_variables: placed.linked_variables,
-            uses_dynamic_shared: placed.uses_dynamic_shared,
+            uses_dynamic_shared: !placed.dynamic_arrays.is_empty(),
             max_threads: kernel.max_threads,
             required_threads: kernel.required_threads,
             min_blocks: kernel.min_blocks,
@@ -94,8 +98,10 @@ impl Program {
             instructions,
             registers: placed.registers,
             shared: placed.shared,
+            dynamic_arrays: placed.dynamic_arrays,
             local: placed.local,
             variables: placed.variables,
+            source_file: lines.kernel_file(),
             lines: lines.finish(),
             analysis,
         })

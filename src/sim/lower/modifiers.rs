@@ -9,6 +9,10 @@ impl<'a> Modifiers<'a> {
         Self(modifiers.to_vec())
     }
 
+    pub fn has(&self, name: &str) -> bool {
+        self.0.contains(&name)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -61,7 +61,7 @@ pub struct Placed {
     pub local: Segments,
     pub variables: Vec<GlobalVariable>,
     pub linked_variables: Vec<u64>,
-    pub uses_dynamic_shared: bool,
+    pub dynamic_arrays: Vec<(String, Reg)>,
 }
 
 pub struct Symbols<'a> {
@@ -73,8 +73,6 @@ pub struct Symbols<'a> {
     singletons: FxHashMap<(&'a str, u32), Symbol>,
     globals: Vec<&'a Variable<'a>>,
     presets: FxHashMap<Preset, Reg>,
-    /// Dynamic shared memory follows all the static variables, so its address is known last.
-    dynamic_shared: Reg,
     dynamic_shared_alignment: u64,
     pub carry: Reg,
     placed: Placed,
@@ -93,13 +91,11 @@ impl<'a> Symbols<'a> {
             singletons: FxHashMap::default(),
             globals: Vec::new(),
             presets: FxHashMap::default(),
-            dynamic_shared: 0,
             dynamic_shared_alignment: 0,
             carry: 0,
             placed: Placed::default(),
         };
         symbols.constant(0);
-        symbols.dynamic_shared = symbols.new_register(Type::Bits(64));
         symbols.carry = symbols.new_register(Type::Pred);
         symbols
     }
@@ -232,9 +228,10 @@ impl<'a> Symbols<'a> {
                 });
             }
             StateSpace::Shared if variable.bytes == 0 => {
-                self.placed.uses_dynamic_shared = true;
+                let address = self.new_register(Type::Bits(64));
+                self.placed.dynamic_arrays.push((source_name(variable.name), address));
                 self.dynamic_shared_alignment = self.dynamic_shared_alignment.max(variable.align);
-                (Space::Shared, self.dynamic_shared)
+                (Space::Shared, address)
             }
             StateSpace::Shared => {
                 self.placed.static_shared_bytes =
@@ -305,9 +302,12 @@ impl<'a> Symbols<'a> {
         Error::check_limit(total, "bytes of global variables", MAX_VARIABLE_BYTES)?;
         Error::check_limit(self.placed.registers.len() as u64, "registers", MAX_REGISTERS)?;
 
+        // Dynamic shared memory follows all the static variables, so its address is known last.
         self.placed.shared.align_next(self.dynamic_shared_alignment);
         let dynamic_address = Preset::SharedAddress(self.placed.shared.next_address());
-        self.placed.registers[self.dynamic_shared as usize].preset = Some(dynamic_address);
+        for &(_, address) in &self.placed.dynamic_arrays {
+            self.placed.registers[address as usize].preset = Some(dynamic_address);
+        }
         Ok(self.placed)
     }
 }

@@ -6,8 +6,8 @@ mod order;
 mod region;
 mod shadow;
 
-pub use across_blocks::{AcrossBlocks, Publication, Race};
+pub use across_blocks::{AcrossBlocks, Gap, Publication, Race};
 pub use async_reads::AsyncReads;
-pub use order::{Agent, Clock, Order, Stamp};
+pub use order::{Agent, Clock, Fenced, Order, Stamp};
 pub use region::{Region, UNWRITTEN, Value};
 pub use shadow::{Kind, Reads, Shadow};

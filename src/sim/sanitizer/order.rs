@@ -62,6 +62,26 @@ impl Stamp {
 #[derive(Debug, Clone, Copy)]
 pub struct Agent(usize);
 
+/// The accesses that are ordered before some fence.
+#[derive(Debug, Clone, Default)]
+pub struct Fenced {
+    /// When the latest of the fences ran, or 0 if there is none.
+    pub time: u32,
+    floor: u32,
+    threads: Vec<u32>,
+}
+
+impl Fenced {
+    pub fn join(&mut self, other: &Self) {
+        (self.time, self.floor) = (self.time.max(other.time), self.floor.max(other.floor));
+        raise(&mut self.threads, &other.threads);
+    }
+
+    pub fn covers(&self, access: Stamp) -> bool {
+        access.time() < self.floor || covers(&self.threads, access.thread(), access.time())
+    }
+}
+
 /// A vector clock: the accesses that are known to have completed.
 #[derive(Debug, Clone, Default)]
 pub struct Clock {
@@ -69,9 +89,12 @@ pub struct Clock {
     threads: Vec<u32>,
     /// For each agent, this many batches.
     agents: Vec<u32>,
-    /// `threads`, and the floor, as of a `fence.proxy.async`: what agents can see.
-    proxied: Vec<u32>,
-    proxied_floor: u32,
+    /// As of a `fence.proxy.async`: what agents can see.
+    proxied: Fenced,
+    /// As of a `__threadfence()`: what an atomic write publishes to other blocks.
+    publishable: Fenced,
+    /// Whether it is ordered after an atomic read of global memory.
+    follows_other_blocks: bool,
     /// How many phases of the cluster barrier have completed. Even a relaxed arrival propagates
     /// this.
     pub cluster_phases: u32,
@@ -94,8 +117,9 @@ impl Clock {
 
     fn join_what_no_floor_covers(&mut self, other: &Self) {
         raise(&mut self.agents, &other.agents);
-        raise(&mut self.proxied, &other.proxied);
-        self.proxied_floor = self.proxied_floor.max(other.proxied_floor);
+        self.proxied.join(&other.proxied);
+        self.publishable.join(&other.publishable);
+        self.follows_other_blocks |= other.follows_other_blocks;
         self.cluster_phases = self.cluster_phases.max(other.cluster_phases);
     }
 
@@ -119,6 +143,9 @@ pub struct Order {
     known: Vec<Option<Rc<Clock>>>,
     /// What every thread knows of the agents, since the floor last rose.
     settled: Clock,
+    /// For each warp, when it was first ordered after an atomic read of global memory. Empty if none
+    /// is.
+    pub acquired_from: Vec<u32>,
     agents: Vec<AgentState>,
     /// The agent and batch that each time from `Stamp::FIRST_BATCH` stands for.
     batches: Vec<(Agent, u32)>,
@@ -126,8 +153,9 @@ pub struct Order {
 
 impl Order {
     pub fn new(warps: usize) -> Self {
-        let (settled, agents, batches) = Default::default();
-        Self { now: 1, floor: 1, known: vec![None; warps * WARP_SIZE], settled, agents, batches }
+        let (settled, acquired_from, agents, batches) = Default::default();
+        let known = vec![None; warps * WARP_SIZE];
+        Self { now: 1, floor: 1, known, settled, acquired_from, agents, batches }
     }
 
     #[inline]
@@ -148,10 +176,11 @@ impl Order {
 
     /// Whether a `fence.proxy.async` lies between `write` and what `thread` does next.
     pub fn is_proxied(&self, write: Stamp, thread: usize) -> bool {
-        self.clocks_of(thread).any(|clock| {
-            write.time() < clock.proxied_floor
-                || covers(&clock.proxied, write.thread(), write.time())
-        })
+        self.clocks_of(thread).any(|clock| clock.proxied.covers(write))
+    }
+
+    pub fn publishable(&self, thread: usize) -> impl Iterator<Item = &Fenced> {
+        self.clocks_of(thread).map(|clock| &clock.publishable).filter(|fenced| fenced.time > 0)
     }
 
     pub fn cluster_phases_seen(&self, thread: usize) -> u32 {
@@ -173,11 +202,36 @@ impl Order {
         self.tick();
         let mut done = Clock::default();
         self.release(warp, lanes, &mut done);
-        self.acquire(
-            warp,
-            lanes,
-            &Clock { proxied: done.threads, proxied_floor: self.floor, ..Clock::default() },
-        );
+        let proxied = Fenced { time: self.now, floor: self.floor, threads: done.threads };
+        self.acquire(warp, lanes, &Clock { proxied, ..Clock::default() });
+    }
+
+    /// A `__threadfence()`, once the time has advanced for it.
+    pub fn fence_device(&mut self, thread: usize) {
+        let Clock { threads, publishable, .. } =
+            Rc::make_mut(self.known[thread].get_or_insert_default());
+        (publishable.time, publishable.floor) = (self.now, self.floor);
+        raise(&mut publishable.threads, threads);
+        publishable.threads.resize(publishable.threads.len().max(thread + 1), 0);
+        publishable.threads[thread] = self.now;
+    }
+
+    pub fn follows_other_blocks(&self, warp: usize) -> bool {
+        self.acquired_from.get(warp).is_some_and(|&from| from <= self.now)
+    }
+
+    /// The whole warp follows them, since a shuffle or a vote may pass on what one lane has read.
+    pub fn follow_other_blocks(&mut self, warp: usize) {
+        self.acquired_from.resize(self.known.len() / WARP_SIZE, u32::MAX);
+        self.acquired_from[warp] = self.acquired_from[warp].min(self.now);
+    }
+
+    /// After a grid barrier, earlier fences say nothing of the accesses to come.
+    pub fn forget_fences(&mut self) {
+        let clocks = self.known.iter_mut().flatten().map(Rc::make_mut);
+        for clock in clocks.chain([&mut self.settled]) {
+            (clock.publishable, clock.follows_other_blocks) = (Fenced::default(), false);
+        }
     }
 
     /// Orders these lanes after what lane `from` has acquired, but not after its own accesses.
@@ -221,6 +275,7 @@ impl Order {
     pub fn synchronize_block(&mut self) {
         self.tick();
         self.floor = self.now;
+        self.acquired_from.iter_mut().for_each(|from| *from = self.now.min(*from));
         // Of the threads that share a clock, only the last one to drop it merges it.
         for clock in self.known.iter_mut().filter_map(|known| Rc::into_inner(known.take()?)) {
             self.settled.join_what_no_floor_covers(&clock);
@@ -230,6 +285,7 @@ impl Order {
     /// Adds to `clock` all that these lanes have done or know of.
     pub fn release(&self, warp: usize, lanes: u32, clock: &mut Clock) {
         clock.threads.resize(clock.threads.len().max((warp + 1) * WARP_SIZE), 0);
+        clock.follows_other_blocks |= self.follows_other_blocks(warp);
         let mut joined = None;
         for thread in lanes_of(lanes).map(|lane| warp * WARP_SIZE + lane) {
             if let Some(known) =
@@ -251,6 +307,9 @@ impl Order {
 
     /// Orders what `clock` holds before whatever these lanes do next.
     pub fn acquire(&mut self, warp: usize, lanes: u32, clock: &Clock) {
+        if clock.follows_other_blocks {
+            self.follow_other_blocks(warp);
+        }
         let mut last: Option<(Option<Rc<Clock>>, Rc<Clock>)> = None;
         for thread in lanes_of(lanes).map(|lane| warp * WARP_SIZE + lane) {
             let old = self.known[thread].take();

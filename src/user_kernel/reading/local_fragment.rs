@@ -32,11 +32,7 @@ pub fn explain_trap(finding: &mut Finding, source: &str) {
         if let Some(array) =
             pointer.and_then(|pointer| local_array(&tokens[start..at], pointer, MAX_ALIASES))
         {
-            *line = Line {
-                line: line_of(tokens[at]),
-                kernel_line: line_of(tokens[at]),
-                ..line.clone()
-            };
+            *line = Line::new(line.file.clone(), line_of(tokens[at]));
             finding.message = format!(
                 "`{array}` is in each thread's local memory, which a WMMA load \
                  or store cannot use, so nvcc has replaced this with a trap"
