@@ -218,11 +218,11 @@ fn remote_arrivals_give_the_same_findings_whichever_block_runs_first() {
                 says: "may already have exited",
             },
             Mistake {
-                old: "[%bar], 0;",
-                new: "[%bar], 1; ret;",
-                kind: "barrier",
-                on: "try_wait",
-                says: "has parity 1, but needs 0",
+                old: "try_wait.parity.acquire.cluster.shared.b64 %p1, [%bar], 0;",
+                new: "test_wait.acquire.cluster.shared.b64 %p1, [%bar], 1; ret;",
+                kind: "race",
+                on: "mbarrier.arrive",
+                says: "may already have exited",
             },
             Mistake {
                 old: "shared.b64 %p1, [%bar]",
