@@ -60,9 +60,7 @@ impl Kernel {
                 .split_once(&format!(".entry {}(", self.name.symbol))
                 .map_or("", |(_, rest)| rest);
             let code = code.split("\n}").next().unwrap_or(code);
-            [".sys", "st.volatile.global"]
-                .iter()
-                .any(|sign| code.contains(sign))
+            [".sys", "st.volatile.global"].iter().any(|sign| code.contains(sign))
         })
     }
 

@@ -33,6 +33,8 @@ impl Program {
     }
 
     pub fn delete(&mut self, deleted: Synchronization) {
+        // The cause is known, and searching for another takes as long as the run itself.
+        self.analysis.suspects_parities = false;
         for pc in 0..self.instructions.len() {
             if self.synchronization_of(&self.instructions[pc]) != Some(deleted) {
                 continue;

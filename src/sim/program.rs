@@ -139,6 +139,8 @@ pub struct Analysis {
     pub blocks_communicate: bool,
     pub has_fences: bool,
     pub has_wgmma: bool,
+    /// Whether a finding may come from the parity of a wait on an `mbarrier`.
+    pub suspects_parities: bool,
     /// log2 of the narrowest access, up to a word: races are tracked in units of that size.
     pub shared_unit: u32,
     pub global_unit: u32,

@@ -42,6 +42,12 @@ fn ptx_for_another_card_points_to_the_flag_that_chooses_one() {
 }
 
 #[test]
+fn a_wait_for_the_previous_kernel_returns_at_once() {
+    let body = "griddepcontrol.wait; mov.b32 %r0, 7; griddepcontrol.launch_dependents;";
+    assert_eq!(results(body)[0], 7);
+}
+
+#[test]
 fn masks_packing_and_short_dot_products() {
     for (instruction, expected) in [
         ("bmsk.clamp.b32 %r0, 4, 8", 0xff0),

@@ -73,7 +73,8 @@ impl Grid<'_> {
     /// Replaces the block's findings if wrong parities explain them all.
     pub fn blame_parities(&self, block: &mut Finished) {
         // A block that has passed a grid barrier cannot run again.
-        if block.findings.all.is_empty() || self.options.cooperative {
+        let may_search = self.program.analysis.suspects_parities && !self.options.cooperative;
+        if !may_search || block.findings.all.is_empty() {
             return;
         }
         let Some(corrections) = self.find_corrections(block) else { return };

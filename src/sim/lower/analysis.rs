@@ -4,7 +4,8 @@ use crate::sim::alu::MAX_SOURCES;
 use crate::sim::dataflow::Dataflow;
 use crate::sim::memory::{PARAMETER_SLOT, slot_of, start_of};
 use crate::sim::program::{
-    Access, Analysis, Collective, Instruction, Op, Ordering, Preset, Reg, Register, Space,
+    Access, Analysis, Collective, Instruction, MbarrierOp, Op, Ordering, Preset, Reg, Register,
+    Space,
 };
 use crate::tensor_map::TensorMap;
 
@@ -45,6 +46,9 @@ pub fn analyze(instructions: &mut [Instruction], registers: &[Register]) -> Anal
                             | Collective::WgmmaCommitGroup
                     )
             )
+        }),
+        suspects_parities: instructions.iter().any(|instruction| {
+            matches!(instruction.op, Op::Mbarrier(_, MbarrierOp::Test { by_parity: true, .. }))
         }),
         shared_unit: unit(Space::Shared),
         global_unit: unit(Space::Global),

@@ -223,6 +223,8 @@ impl<'a> Lowerer<'a> {
             "setmaxnreg" => self.set_register_count(m, operands),
             // These affect timing only.
             "prefetch" | "nanosleep" => return Ok(()),
+            // The kernel before this one has always finished.
+            "griddepcontrol" if m.take_any(&["wait", "launch_dependents"]).is_some() => Ok(()),
             "mov" if clock::is_read(operands) => self.read_clock(m, operands),
             "mov" => self.mov(m, operands),
             opcode => self.arithmetic(opcode, m, operands),
