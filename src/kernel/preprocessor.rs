@@ -95,37 +95,88 @@ pub fn includable(source: &Path) -> Result<String> {
     )
 }
 
-/// Tells the user's files from those of the toolkit and the system.
+/// Tells the user's files from those of the toolkit, the system and gemmlab.
 #[derive(Clone)]
 pub struct OwnFiles {
     /// Those of the sources, and the `-I` folders.
     folders: Vec<PathBuf>,
-    /// The toolkit and the build folder, either of which may be inside one of `folders`.
-    excluded: [PathBuf; 2],
+    /// Either of these may be inside one of `folders`.
+    toolkit: PathBuf,
+    build_folder: PathBuf,
 }
 
 impl OwnFiles {
+    /// How the names start of the files that the compilers make up or delete.
+    const GENERATED: [&str; 3] = ["tmpxft_", "nvcc_internal", "<"];
+
     pub fn new(
         sources: &[impl AsRef<Path>],
         preprocessor: &Preprocessor,
         nvcc: &Nvcc,
         build_folder: &Path,
     ) -> Self {
+        let resolved = |folder: &Path| folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
         let beside_sources = sources
             .iter()
             .filter_map(|file| Some(std::path::absolute(file).ok()?.parent()?.to_owned()));
+        let folders = beside_sources.chain(preprocessor.folders.iter().cloned());
         Self {
-            folders: beside_sources.chain(preprocessor.folders.iter().cloned()).collect(),
-            excluded: [nvcc.toolkit().to_owned(), build_folder.to_owned()],
+            folders: folders.map(|folder| resolved(&folder)).collect(),
+            toolkit: resolved(nvcc.toolkit()),
+            build_folder: resolved(build_folder),
         }
     }
 
+    /// A `#line` directive can give the user's code any name, so a file is theirs unless it is known
+    /// not to be. The build folder must still exist.
     pub fn contains(&self, file: &str) -> bool {
-        let path = Path::new(file);
+        let name = file.rsplit('/').next().unwrap_or(file);
+        if Self::GENERATED.iter().any(|start| name.starts_with(start)) {
+            return false;
+        }
+        let Ok(path) = self.build_folder.join(file).canonicalize() else { return true };
+        let excluded = [&self.toolkit, &self.build_folder];
+        let excluded = || excluded.into_iter().filter(|folder| path.starts_with(folder));
         let is_inside = |folder: &PathBuf| {
-            let excludes = |other: &PathBuf| path.starts_with(other) && !folder.starts_with(other);
-            path.starts_with(folder) && !self.excluded.iter().any(excludes)
+            path.starts_with(folder) && excluded().all(|outer| folder.starts_with(outer))
         };
-        self.folders.iter().any(is_inside) && !file.contains("/include/c++/")
+        if self.folders.iter().any(is_inside) {
+            return !file.contains("/include/c++/");
+        }
+        // Wherever a system keeps its headers, it calls the folder `include`.
+        let is_installed = path.iter().any(|part| part == "include" || part == "include-fixed");
+        let is_reached_from_own = file.contains("/../")
+            && self.folders.iter().any(|folder| Path::new(file).starts_with(folder));
+        excluded().next().is_none() && (!is_installed || is_reached_from_own)
     }
+}
+
+#[test]
+fn only_what_is_installed_or_generated_is_not_the_users() {
+    let root = tempfile::tempdir().unwrap();
+    let at = |name: &str| root.path().canonicalize().unwrap().join(name);
+    let nvcc = Nvcc { path: at("src/cuda/bin/nvcc"), release: (12, 2), host_compiler: None };
+    let existing = [
+        ("src/main.cu", true),
+        ("src/include/tile.cuh", true),
+        ("src/../include/tile.cuh", true),
+        ("templates/kernel.cu.in", true),
+        ("src/cuda/include/cub/block.cuh", false),
+        ("usr/include/stdio.h", false),
+        ("build/runtime/runtime.cpp", false),
+    ];
+    for (name, _) in existing {
+        std::fs::create_dir_all(at(name).parent().unwrap()).unwrap();
+        std::fs::write(at(name), "").unwrap();
+    }
+    let own = OwnFiles::new(&[at("src/main.cu")], &Preprocessor::default(), &nvcc, &at("build"));
+    let missing = [
+        ("build/kernels.cu", true),
+        ("elsewhere/include/kernels.cuh", true),
+        ("build/tmpxft_0001_unit0.cudafe1.stub.c", false),
+    ];
+    for (name, expected) in existing.into_iter().chain(missing) {
+        assert_eq!(own.contains(at(name).to_str().unwrap()), expected, "{name}");
+    }
+    assert!(own.contains("kernels.cu") && !own.contains("./runtime/runtime.cpp"));
 }
