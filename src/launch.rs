@@ -3,15 +3,23 @@
 use std::fmt;
 use std::str::FromStr;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// The size of a grid or block, or an index into one.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Dim3(pub [u32; 3]);
 
 impl Dim3 {
     pub fn volume(self) -> u64 {
         self.0.iter().fold(1, |volume, &size| volume.saturating_mul(size.into()))
+    }
+
+    /// As a flag takes it: `16x16`, or `32x2x2`.
+    pub fn as_flag(self) -> String {
+        match self.0 {
+            [x, y, 1] => format!("{x}x{y}"),
+            [x, y, z] => format!("{x}x{y}x{z}"),
+        }
     }
 
     /// The index of the `linear`th element, with x counting fastest.

@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use super::options::{DeviceArgs, DeviceChoice, card, with_cards};
+use super::options::{DeviceArgs, DeviceChoice, card, shape_to_time, with_cards};
 use super::{Verdict, exercises, output, watch};
 use crate::card::Card;
-use crate::course::{CheckFlags, Folder, Tried, check};
-use crate::{Error, ErrorKind, Result, report};
+use crate::course::{CheckFlags, Folder, check};
+use crate::{Error, ErrorKind, Result, Shape, report};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -19,11 +19,20 @@ pub struct Args {
     watch: bool,
     #[arg(long, default_value = "h100", value_parser = card, help = with_cards("The card to compile and predict for, whose limits also apply"))]
     gpu: Card,
-    /// The size at which a correct kernel's time is predicted, and measured if there is a GPU
-    #[arg(long, default_value_t = Tried::USUAL_SIZE, value_parser = clap::value_parser!(u16).range(1..=16_384))]
-    size: u16,
+    /// The size at which a correct kernel's time is predicted, and measured if there is a GPU [default: 2048]
+    #[arg(long, value_name = "N|MxNxK", value_parser = size)]
+    size: Option<Shape>,
     #[command(flatten)]
     device: DeviceArgs,
+}
+
+fn size(text: &str) -> Result<Shape> {
+    const MAX_SIZE: usize = 16_384;
+    let shape = shape_to_time(text)?;
+    if shape.m.max(shape.n).max(shape.k) > MAX_SIZE {
+        return Err(Error::new(ErrorKind::Usage, format!("each size may be at most {MAX_SIZE}")));
+    }
+    Ok(shape)
 }
 
 pub fn run(args: &Args, json: bool) -> Result<Verdict> {
@@ -44,17 +53,16 @@ pub fn run(args: &Args, json: bool) -> Result<Verdict> {
 
 fn once(args: &Args, json: bool) -> Result<Verdict> {
     let mut checked = check(&args.file, &args.flags, None, args.gpu)?;
-    let comparison = checked.compare(args.gpu)?;
-    let correct = checked.correct();
+    let comparison = checked.compare()?;
+    let mut predicted = checked.predict(args.size)?;
+    let comparison = comparison.filter(|_| checked.failures.is_empty());
     let mut timings = None;
-    if let Some((tried, comparison)) = correct.zip(comparison.as_ref()) {
-        timings =
-            tried.time(&args.flags, comparison.rung, args.size.into(), args.device.open()?)?;
+    if let Some((tried, comparison)) = checked.correct().zip(comparison.as_ref()) {
+        timings = tried.time(&args.flags, comparison.rung, args.size, args.device.open()?)?;
     }
-    let predicted = match &mut timings {
-        Some(timings) => timings.predicted.take(),
-        None => correct.and_then(|tried| tried.predict(args.size.into(), args.gpu)),
-    };
+    if let Some(timings) = &mut timings {
+        predicted = timings.predicted.take();
+    }
     output::print(&if json {
         report::to_json(&report::check_json(
             &checked,

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{Verdict, output, watch};
-use crate::course::{Course, Demands, Edition, Exercise, ExerciseStatus, Folder, Tried, prove};
+use crate::course::{Course, Edition, Exercise, ExerciseStatus, Folder, prove};
 use crate::{ErrorKind, Result, report};
 
 const USUAL_FOLDER: &str = "exercises";
@@ -120,10 +120,9 @@ fn list(folder: &Folder, json: bool) -> Result<Verdict> {
 }
 
 pub fn check_one(folder: &mut Folder, exercise: &Exercise, json: bool) -> Result<Verdict> {
-    let checked = folder.check(exercise)?;
+    let mut checked = folder.check(exercise)?;
+    let predicted = checked.predict(None)?;
     let passed = checked.failures.is_empty();
-    let predicted =
-        checked.correct().and_then(|tried| tried.predict(Tried::USUAL_SIZE.into(), Demands::CARD));
     output::print(&if json {
         report::to_json(&report::exercise_json(exercise, &checked, predicted.as_ref()))
     } else {

@@ -5,22 +5,24 @@ use std::path::{Path, PathBuf};
 use super::options::{SimulatorArgs, card, shape_to_time, with_cards};
 use super::{Verdict, output};
 use crate::card::Card;
-use crate::course::{CheckFlags, ConventionFlags, Folder, PreprocessorFlags};
-use crate::explain::{Call, explain};
+use crate::course::{Calling, CheckFlags, ConventionFlags, Folder, PreprocessorFlags};
+use crate::explain::{Call, Explanation, explain};
 use crate::files::read_text;
-use crate::launch::{Dim3, Launch};
+use crate::launch::Launch;
 use crate::sim::Options;
 use crate::user_kernel::{Argument, Convention, Opened, Source, Subject};
 use crate::{Contender, Error, ErrorKind, Result, Shape, ladder, report};
+
+const USUAL_SIZE: usize = 4096;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// A rung's name or number, or a .cu or .ptx file. Give two to compare them
     #[arg(required = true, num_args = 1..=2, value_name = "KERNEL|FILE")]
     subjects: Vec<PathBuf>,
-    /// The matrices' size, or MxNxK
-    #[arg(long, default_value = "4096", value_parser = shape_to_time, conflicts_with = "grid")]
-    size: Shape,
+    /// The matrices' size, or MxNxK [default: 4096, or the nearest that suits the kernel's launch]
+    #[arg(long, value_parser = shape_to_time, conflicts_with = "arguments")]
+    size: Option<Shape>,
     /// The kernel to use, if a file has several. Give it twice for two files
     #[arg(long, value_name = "NAME")]
     kernel: Vec<String>,
@@ -35,13 +37,6 @@ pub struct Args {
     preprocessor: PreprocessorFlags,
     #[command(flatten, next_help_heading = "For a file that does not declare its launch")]
     convention: ConventionFlags,
-    /// Blocks in the grid
-    #[arg(
-        long,
-        value_name = "X[xY[xZ]]",
-        help_heading = "For a kernel that is not a matrix product, as for `sim`"
-    )]
-    grid: Option<Dim3>,
     /// One for each of the kernel's parameters, in order. Outputs are not saved
     #[arg(
         long = "arg",
@@ -61,26 +56,26 @@ pub fn run(args: &Args, json: bool) -> Result<Verdict> {
     }
     let page = output::page_destination(args.report.as_deref())?;
 
-    let mut explanations = Vec::new();
+    let (mut explanations, mut callings) = (Vec::new(), Vec::new());
+    let mut size = args.size;
     for index in 0..sides {
         let subject = &args.subjects[index % args.subjects.len()];
         let card = args.gpu[index % args.gpu.len()];
         let name = args.kernel.get(index).or(args.kernel.first());
-        let mut opened = open(subject, name.map(String::as_str), &card, args)?;
-        let convention = convention_for(subject, &mut opened, &card, args)?;
-        let call = match args.grid {
-            Some(grid) => {
-                let block = convention.block.unwrap_or(Convention::DEFAULT_BLOCK);
-                let dynamic_shared_bytes = convention.shared.unwrap_or(0);
-                Call::Any(Launch { grid, block, dynamic_shared_bytes }, &args.arguments)
-            }
-            None => Call::Product(args.size, &convention),
-        };
         let options = Options { trace: page.is_some(), ..args.simulator.options(card) };
-        explanations.push(explain(opened, &call, &options)?);
+        let (explanation, calling) = match open(subject, name.map(String::as_str), &card, args)? {
+            Opened::Ready(mut opened) => {
+                explain_one(subject, &mut opened, &mut size, &options, args)?
+            }
+            Opened::DoesNotCompile(source, finding) => {
+                (Explanation::not_compiled(source, *finding), None)
+            }
+        };
+        explanations.push(explanation);
+        callings.push(calling);
     }
     output::print(&if json {
-        report::to_json(&report::explanations_json(&explanations))
+        report::to_json(&report::explanations_json(&explanations, &callings))
     } else {
         report::explanations(&explanations)
     })?;
@@ -94,24 +89,49 @@ pub fn run(args: &Args, json: bool) -> Result<Verdict> {
         .map(|_| ErrorKind::Fault))
 }
 
-/// With no flags, an exercise's file is launched as its exercise specifies. A rung needs no flags.
-fn convention_for(
-    subject: &Path,
-    opened: &mut Opened,
-    card: &Card,
+/// Sets `size` if it is not set, so that the other side of a comparison has the same.
+fn explain_one(
+    path: &Path,
+    subject: &mut Subject,
+    size: &mut Option<Shape>,
+    options: &Options,
     args: &Args,
-) -> Result<Convention> {
-    if !subject.is_file() {
-        return Ok(Convention::default());
+) -> Result<(Explanation, Option<Calling>)> {
+    let given = Convention::from(args.convention.clone());
+    let is_product = args.arguments.is_empty() && !subject.program.parameters.is_empty();
+    if let Some(grid) = given.grid.filter(|_| !is_product) {
+        output::note(&report::notes::on_call(subject, None));
+        let block = given.block.unwrap_or(Convention::DEFAULT_BLOCK);
+        let launch = Launch { grid, block, dynamic_shared_bytes: given.shared.unwrap_or(0) };
+        return Ok((explain(subject, &Call::Any(launch, &args.arguments), options)?, None));
     }
-    match Folder::holding(subject)?.filter(|_| args.convention == ConventionFlags::default()) {
-        Some((_, exercise)) => Ok(CheckFlags::from_text(exercise.flags_text())?.convention()),
-        None => {
-            let given = Convention::from(args.convention.clone());
-            let (Opened::Ready(subject), None) = (opened, args.grid) else { return Ok(given) };
-            subject.learn_parameter_types(card)?;
-            Ok(given.readings(subject).swap_remove(0))
+
+    subject.learn_parameter_types(&options.card)?;
+    let calling = calling_of(path, subject, options.card, args)?;
+    if let Some(fault) = &calling.fault {
+        calling.check_findings(subject, fault.shape, std::slice::from_ref(&fault.finding))?;
+    }
+    let shape = *size.get_or_insert_with(|| calling.shape_near(USUAL_SIZE));
+    calling.check_takes(shape)?;
+    let explanation = explain(subject, &Call::Product(shape, &calling.signature), options)?;
+    calling.check_findings(subject, shape, &explanation.findings)?;
+    output::note(&report::notes::on_call(subject, Some(&calling)));
+    if let Some(fault) = calling.fault.as_ref().filter(|_| explanation.findings.is_empty()) {
+        output::note(&report::notes::fails_at(subject, fault.shape, &fault.finding));
+    }
+    Ok((explanation, Some(calling)))
+}
+
+/// With no flags, an exercise's file is launched as its exercise specifies. A rung needs no flags.
+fn calling_of(path: &Path, subject: &Subject, card: Card, args: &Args) -> Result<Calling> {
+    if !path.is_file() {
+        return Calling::given(subject, &CheckFlags::default(), card);
+    }
+    match Folder::holding(path)?.filter(|_| args.convention == ConventionFlags::default()) {
+        Some((_, exercise)) => {
+            Calling::given(subject, &CheckFlags::from_text(exercise.flags_text())?, card)
         }
+        None => Calling::find(subject, &args.convention.clone().into(), card),
     }
 }
 

@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use crate::Result;
 use crate::card::Card;
+pub use crate::course::shape_to_time;
 use crate::files::Destination;
 use crate::lab::{Place, Session};
 use crate::sim::Options;
-use crate::{Error, ErrorKind, Result, Shape};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum DeviceChoice {
@@ -91,14 +92,6 @@ pub fn card(name: &str) -> Result<Card, String> {
 /// The help of a `--gpu` flag.
 pub fn with_cards(help: &str) -> String {
     format!("{help}: {}", card_names())
-}
-
-pub fn shape_to_time(text: &str) -> Result<Shape> {
-    let shape: Shape = text.parse()?;
-    if shape.flops() == 0 {
-        return Err(Error::new(ErrorKind::Usage, "a size of 0 leaves nothing to measure"));
-    }
-    Ok(shape)
 }
 
 /// The `index`th of `count`, from 1.

@@ -9,7 +9,7 @@ use crate::card::Card;
 use crate::course::PreprocessorFlags;
 use crate::files::Destination;
 use crate::launch::{Dim3, Launch};
-use crate::user_kernel::{Argument, Subject, simulate};
+use crate::user_kernel::{Argument, Opened, Subject, simulate};
 use crate::{ErrorKind, Result, report};
 
 #[derive(clap::Args)]
@@ -58,6 +58,9 @@ pub fn run(args: &Args, json: bool) -> Result<Verdict> {
         args.kernel.as_deref(),
         &args.gpu,
     )?;
+    if let Opened::Ready(subject) = &opened {
+        output::note(&report::notes::on_call(subject, None));
+    }
     let launch = Launch { grid: args.grid, block: args.block, dynamic_shared_bytes: args.shared };
 
     let simulation = simulate(opened, launch, &args.arguments, &args.simulator.options(args.gpu))?;

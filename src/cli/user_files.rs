@@ -53,11 +53,15 @@ fn checked(file: &str, flags: &CheckFlags, card: Card) -> Result<Contender> {
         None => flags,
     };
     let outcome = check(path, flags, None, card)?;
-    let precision = outcome.tried.as_ref().map_or(Precision::F32, |tried| tried.signature.input);
+    if let Some(tried) = &outcome.tried {
+        output::note(&report::notes::on_call(&tried.subject, Some(&tried.calling)));
+    }
+    let precision =
+        outcome.tried.as_ref().map_or(Precision::F32, |tried| tried.calling.signature.input);
     let checked = match (outcome.failures.first(), outcome.tried) {
         (None, Some(tried)) => {
             let (subject, signature, multiple_of) =
-                (tried.subject, tried.signature, tried.multiple_of);
+                (tried.subject, tried.calling.signature, tried.calling.multiple_of);
             Ok(Checked { subject, signature, multiple_of, card })
         }
         (failure, _) => {

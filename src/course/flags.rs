@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use crate::kernel::{IncludeFolder, Macro, Preprocessor};
 use crate::launch::Dim3;
 use crate::user_kernel::{Convention, GridX, Role};
-use crate::{Error, ErrorKind, Precision, Result};
+use crate::{Error, ErrorKind, Precision, Result, Shape};
 
 const ROLES: [&str; 14] =
     ["m", "n", "k", "alpha", "beta", "a", "b", "c", "lda", "ldb", "ldc", "at", "bt", "bias"];
@@ -49,7 +49,7 @@ impl PreprocessorFlags {
 #[derive(Debug, Clone, Default, PartialEq, clap::Args)]
 pub struct ConventionFlags {
     /// Threads in a block [default: from the file's launch, or 16x16]
-    #[arg(long, value_name = "X[xY]")]
+    #[arg(long, value_name = "X[xY[xZ]]")]
     block: Option<Dim3>,
     /// The tile of C that a block computes [default: from the file's launch, or one element per thread]
     #[arg(long, value_name = "ROWSxCOLS")]
@@ -57,6 +57,12 @@ pub struct ConventionFlags {
     /// The dimension of C that blockIdx.x indexes; flat makes the grid 1-D [default: from the file's launch, or cols]
     #[arg(long, value_parser = one_of::<GridX>(&["cols", "rows", "flat"]))]
     grid_x: Option<GridX>,
+    /// A grid that is the same at every size [default: from the file's launch, or a block for each tile]
+    #[arg(long, value_name = "X[xY[xZ]]", conflicts_with_all = ["tile", "grid_x"])]
+    grid: Option<Dim3>,
+    /// The one size that the kernel and its launch are for, if they suit no other
+    #[arg(long, value_name = "N|MxNxK", value_parser = shape_to_time)]
+    only_size: Option<Shape>,
     /// Dynamic shared memory per block [default: from the file's launch, or 0]
     #[arg(long, value_name = "BYTES")]
     shared: Option<u32>,
@@ -95,9 +101,24 @@ impl CheckFlags {
 }
 
 impl From<ConventionFlags> for Convention {
-    fn from(ConventionFlags { block, tile, grid_x, shared, args, input }: ConventionFlags) -> Self {
-        Self { block, tile, grid_x, shared, args, input }
+    fn from(flags: ConventionFlags) -> Self {
+        let ConventionFlags { block, tile, grid_x, grid, only_size, shared, args, input } = flags;
+        Self { block, tile, grid_x, grid, only_size, shared, args, input }
     }
+}
+
+impl From<ConventionFlags> for CheckFlags {
+    fn from(convention: ConventionFlags) -> Self {
+        Self { convention, ..Self::default() }
+    }
+}
+
+pub fn shape_to_time(text: &str) -> Result<Shape> {
+    let shape: Shape = text.parse()?;
+    if shape.flops() == 0 {
+        return Err(Error::new(ErrorKind::Usage, "a size of 0 leaves nothing to measure"));
+    }
+    Ok(shape)
 }
 
 /// Accepts these variants of an enum, by their serialised names.

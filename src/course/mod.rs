@@ -17,10 +17,12 @@ mod submissions;
 
 pub use budget::{Spending, Spent};
 pub use built_in::Edition;
-pub use check::{Check, Compared, Comparison, Failure, Predicted, Timings, Tried, check};
+pub use check::{
+    Calling, Check, Compared, Comparison, Failure, Guess, Predicted, Timings, Tried, check,
+};
 pub use exercise::{Demands, Exercise};
 pub use file::Course;
-pub use flags::{CheckFlags, ConventionFlags, PreprocessorFlags};
+pub use flags::{CheckFlags, ConventionFlags, PreprocessorFlags, shape_to_time};
 pub use folder::{ExerciseStatus, Folder};
 pub use formula::{Formula, Size};
 pub use prove::{Proof, prove};

@@ -16,14 +16,14 @@ pub use self::tile_costs::tile_costs;
 use self::trace::Trace;
 use crate::card::Card;
 use crate::launch::Launch;
-use crate::sim::{Counters, Example, Finding, Line, Options, SECTOR_BYTES};
-use crate::user_kernel::{Argument, Array, Bound, Convention, Opened, Signature, Source, Subject};
+use crate::sim::{Counters, Example, Finding, FindingKind, Line, Options, SECTOR_BYTES};
+use crate::user_kernel::{Argument, Array, Bound, Convention, Signature, Source, Subject};
 use crate::verify::Case;
 use crate::{Error, ErrorKind, Kernel, Result, Shape};
 
 /// How to launch the kernel.
 pub enum Call<'a> {
-    Product(Shape, &'a Convention),
+    Product(Shape, &'a Signature),
     Any(Launch, &'a [Argument]),
 }
 
@@ -76,42 +76,42 @@ impl Profile {
     }
 }
 
-pub fn explain(opened: Opened, call: &Call<'_>, options: &Options) -> Result<Explanation> {
-    let mut subject = match opened {
-        Opened::Ready(subject) => subject,
-        Opened::DoesNotCompile(source, finding) => {
-            return Ok(Explanation {
-                kernel: None,
-                source,
-                findings: vec![*finding],
-                profile: None,
-            });
-        }
-    };
+impl Explanation {
+    pub fn not_compiled(source: Source, finding: Finding) -> Self {
+        Self { kernel: None, source, findings: vec![finding], profile: None }
+    }
+}
+
+/// Whether `finding` shows only that a block has reached the limit on its steps.
+pub fn is_only_long(finding: &Finding) -> bool {
+    finding.kind == FindingKind::Timeout && finding.message != Finding::INFINITE_LOOP
+}
+
+pub fn explain(subject: &mut Subject, call: &Call<'_>, options: &Options) -> Result<Explanation> {
     let profile = match *call {
-        Call::Product(shape, convention) => {
-            subject.learn_parameter_types(&options.card)?;
-            let signature = convention.signature(&subject)?;
-            if signature.is_square_only() && (shape.m, shape.k) != (shape.n, shape.n) {
-                return Err(Error::new(
-                    ErrorKind::Usage,
-                    "this kernel accepts only square matrices",
-                )
-                .with_help("pass a single number to --size"));
+        Call::Product(shape, signature) => {
+            let profile = profile_product(subject, signature, shape, options)?;
+            if profile.as_ref().is_err_and(|findings| findings.iter().all(is_only_long)) {
+                let message = format!(
+                    "at {shape}, a block of {} is still running after {} warp instructions",
+                    subject.name.written, options.max_steps
+                );
+                return Err(Error::new(ErrorKind::Unavailable, message)
+                    .with_help("pass a smaller --size, or a larger --max-steps"));
             }
-            profile_product(&subject, &signature, shape, options)?
+            profile
         }
         Call::Any(launch, arguments) => {
             subject.probe_parameter_types(&options.card)?;
-            let mut bound = Bound::new(arguments, &subject)?;
-            profile(&subject, launch, &mut bound, None, options)?
+            let mut bound = Bound::new(arguments, subject)?;
+            profile(subject, launch, &mut bound, None, options)?
         }
     };
     let (profile, findings) =
         profile.map_or_else(|findings| (None, findings), |profile| (Some(profile), Vec::new()));
     Ok(Explanation {
-        kernel: Some(subject.name.written),
-        source: subject.source,
+        kernel: Some(subject.name.written.clone()),
+        source: subject.source.clone(),
         findings,
         profile,
     })

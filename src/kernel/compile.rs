@@ -10,9 +10,10 @@ use tempfile::TempDir;
 use wait_timeout::ChildExt;
 
 use super::nvcc::{self, Nvcc};
-use super::{HEADERS, OwnFiles, Preprocessor, includable, recipe};
+use super::preprocessor::without_line_directives;
+use super::{HEADERS, NEEDS_CPP20, OwnFiles, Preprocessor, compile_in, includable, recipe};
 use crate::card::Card;
-use crate::files::{read_text, start_of};
+use crate::files::{read_source, read_text, start_of};
 use crate::sim::{Finding, FindingKind, Line, Target};
 use crate::{Error, ErrorKind, Precision, Result};
 
@@ -38,6 +39,8 @@ const MACHINE_FAULTS: [&str; 9] = [
 const EXHAUSTION: [&str; 3] = ["out of memory", "memory exhausted", "limit exceeded"];
 /// The release of nvcc that added sm_100 and sm_120.
 const FIRST_FOR_BLACKWELL: (u32, u32) = (12, 8);
+/// In a folder of its own, so that gemmlab's headers do not hide the user's.
+const COPY: &str = "copy/source.cu";
 const PROFILER_HEADER: (&str, &str) = ("cuda_profiler_api.h", include_str!("cuda_profiler_api.h"));
 
 pub struct Compilation {
@@ -45,6 +48,7 @@ pub struct Compilation {
     /// What to assemble for.
     arch: String,
     folder: TempDir,
+    pub needs_cpp20: bool,
 }
 
 impl Compilation {
@@ -60,22 +64,29 @@ impl Compilation {
         let path = &includable(source)?;
         let instantiation =
             instance.map_or(String::new(), |name| format!("auto gemmlab_instance = &{name};\n"));
+        // Findings and listings show the file as it is saved, so its own numbering is the useful one.
+        let copy = without_line_directives(&read_source(source)?)
+            .map(|text| format!("#line 1 \"{path}\"\n{text}"));
+        let (included, preprocessor) = match copy {
+            Some(_) => (COPY, &preprocessor.searching_beside(path.as_ref())),
+            None => (&path[..], preprocessor),
+        };
         let wrapper = format!(
             "{}template <class> __global__ void {PROBE}() {{}}\n{instantiation}",
-            preprocessor.wrapper_for(path)
+            preprocessor.wrapper_for(included)
         );
-        let target = target_for(card);
-        match Self::of_text(&wrapper, "wrapper.cu", preprocessor, precision, target, card.sm)? {
+        let mut files = vec![("wrapper.cu", &wrapper[..])];
+        files.extend(copy.as_deref().map(|text| (COPY, text)));
+        match Self::of_files(&files, preprocessor, precision, target_for(card), card.sm)? {
             Ok(compilation) => Ok(Ok(compilation)),
             Err(messages) => attribute_errors(&messages, path, preprocessor, instance).map(Err),
         }
     }
 
-    /// Makes PTX for `target`, to run on a card of compute capability `sm`. The inner error is what
-    /// nvcc printed.
-    pub fn of_text(
-        text: &str,
-        file: &str,
+    /// Makes PTX for `target` from the first of `files`, each a name and a text, to run on a card of
+    /// compute capability `sm`. The inner error is what nvcc printed.
+    pub fn of_files(
+        files: &[(&str, &str)],
         preprocessor: &Preprocessor,
         precision: Precision,
         target: Target,
@@ -83,15 +94,21 @@ impl Compilation {
     ) -> Result<Result<Self, String>> {
         let nvcc = find_nvcc(sm)?;
         let folder = tempfile::tempdir().map_err(Error::system)?;
-        write_with_headers(folder.path(), &[(file, text)])?;
+        write_with_headers(folder.path(), files)?;
 
         let newest_sm = newest_sm(&nvcc);
         let target = Target { sm: target.sm.clamp(nvcc.oldest_sm(), newest_sm), ..target };
-        let mut command = nvcc.command(file.as_ref(), &target.to_string(), "kernel.ptx".as_ref());
-        command.arg("--keep").arg(recipe::flag_for(&precision.to_string()));
+        let mut command =
+            nvcc.command(files[0].0.as_ref(), &target.to_string(), "kernel.ptx".as_ref());
+        // As in `run`, a kernel may call the standard library's constexpr functions, such as std::span's.
+        command
+            .args(["--keep", "--expt-relaxed-constexpr"])
+            .arg(recipe::flag_for(&precision.to_string()));
         preprocessor.apply_to(&mut command);
         let arch = Target { sm: Card::like(sm).sm.min(newest_sm), ..target }.to_string();
-        Ok(run_in(folder.path(), &mut command)?.map(|_| Self { nvcc, arch, folder }))
+        let needs_cpp20 =
+            compile_in(folder.path(), &mut command)?.map(|said| said.contains(NEEDS_CPP20));
+        Ok(needs_cpp20.map(|needs_cpp20| Self { nvcc, arch, folder, needs_cpp20 }))
     }
 
     /// The text of `source` and of the user's own headers, with macros expanded.
@@ -117,7 +134,9 @@ impl Compilation {
     }
 
     pub fn ptx(&self) -> Result<String> {
-        read_text(&self.ptx_path()).map_err(Error::system)
+        // nvcc puts its temporary folder before a name that a header's `#line` gives.
+        let folder = format!("\"{}/", self.folder.path().display());
+        Ok(read_text(&self.ptx_path()).map_err(Error::system)?.replace(&folder, "\""))
     }
 
     /// What [`Self::registers`] has assembled.
@@ -218,6 +237,10 @@ pub fn run_in(folder: &Path, command: &mut Command) -> Result<Result<String, Str
     }
 }
 
+pub(super) fn errors_in(messages: &str) -> impl Iterator<Item = &str> {
+    messages.lines().filter(|line| line.contains("error:") || line.contains("error #"))
+}
+
 /// Returns a finding if the errors are in the user's file. Otherwise the arguments or the toolkit
 /// caused them.
 pub fn attribute_errors(
@@ -231,8 +254,7 @@ pub fn attribute_errors(
     let line_in = |text: &str| {
         text.split_once(path)?.1.get(1..)?.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
     };
-    let errors =
-        || messages.lines().filter(|line| line.contains("error:") || line.contains("error #"));
+    let errors = || errors_in(messages);
     let line = errors().find_map(line_in).or_else(|| messages.lines().find_map(line_in));
     let message = messages.trim().to_owned();
 
@@ -246,8 +268,15 @@ pub fn attribute_errors(
         line.starts_with("ptxas error")
             || line.starts_with("ptxas ") && line.contains(".ptx, line ")
     });
+    // A name that `#line` gives is not the full path of a file, as those of the toolkit's headers are.
+    let is_renamed = |error: &str| {
+        let file = Path::new(error.split(['(', ':']).next().unwrap_or(error));
+        let is_generated = error.starts_with("wrapper.cu") || error.contains("tmpxft_");
+        file.extension().is_some() && !is_generated && !(file.is_absolute() && file.exists())
+    };
     let is_own = |error: &str| {
         error.starts_with(folder)
+            || is_renamed(error)
             || preprocessor.folders().iter().any(|folder| Path::new(error).starts_with(folder))
     };
     if line.is_some() || bad_ptx || errors().any(is_own) {

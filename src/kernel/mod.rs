@@ -7,6 +7,7 @@ pub(crate) mod machine_code;
 pub(crate) mod nvcc;
 mod preprocessor;
 pub(crate) mod recipe;
+mod standard;
 mod tiling;
 mod tuning;
 
@@ -18,6 +19,7 @@ pub(crate) use compile::{
     write_with_headers,
 };
 pub(crate) use preprocessor::{IncludeFolder, Macro, OwnFiles, Preprocessor, includable};
+pub(crate) use standard::{NEEDS_CPP20, compile_in};
 pub use tiling::Tiling;
 pub(crate) use tuning::{Rebuilt, Setting};
 

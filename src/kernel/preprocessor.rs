@@ -62,6 +62,13 @@ impl Preprocessor {
         &self.folders
     }
 
+    /// For a copy of `file`, which must find the headers that the file itself would.
+    pub(super) fn searching_beside(&self, file: &Path) -> Self {
+        let beside = file.parent().filter(|folder| std::env::join_paths([folder]).is_ok());
+        let folders = beside.map(Path::to_owned).into_iter().chain(self.folders.iter().cloned());
+        Self { folders: folders.collect(), ..self.clone() }
+    }
+
     /// A file that defines the macros and includes `path`, which [`includable`] has accepted.
     pub fn wrapper_for(&self, path: &str) -> String {
         let macros: String = self.macros.iter().map(|definition| &definition.0[..]).collect();
@@ -79,6 +86,21 @@ impl Preprocessor {
             .chain(std::env::split_paths(&inherited));
         command.env("CPATH", std::env::join_paths(all).expect("no folder has a colon"));
     }
+}
+
+/// `text` with a blank line for each `#line 12` or `# 12`, if it has any.
+pub(super) fn without_line_directives(text: &str) -> Option<String> {
+    let is_directive = |line: &str| {
+        let directive = line.trim_start().strip_prefix('#').map_or("", str::trim_start);
+        let is_line = directive
+            .split_whitespace()
+            .next()
+            .is_some_and(|word| word == "line" || word.bytes().all(|byte| byte.is_ascii_digit()));
+        // Half of a comment must stay.
+        is_line && line.matches("/*").count() == line.matches("*/").count()
+    };
+    let kept = |line| if is_directive(line) { "\n" } else { line };
+    text.lines().any(is_directive).then(|| text.split_inclusive('\n').map(kept).collect())
 }
 
 /// The absolute path, if an `#include` can name it.

@@ -77,9 +77,8 @@ impl Kernel {
         let Some(target) = self.target_for(sm) else {
             return Ok(Err(self.unsupported_card_error(sm)));
         };
-        let compilation = match Compilation::of_text(
-            &self.source_with(settings)?,
-            self.file,
+        let compilation = match Compilation::of_files(
+            &[(self.file, &self.source_with(settings)?)],
             &super::Preprocessor::default(),
             self.precision,
             target,

@@ -7,9 +7,9 @@ use super::{Contender, can_simulate};
 use crate::auto::Auto;
 use crate::card::Card;
 use crate::device::{Choice, Gemm, Simulator};
-use crate::explain::{Prediction, profile_launches, profile_product, profile_rung};
+use crate::explain::{Prediction, is_only_long, profile_launches, profile_product, profile_rung};
 use crate::kernel::products;
-use crate::sim::{Counters, FindingKind, Options};
+use crate::sim::{Counters, Options};
 use crate::{Error, ErrorKind, Precision, Result, Shape};
 
 /// For one block of a user's kernel: several seconds.
@@ -71,7 +71,7 @@ impl PredictedRow {
                     profile_product(&checked.subject, &checked.signature, shape, &options)?;
                 profile.map_err(|findings| {
                     // Running out of steps shows only that it is slow.
-                    let is_slow = findings[0].kind == FindingKind::Timeout;
+                    let is_slow = findings.iter().all(is_only_long);
                     let kind = if is_slow { ErrorKind::Unavailable } else { ErrorKind::Fault };
                     Error::new(kind, format!("at {shape}: {}", findings[0]))
                 })?

@@ -36,23 +36,18 @@ impl UserFile {
     }
 
     /// Fails too if the kernel does not take `shape`.
-    pub(super) fn checked_for(&self, Shape { m, n, k }: Shape) -> Result<&Checked> {
-        let checked @ Checked { signature, multiple_of, .. } = self.checked()?;
-        let takes = if signature.is_square_only() && (m, k) != (n, n) {
-            "square matrices".to_owned()
-        } else if [m, n, k].iter().any(|size| size % multiple_of != 0) {
-            format!("sizes that are multiples of {multiple_of}")
-        } else {
-            return Ok(checked);
-        };
-        Err(Error::new(ErrorKind::Unavailable, format!("this kernel takes only {takes}")))
+    pub(super) fn checked_for(&self, shape: Shape) -> Result<&Checked> {
+        let checked = self.checked()?;
+        let refusal = checked.signature.refusal_of(shape, checked.multiple_of);
+        refusal.map_or(Ok(checked), |why| Err(Error::new(ErrorKind::Unavailable, why)))
     }
 
     /// `shape`, with each size capped near `most` in a way that keeps it one that the kernel takes.
     pub(crate) fn nearest_below(&self, shape: Shape, most: usize) -> Shape {
         let Ok(checked) = self.checked_for(shape) else { return shape };
         let most = most - most % checked.multiple_of;
-        Shape { m: shape.m.min(most), n: shape.n.min(most), k: shape.k.min(most) }
+        let capped = Shape { m: shape.m.min(most), n: shape.n.min(most), k: shape.k.min(most) };
+        checked.signature.only_size.unwrap_or(capped)
     }
 
     /// Whether it solves the problem that cuBLAS is given, in the same layout and types.

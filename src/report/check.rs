@@ -4,7 +4,10 @@ use serde_json::{Value, json};
 
 use super::findings::{diagnostics, findings_json};
 use super::layout::{count, figure, paragraph, plural, table};
-use crate::course::{Check, Compared, Comparison, Failure, Predicted, Spending, Spent, Timings};
+use super::notes::guessed;
+use crate::course::{
+    Calling, Check, Compared, Comparison, Failure, Predicted, Spending, Spent, Timings,
+};
 use crate::sim::Counters;
 use crate::user_kernel::Role;
 
@@ -40,7 +43,7 @@ fn failure(Failure { finding, case, size, map, printed, .. }: &Failure, checked:
     let mut text =
         diagnostics(std::slice::from_ref(finding), &checked.source).trim_end().to_owned() + "\n";
     if let Some((case, tried)) = case.zip(checked.tried.as_ref()) {
-        let (shape, signature) = (case.shape, &tried.signature);
+        let (shape, signature) = (case.shape, &tried.calling.signature);
         text += &format!(
             "Smallest failing shape found: m = {}, n = {}, k = {}",
             shape.m, shape.n, shape.k
@@ -78,11 +81,18 @@ fn verdict(Check { tried, compared, failures, notes, .. }: &Check) -> String {
         };
     }
     let Some(tried) = tried else { return "The file does not compile.\n".to_owned() };
-    let name = &tried.subject.name.written;
-    let mut text = if failures.is_empty() {
-        let square = if tried.signature.is_square_only() { " square" } else { "" };
-        let multiples = if tried.multiple_of > 1 {
-            format!(", with sizes that are multiples of {} only", tried.multiple_of)
+    let (name, calling @ Calling { signature, multiple_of, .. }) =
+        (&tried.subject.name.written, &tried.calling);
+    let mut text = if !failures.is_empty() {
+        format!("{name} fails: {}.\n", plural(failures.len() as u64, "finding"))
+    } else if let Some(shape) = signature.only_size {
+        paragraph(&format!(
+            "{name} is correct at {shape}, the one size that its launch is for, with no findings."
+        ))
+    } else {
+        let square = if signature.is_square_only() { " square" } else { "" };
+        let multiples = if *multiple_of > 1 {
+            format!(", with sizes that are multiples of {multiple_of} only")
         } else {
             String::new()
         };
@@ -90,13 +100,14 @@ fn verdict(Check { tried, compared, failures, notes, .. }: &Check) -> String {
             "{name} is correct on all {}{square} cases{multiples}, with no findings.",
             tried.cases
         ))
-    } else {
-        format!("{name} fails: {}.\n", plural(failures.len() as u64, "finding"))
     };
-    text += &match tried.signature.under_contract {
+    let multiple =
+        if *multiple_of > 1 { format!(" --multiple-of {multiple_of}") } else { String::new() };
+    text += &match signature.under_contract {
         true => "It declares its launch, so the full kernel contract was checked.\n".to_owned(),
-        false => format!("It was called in {} with {}\n", tried.signature.input, tried.signature),
+        false => format!("It was called in {} with {signature}{multiple}\n", signature.input),
     };
+    text.extend(guessed(calling).map(|guess| paragraph(&format!("note: {guess}"))));
     text + &notes
 }
 
@@ -156,11 +167,12 @@ pub fn check_json(
         "passed": checked.failures.is_empty(),
         "findings": checked.failures.iter().map(finding).collect::<Vec<_>>(),
         "notes": checked.notes,
-        "flags": tried.map(|tried| tried.signature.to_string()),
-        "precision": tried.map(|tried| tried.signature.input),
+        "flags": tried.map(|tried| tried.calling.signature.to_string()),
+        "guessed": tried.map(|tried| &tried.calling.guessed),
+        "precision": tried.map(|tried| tried.calling.signature.input),
         "cases": tried.map(|tried| tried.cases).or(compared.map(|own| own.cases)),
-        "multiple_of": tried.map(|tried| tried.multiple_of),
-        "square_only": tried.map(|tried| tried.signature.is_square_only()),
+        "multiple_of": tried.map(|tried| tried.calling.multiple_of),
+        "square_only": tried.map(|tried| tried.calling.signature.is_square_only()),
         "nvcc": tried.map(|tried| &tried.subject.nvcc),
         "budget": checked.spending.first().filter(|first| !first.spent.is_empty()).map(budget),
         "budgets": checked.spending.iter().map(budget).collect::<Vec<_>>(),

@@ -6,6 +6,7 @@ use super::findings::{diagnostics, findings_json};
 use super::layout::{count, figure, paragraph, plural, short_count, table};
 use super::picture::{LEGEND, picture};
 use super::predicted;
+use crate::course::Calling;
 use crate::explain::{Explanation, Profile};
 use crate::sim::Counters;
 use crate::user_kernel::Source;
@@ -278,8 +279,9 @@ fn comparison(sides: [Profiled<'_>; 2]) -> String {
     text
 }
 
-pub fn explanations_json(all: &[Explanation]) -> Value {
-    let one = |explanation: &Explanation| {
+/// `callings` has how each kernel was called, if it is a product.
+pub fn explanations_json(all: &[Explanation], callings: &[Option<Calling>]) -> Value {
+    let one = |(explanation, calling): (&Explanation, &Option<Calling>)| {
         let simulated = explanation.profile.as_ref().map(|profile| {
             let busy = profile.lines.iter().filter(|(_, counters)| **counters != Counters::default());
             json!({
@@ -312,10 +314,12 @@ pub fn explanations_json(all: &[Explanation]) -> Value {
         json!({
             "kernel": explanation.kernel,
             "findings": findings_json(&explanation.findings),
+            "flags": calling.as_ref().map(|calling| calling.signature.to_string()),
+            "guessed": calling.as_ref().map(|calling| &calling.guessed),
             "simulated": simulated,
             "model": model,
             "prediction": prediction,
         })
     };
-    json!({ "kernels": all.iter().map(one).collect::<Vec<_>>() })
+    json!({ "kernels": all.iter().zip(callings).map(one).collect::<Vec<_>>() })
 }

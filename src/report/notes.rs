@@ -2,14 +2,47 @@
 
 use std::path::Path;
 
-use crate::course::Edition;
+use crate::Shape;
 use crate::course::grading::{Grades, Student};
+use crate::course::{Calling, Edition, Guess};
+use crate::kernel::NEEDS_CPP20;
 use crate::lab::{Contender, Task};
+use crate::sim::Finding;
+use crate::user_kernel::Subject;
 
 use super::layout::{paragraph, plural};
 
 pub fn warning(text: &str) -> String {
     format!("warning: {text}\n")
+}
+
+/// What the user did not choose about how their kernel is compiled and called. It may be empty.
+pub fn on_call(subject: &Subject, calling: Option<&Calling>) -> String {
+    let call = calling.and_then(|calling| {
+        let (name, guess) = (&subject.name.written, guessed(calling)?);
+        Some(format!("{name} is called with {}, where {guess}", calling.signature))
+    });
+    let notes = subject.needs_cpp20.then(|| NEEDS_CPP20.to_owned()).into_iter().chain(call);
+    notes.map(|note| paragraph(&format!("note: {note}"))).collect()
+}
+
+pub(super) fn guessed(calling: &Calling) -> Option<String> {
+    let describe = |guess: &Guess| match guess {
+        Guess::Block => "the block (--block)",
+        Guess::Grid => "the grid (--tile, --grid-x or --grid)",
+        Guess::Args => "what each parameter is (--args)",
+    };
+    let parts: Vec<_> = calling.guessed.iter().map(describe).collect();
+    (!parts.is_empty()).then(|| format!("gemmlab guessed {}", parts.join(" and ")))
+}
+
+/// For a kernel that `explain` has no finding for at the size that it was asked about.
+pub fn fails_at(subject: &Subject, shape: Shape, finding: &Finding) -> String {
+    let name = &subject.name.written;
+    paragraph(&format!(
+        "warning: {name} fails as a product at {shape} ({}), and `gemmlab check` shows why",
+        finding.kind
+    ))
 }
 
 /// `what` begins the sentence, as in "The plot is".

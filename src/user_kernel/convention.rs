@@ -5,7 +5,7 @@ use super::{GridX, Role, Signature, Subject};
 use crate::launch::Dim3;
 use crate::sim::Parameter;
 use crate::tensor_map::TensorMap;
-use crate::{Error, ErrorKind, Precision, Result, Tiling};
+use crate::{Error, ErrorKind, Precision, Result, Shape, Tiling};
 
 /// The user's flags for a kernel that does not declare its launch. The rest is inferred.
 #[derive(Debug, Clone, Default)]
@@ -14,6 +14,10 @@ pub struct Convention {
     /// The rows and columns of C that a block computes.
     pub tile: Option<Dim3>,
     pub grid_x: Option<GridX>,
+    /// A grid that is the same at every size.
+    pub grid: Option<Dim3>,
+    /// The only size that the kernel and its launch are for.
+    pub only_size: Option<Shape>,
     /// Dynamic shared memory, in bytes.
     pub shared: Option<u32>,
     pub args: Vec<Role>,
@@ -47,6 +51,16 @@ impl Convention {
         let tiling = self.tiling(subject.declared.map(|(tiling, _)| tiling))?;
         roles.extend(tiling.c_box_rows.map(|_| Role::CMap));
         check_roles(&roles, parameters, &classes, types.is_some(), tiling.box_rows.is_some())?;
+        let has_size = [Role::M, Role::N, Role::K].iter().any(|size| roles.contains(size));
+        if !has_size && self.only_size.is_none() {
+            return Err(usage(
+                format!(
+                    "cannot tell the sizes, since none is among the parameters {}",
+                    Role::list(&roles)
+                ),
+                "if the kernel's sizes are constants, pass them with --only-size",
+            ));
+        }
 
         let element = |wanted: &[Role]| {
             let at = roles.iter().position(|role| wanted.contains(role));
@@ -77,6 +91,9 @@ impl Convention {
             input,
             output: element(&[Role::C])?.flatten().unwrap_or(input.accumulator()),
             tiling,
+            threads_z: self.block.map_or(1, |block| block.0[2]),
+            fixed_grid: self.grid,
+            only_size: self.only_size,
             grid_x: self.grid_x.unwrap_or(GridX::Cols),
             flat_over_elements: self.tile.is_none(),
             under_contract,
@@ -91,17 +108,19 @@ impl Convention {
             return Ok(declared);
         }
         let [threads_x, threads_y, threads_z] = self.block.unwrap_or(Self::DEFAULT_BLOCK).0;
+        let beside_x = threads_y.saturating_mul(threads_z);
         let by_thread = if self.grid_x == Some(GridX::Rows) {
-            [threads_x, threads_y, 1]
+            [threads_x, beside_x, 1]
         } else {
-            [threads_y, threads_x, 1]
+            [beside_x, threads_x, 1]
         };
         let [tile_rows, tile_cols, tile_depth] = self.tile.map_or(by_thread, |tile| tile.0);
-        if [threads_x, threads_y, tile_rows, tile_cols].contains(&0)
-            || (threads_z, tile_depth) != (1, 1)
+        if [threads_x, beside_x, tile_rows, tile_cols].contains(&0)
+            || self.grid.is_some_and(|grid| grid.volume() == 0)
+            || tile_depth != 1
         {
             return Err(usage(
-                "--block and --tile each take one or two numbers above 0",
+                "--block and --grid each take up to three numbers above 0, and --tile up to two",
                 "for example, --block 256 --tile 64x32",
             ));
         }
@@ -170,7 +189,7 @@ fn guess_roles(classes: &[Class]) -> Result<Vec<Role>> {
     use Role::*;
     let [pointers, floats, integers] = [Class::Pointer, Class::Float, Class::Integer]
         .map(|class| classes.iter().filter(|&&other| other == class).count());
-    if pointers != 3 || floats > 2 || ![1, 3, 6].contains(&integers) {
+    if pointers != 3 || floats > 2 || ![0, 1, 3, 6].contains(&integers) {
         return Err(usage(
             format!(
                 "cannot tell how to call a kernel with {pointers} pointers, {floats} floats and {integers} integers"
@@ -202,8 +221,8 @@ fn check_roles(
         ));
     }
     let count = |wanted: &[Role]| roles.iter().filter(|role| wanted.contains(role)).count();
-    if [&[A, At][..], &[B, Bt], &[C]].map(count) != [1; 3] || count(&[M, N, K]) == 0 {
-        return refuse(format!("{names} must include a size, and each of A, B and C exactly once"));
+    if [&[A, At][..], &[B, Bt], &[C]].map(count) != [1; 3] {
+        return refuse(format!("{names} must include each of A, B and C exactly once"));
     }
     if roles.iter().any(|&role| count(&[role]) > 1 && ![M, N, K].contains(&role))
         || count(&[Beta, Bias]) > 1

@@ -77,6 +77,12 @@ pub struct Signature {
     pub input: Precision,
     pub output: Precision,
     pub tiling: Tiling,
+    /// `blockDim.z`, which no rung uses.
+    pub threads_z: u32,
+    /// Set if the grid is the same at every size. The tile then means nothing.
+    pub fixed_grid: Option<Dim3>,
+    /// Set if the kernel or its launch is for one size.
+    pub only_size: Option<Shape>,
     pub grid_x: GridX,
     /// Whether a flat grid has a thread for each element, and not a block for each tile.
     pub flat_over_elements: bool,
@@ -116,11 +122,36 @@ impl Signature {
     }
 
     pub fn is_square_only(&self) -> bool {
-        ![Role::M, Role::N, Role::K].into_iter().all(|role| self.has(role))
+        self.only_size.is_none()
+            && ![Role::M, Role::N, Role::K].into_iter().all(|role| self.has(role))
+    }
+
+    /// What the kernel takes, in words, if `shape` is not among that.
+    pub fn refusal_of(&self, shape: Shape, multiple_of: usize) -> Option<String> {
+        let Shape { m, n, k } = shape;
+        let takes = match self.only_size {
+            Some(only) => Some(format!("the size {only}")).filter(|_| only != shape),
+            None if self.is_square_only() && (m, k) != (n, n) => Some("square matrices".to_owned()),
+            None => Some(format!("sizes that are multiples of {multiple_of}"))
+                .filter(|_| [m, n, k].iter().any(|size| size % multiple_of != 0)),
+        };
+        Some(format!("this kernel takes only {}", takes?))
+    }
+
+    /// The nearest shape that the kernel takes.
+    pub fn nearest_supported(&self, Shape { m, n, k }: Shape, multiple_of: usize) -> Shape {
+        let sizes = if self.is_square_only() { [k; 3] } else { [m, n, k] };
+        let [m, n, k] = sizes.map(|size| size.next_multiple_of(multiple_of));
+        self.only_size.unwrap_or(Shape { m, n, k })
+    }
+
+    pub fn block(&self) -> Dim3 {
+        Dim3([self.tiling.threads_x, self.tiling.threads_y, self.threads_z])
     }
 
     pub fn launch(&self, shape: Shape, multiprocessors: u32) -> Launch {
-        let launch = self.tiling.launch(shape, 1, multiprocessors);
+        let launch =
+            Launch { block: self.block(), ..self.tiling.launch(shape, 1, multiprocessors) };
         let [across, down, _] = launch.grid.0;
         let flat = match self.flat_over_elements {
             true => (shape.m as u64 * shape.n as u64).div_ceil(launch.block.volume().max(1)),
@@ -131,7 +162,7 @@ impl Signature {
             GridX::Rows => [down, across, 1],
             GridX::Flat => [flat.try_into().unwrap_or(u32::MAX), 1, 1],
         };
-        Launch { grid: Dim3(grid), ..launch }
+        Launch { grid: self.fixed_grid.unwrap_or(Dim3(grid)), ..launch }
     }
 
     /// Without a parameter for its leading dimension, a matrix is dense.
@@ -262,15 +293,19 @@ impl Signature {
 /// Formats it as the flags that would select it.
 impl fmt::Display for Signature {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Tiling { threads_x, threads_y, tile_rows, tile_cols, dynamic_shared_bytes, .. } =
-            self.tiling;
-        write!(f, "--block {threads_x}x{threads_y}")?;
-        if self.grid_x != GridX::Flat || !self.flat_over_elements {
+        let Tiling { tile_rows, tile_cols, dynamic_shared_bytes, .. } = self.tiling;
+        write!(f, "--block {}", self.block().as_flag())?;
+        if let Some(grid) = self.fixed_grid {
+            write!(f, " --grid {}", grid.as_flag())?;
+        } else if self.grid_x != GridX::Flat || !self.flat_over_elements {
             write!(f, " --tile {tile_rows}x{tile_cols}")?;
         }
         if self.grid_x != GridX::Cols {
             f.write_str(" --grid-x ")?;
             self.grid_x.serialize(&mut *f)?;
+        }
+        if let Some(shape) = self.only_size {
+            write!(f, " --only-size {shape}")?;
         }
         if dynamic_shared_bytes > 0 {
             write!(f, " --shared {dynamic_shared_bytes}")?;

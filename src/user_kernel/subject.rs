@@ -29,6 +29,7 @@ pub struct Subject {
     pub nvcc: Option<String>,
     pub preprocessor: Preprocessor,
     pub reading: Reading,
+    pub needs_cpp20: bool,
 }
 
 /// The text that findings point into.
@@ -65,6 +66,7 @@ impl Subject {
                     nvcc: Some(variant.nvcc.into()),
                     preprocessor: Preprocessor::default(),
                     reading: Reading::default(),
+                    needs_cpp20: false,
                     declared: Some((
                         Tiling::declared_in(&module, kernel.entry())?,
                         kernel.precision(),
@@ -162,6 +164,7 @@ impl Subject {
         };
         let (program, tiling, name) = lower().map_err(|error| error.during(&source.path))?;
         let nvcc = compilation.as_ref().map(Compilation::release);
+        let needs_cpp20 = compilation.as_ref().is_some_and(|own| own.needs_cpp20);
         let own_text =
             compilation.as_ref().map(|compilation| compilation.preprocessed(path, preprocessor));
         let reading =
@@ -181,8 +184,24 @@ impl Subject {
             nvcc,
             preprocessor: preprocessor.clone(),
             reading,
+            needs_cpp20,
             source,
         })))
+    }
+
+    pub fn reads_block_index(&self) -> bool {
+        self.mentions("%ctaid") || self.mentions("%clusterid")
+    }
+
+    pub fn reads_grid_size(&self) -> bool {
+        self.mentions("%nctaid")
+    }
+
+    /// Whether the kernel's PTX has `register`, or that of a function that it may call does.
+    pub fn mentions(&self, register: &str) -> bool {
+        let entry = format!(".entry {}(", self.name.symbol);
+        let is_own = |function: &&str| function.contains(&entry) || !function.contains(".entry ");
+        self.ptx.split("\n}").filter(is_own).any(|function| function.contains(register))
     }
 
     pub fn assembly(&self, card: &Card) -> Assembly {

@@ -18,7 +18,9 @@ impl Runner<'_> {
             return Ok(self.reads_c_at_beta_zero()?.then(|| note.to_owned()).into_iter().collect());
         }
         let not_worth_retrying = [FindingKind::Timeout, FindingKind::CompileError];
-        if failures.iter().any(|failure| not_worth_retrying.contains(&failure.finding.kind)) {
+        if failures.iter().any(|failure| not_worth_retrying.contains(&failure.finding.kind))
+            || self.signature.only_size.is_some()
+        {
             return Ok(Vec::new());
         }
         let failed: Vec<_> = failures.iter().filter_map(|failure| failure.case).collect();
@@ -89,17 +91,10 @@ impl Runner<'_> {
     }
 
     fn smallest_multiple_that_passes(&self, failed: &[Case]) -> Option<usize> {
-        let tiling = self.signature.tiling;
-        let largest = (tiling.tile_rows.max(tiling.tile_cols) as usize).min(128);
-        // A tile need not be a power of two.
-        let start = largest * (64 / largest).max(1).next_power_of_two();
-        let multiples = std::iter::successors(Some(start), |&multiple| {
-            multiple.is_multiple_of(2).then_some(multiple / 2)
-        });
         let passes = |&multiple_of: &usize| {
             multiple_of > self.multiple_of
                 && Runner { multiple_of, ..self.clone() }.passes_quick_check(failed)
         };
-        multiples.take_while(passes).last()
+        self.likely_multiples().take_while(passes).last()
     }
 }

@@ -11,6 +11,8 @@ use crate::{Result, Shape};
 
 /// Each guess costs a product on the CPU, so larger runs are not examined.
 const MAX_FLOPS: u64 = 1 << 23;
+/// A larger error than this share of the terms is not from rounding.
+const MAX_ROUNDING: f64 = 0.1;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -56,8 +58,8 @@ impl Cause {
                 "C is read although beta is 0: it may hold NaN, and 0 * NaN is NaN"
             }
             Self::AccumulatorNeverSet => {
-                "the accumulator is probably uninitialised: set it to zero, as in `float sum \
-                 = 0;`"
+                "every element is NaN, as it is when the accumulator is uninitialised: check \
+                 that it starts at zero, as in `float sum = 0;`"
             }
             Self::AccumulatorReset => {
                 "only the last terms are summed: the accumulator is reset, or assigned with = and not +=, inside the loop"
@@ -126,14 +128,38 @@ fn element(matrix: &Matrix, at: usize) -> f64 {
     matrix.data.get(at).copied().unwrap_or(f64::NAN)
 }
 
+impl Run {
+    /// Whether the errors are as small as those of the narrowest floats, summed over a long k.
+    fn is_nearly_correct(&self) -> bool {
+        let (Shape { m, n, k }, Problem { a, b, c, alpha, beta, .. }) =
+            (self.case.shape, &self.problem);
+        let is_close = |row: usize, col: usize| {
+            let kept = if *beta == 0.0 { 0.0 } else { beta * c.row(row)[col] };
+            let terms = (0..k).map(|i| alpha * a.row(row)[i] * b.row(i)[col]).chain([kept]);
+            let (sum, scale) =
+                terms.fold((0.0, 0.0), |(sum, scale), term| (sum + term, scale + term.abs()));
+            (self.at(row, col) - sum).abs() <= MAX_ROUNDING * scale
+        };
+        (0..m).all(|row| (0..n).all(|col| is_close(row, col)))
+    }
+
+    fn holds_only_integers(&self) -> bool {
+        let Shape { m, n, .. } = self.case.shape;
+        m * n > 1 && (0..m).all(|row| (0..n).all(|col| self.at(row, col).fract() == 0.0))
+    }
+}
+
 impl Runner<'_> {
     pub fn likely_cause(&self, wrong_runs: &[Run]) -> Result<Option<Cause>> {
         if wrong_runs.iter().all(|run| run.trial != Trial::Integers) {
-            return Ok(Some(Cause::LowPrecision));
+            let is_rounding = wrong_runs.iter().all(Run::is_nearly_correct)
+                || wrong_runs.iter().any(Run::holds_only_integers);
+            return Ok(is_rounding.then_some(Cause::LowPrecision));
         }
-        // Tiny products fit too many hypotheses, so they are tried last.
+        // Tiny products fit too many hypotheses, so they count only if no other is wrong.
         let is_tiny = |run: &&Run| {
-            [run.case.shape.m, run.case.shape.n, run.case.shape.k].iter().any(|&size| size < 5)
+            let Shape { m, n, k } = run.case.shape;
+            m.min(n).min(k) < 5 || run.problem.alpha == 0.0
         };
         let mut runs: Vec<_> = wrong_runs
             .iter()
@@ -144,11 +170,27 @@ impl Runner<'_> {
             run.case.shape.m <= tile.tile_rows as usize
                 || run.case.shape.n <= tile.tile_cols as usize
         };
-        runs.sort_by_key(|run| (is_tiny(run), within_one_tile(run)));
+        if !runs.iter().all(is_tiny) {
+            runs.retain(|run| !is_tiny(run));
+        }
+        runs.sort_by_key(|run| within_one_tile(run));
         if let Some(cause) = runs.iter().find_map(|run| self.matching_hypothesis(run)) {
             return Ok(Some(cause));
         }
-        runs.into_iter().take(4).find_map(|run| self.pattern(run).transpose()).transpose()
+        let pattern =
+            runs.iter().take(4).find_map(|run| self.pattern(run).transpose()).transpose()?;
+        // On a small shape, the only tiles that some other mistake affects may be those at the edge.
+        let holds = |&cause: &Cause| {
+            cause != Cause::EdgeTile || runs.iter().all(|run| self.is_wrong_only_at_edges(run))
+        };
+        Ok(pattern.filter(holds))
+    }
+
+    fn is_wrong_only_at_edges(&self, run: &Run) -> bool {
+        let (Shape { m, n, .. }, tiling) = (run.case.shape, self.signature.tiling);
+        let [rows, cols] = [tiling.tile_rows, tiling.tile_cols].map(|size| size as usize);
+        let correct = correct_elements(&run.problem, run.trial, &run.result);
+        correct[..m / rows * rows].iter().all(|row| row[..n / cols * cols].iter().all(|&is| is))
     }
 
     fn matching_hypothesis(&self, run: &Run) -> Option<Cause> {
@@ -253,8 +295,6 @@ impl Runner<'_> {
         };
         let [rows, cols] = [self.signature.tiling.tile_rows, self.signature.tiling.tile_cols]
             .map(|size| size as usize);
-        let in_edge_tile =
-            |&(row, col): &(usize, usize)| row >= m / rows * rows || col >= n / cols * cols;
         let some_nan = wrong.iter().any(|&(row, col)| run.at(row, col).is_nan());
 
         Ok(Some(if wrong.is_empty() {
@@ -272,7 +312,7 @@ impl Runner<'_> {
         } else if wrong.len() == m * n && wrong.iter().all(|&(row, col)| run.at(row, col).is_nan())
         {
             Cause::AccumulatorNeverSet
-        } else if m >= rows && n >= cols && wrong.iter().all(in_edge_tile) {
+        } else if m >= rows && n >= cols && self.is_wrong_only_at_edges(run) {
             Cause::EdgeTile
         } else {
             return Ok(None);

@@ -3,12 +3,12 @@
 
 use rayon::prelude::*;
 
-use super::runner::Runner;
-use super::{Check, CheckFlags, Tried};
+use super::runner::Run;
+use super::{Check, CheckFlags, Failure, Tried, is_same_fault};
 use crate::card::Card;
-use crate::explain::{Prediction, profile_product, profile_rung};
+use crate::explain::{Prediction, is_only_long, profile_product, profile_rung};
 use crate::lab::{Checked, Contender, Session, Task, Timing, UserFile};
-use crate::sim::{Counters, Options};
+use crate::sim::{Counters, Finding, Options};
 use crate::user_kernel::{Opened, Subject};
 use crate::verify::{Case, Trial};
 use crate::{Error, ErrorKind, Kernel, Result, Shape, ladder};
@@ -16,6 +16,8 @@ use crate::{Error, ErrorKind, Kernel, Result, Shape, ladder};
 const COUNTED_SIZE: usize = 256;
 /// For one block of a prediction: about two seconds.
 const MAX_STEPS: u32 = 1 << 24;
+/// The other two sizes, in the search for the one size that a large product fails for.
+const THIN_SIZE: usize = 16;
 
 pub struct Comparison {
     pub shape: Shape,
@@ -58,16 +60,38 @@ fn distance(first: &Counters, second: &Counters) -> f64 {
 impl Check {
     /// `None` unless the kernel is correct. This run is larger than any before it, so it may add a
     /// failure.
-    pub fn compare(&mut self, card: Card) -> Result<Option<Comparison>> {
-        let Some(tried) = self.correct() else { return Ok(None) };
-        let runner = tried.runner(card);
+    pub fn compare(&mut self) -> Result<Option<Comparison>> {
+        let Some(Tried { subject, calling, .. }) = self.correct() else { return Ok(None) };
+        let runner = calling.runner(subject);
         let case = runner.nearest_supported(Case::plain(Shape::cube(COUNTED_SIZE)?));
         let run = runner.run(case, Trial::Random, 0)?;
         let Some(finding) = run.findings.first() else {
-            return beside_nearest_rung(run.counters, case.shape, card).map(Some);
+            return beside_nearest_rung(run.counters, case.shape, calling.card).map(Some);
         };
-        let failure = runner.shrink(&run, finding)?;
-        self.failures.push(failure);
+        let failures = vec![runner.shrink(&run, finding)?];
+        calling.check_guesses(subject, &failures)?;
+        self.failures.extend(failures);
+        Ok(None)
+    }
+
+    /// `None` unless the kernel is correct. This run is the largest of all, so it too may add failures.
+    pub fn predict(&mut self, size: Option<Shape>) -> Result<Option<Predicted>> {
+        let Some(tried @ Tried { subject, calling, .. }) = self.correct() else { return Ok(None) };
+        let (shape, findings) =
+            match tried.predict_as(subject, tried.shape_for(size)?, calling.card) {
+                Ok(predicted) => return Ok(predicted),
+                Err(failed) => failed,
+            };
+        let failures =
+            findings.iter().take(super::MAX_FAILURES).map(|own| tried.thinnest(shape, own));
+        let failures = failures.collect::<Result<Vec<_>>>()?;
+        calling.check_guesses(subject, &failures)?;
+        if !calling.is_found {
+            self.notes.push(format!(
+                "this was met at {shape}, in the run for the prediction, which no mark depends on"
+            ));
+        }
+        self.failures.splice(..0, failures);
         Ok(None)
     }
 }
@@ -89,32 +113,63 @@ fn beside_nearest_rung(own: Counters, shape: Shape, card: Card) -> Result<Compar
 }
 
 impl Tried {
-    fn runner(&self, card: Card) -> Runner<'_> {
-        Runner {
-            subject: &self.subject,
-            signature: self.signature.clone(),
-            multiple_of: self.multiple_of,
-            card,
-            stops_early: false,
-        }
-    }
-
     /// The size that `check` times and predicts, unless it is told another.
-    pub const USUAL_SIZE: u16 = 2048;
+    const USUAL_SIZE: usize = 2048;
 
-    pub fn predict(&self, size: usize, card: Card) -> Option<Predicted> {
-        self.predict_as(&self.subject, size, card)
+    fn shape_for(&self, size: Option<Shape>) -> Result<Shape> {
+        let Some(shape) = size else { return Ok(self.calling.shape_near(Self::USUAL_SIZE)) };
+        let (signature, multiple_of) = (&self.calling.signature, self.calling.multiple_of);
+        // Rounding up is harmless, but another shape is not what was asked for.
+        let rounded = [shape.m, shape.n, shape.k].map(|size| size.next_multiple_of(multiple_of));
+        let [m, n, k] =
+            if signature.only_size.is_some() { [shape.m, shape.n, shape.k] } else { rounded };
+        self.calling.check_takes(Shape { m, n, k }).map(|()| Shape { m, n, k })
     }
 
-    /// Takes a small size if a sample of the blocks cannot be run at `size`, or cannot finish.
-    fn predict_as(&self, subject: &Subject, size: usize, card: Card) -> Option<Predicted> {
-        let sizes = [size, COUNTED_SIZE.min(size)];
-        sizes.into_iter().skip(usize::from(!subject.program.can_be_sampled())).find_map(|size| {
-            let shape =
-                self.runner(card).nearest_supported(Case::plain(Shape::cube(size).ok()?)).shape;
-            let options = Options { card, max_steps: MAX_STEPS, ..Options::default() };
-            let profile = profile_product(subject, &self.signature, shape, &options).ok()?.ok()?;
-            Some(Predicted { shape, prediction: profile.prediction })
+    /// Takes a small size if a sample of the blocks cannot be run at `shape`, or cannot finish. The
+    /// error has the kernel's findings.
+    fn predict_as(
+        &self,
+        subject: &Subject,
+        shape: Shape,
+        card: Card,
+    ) -> Result<Option<Predicted>, (Shape, Vec<Finding>)> {
+        let small = self.calling.shape_near(COUNTED_SIZE);
+        let shapes = [shape, if small.flops() < shape.flops() { small } else { shape }];
+        let options = Options { card, max_steps: MAX_STEPS, ..Options::default() };
+        for shape in shapes.into_iter().skip(usize::from(!subject.program.can_be_sampled())) {
+            match profile_product(subject, &self.calling.signature, shape, &options) {
+                Ok(Ok(profile)) => {
+                    return Ok(Some(Predicted { shape, prediction: profile.prediction }));
+                }
+                Ok(Err(mut findings)) => {
+                    findings.retain(|finding| !is_only_long(finding));
+                    if !findings.is_empty() {
+                        return Err((shape, findings));
+                    }
+                }
+                Err(_) => {}
+            }
+        }
+        Ok(None)
+    }
+
+    /// All of `shape` is too large to shrink, but usually one of its sizes is enough for `finding`.
+    fn thinnest(&self, shape: Shape, finding: &Finding) -> Result<Failure> {
+        let (runner, sizes) = (self.calling.runner(&self.subject), [shape.m, shape.n, shape.k]);
+        let can_be_thin =
+            !runner.signature.is_square_only() && runner.signature.only_size.is_none();
+        for long in (0..3).rev().filter(|_| can_be_thin) {
+            let thin =
+                [0, 1, 2].map(|at| if at == long { sizes[at] } else { sizes[at].min(THIN_SIZE) });
+            let recurs = |run: &Run| run.findings.iter().any(|own| is_same_fault(own, finding));
+            if let Some(run) = runner.failing_run(&[thin])?.filter(recurs) {
+                return runner.shrink(&run, finding);
+            }
+        }
+        Ok(Failure {
+            case: Some(runner.signature.fit(Case::plain(shape))),
+            ..finding.clone().into()
         })
     }
 
@@ -123,21 +178,24 @@ impl Tried {
         &self,
         flags: &CheckFlags,
         rung: &'static Kernel,
-        size: usize,
+        size: Option<Shape>,
         session: Session,
     ) -> Result<Option<Timings>> {
         let Some(gpu) = session.machine().gpu.clone() else { return Ok(None) };
         let card = Card::like(gpu.sm);
-        let shape = self.runner(card).nearest_supported(Case::plain(Shape::cube(size)?)).shape;
+        let (signature, multiple_of) = (self.calling.signature.clone(), self.calling.multiple_of);
+        let usual = signature.nearest_supported(Shape::cube(Self::USUAL_SIZE)?, multiple_of);
+        let (shape, input) = (self.shape_for(size.or(Some(usual)))?, signature.input);
 
         let subject = self.compiled_for(flags, card);
         let modelled = session.machine().card();
-        let predicted =
-            subject.as_ref().ok().and_then(|subject| self.predict_as(subject, size, modelled));
-        let (signature, multiple_of) = (self.signature.clone(), self.multiple_of);
+        let predicted = subject
+            .as_ref()
+            .ok()
+            .and_then(|subject| self.predict_as(subject, shape, modelled).ok()?);
         let checked = subject.map(|subject| Checked { subject, signature, multiple_of, card });
-        let own = UserFile::enter(self.subject.source.path.clone(), self.signature.input, checked);
-        let contenders = [own, Contender::Kernel(rung), Contender::Cublas(self.signature.input)];
+        let own = UserFile::enter(self.subject.source.path.clone(), input, checked);
+        let contenders = [own, Contender::Kernel(rung), Contender::Cublas(input)];
         let jobs =
             contenders.map(|contender| (contender, Task::Measure { shape, iterations: None }));
         let rows = session.run(&jobs, &mut |_, _, _| ()).rows.into_iter().filter_map(|row| {

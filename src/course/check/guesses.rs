@@ -1,211 +1,203 @@
-//! Chooses how to call the kernel, and tells a fault of the kernel from a wrong guess about that.
+//! Tells a fault of the kernel from a wrong guess about how to call it.
 
+use super::calling::{Calling, Guess, Misfit};
+use super::cause::Cause;
 use super::footprint::PROBE_SIZE;
 use super::runner::Runner;
 use super::{CheckFlags, Failure};
-use crate::card::Card;
 use crate::launch::Dim3;
 use crate::sim::FindingKind;
-use crate::user_kernel::{Convention, GridX, Role, Signature, Subject};
-use crate::verify::{Case, Trial};
+use crate::user_kernel::{Convention, GridX, Role, Subject};
 use crate::{Error, ErrorKind, Result, Shape};
 
 const COMMON_BLOCKS: [[u32; 2]; 9] =
     [[16, 16], [256, 1], [128, 1], [64, 1], [32, 1], [512, 1], [1024, 1], [8, 8], [32, 32]];
+/// A larger case would take too long to run again under other calls.
+const MAX_RERUN_FLOPS: u64 = 2 << 25;
+const PASS_BLOCK_AND_TILE: &str =
+    "pass --block for the threads of a block, and --tile for the part of C that it computes";
 
-impl<'a> Runner<'a> {
-    pub fn new(
-        subject: &'a Subject,
-        convention: &Convention,
-        flags: &CheckFlags,
-        card: Card,
-    ) -> Result<Self> {
-        let signature =
-            Signature { accumulates: flags.accumulate, ..convention.signature(subject)? };
-        Ok(Self {
-            subject,
-            signature,
-            multiple_of: flags.multiple_of.unwrap_or(1) as usize,
-            card,
-            stops_early: false,
-        })
-    }
+/// Why the call may be wrong, and what would settle it.
+struct Doubt {
+    evidence: &'static str,
+    help: String,
+}
 
-    /// Of the calls that agree with the flags and the file, the one under which the kernel is most
-    /// nearly a product. Its convention has no value where neither says.
-    pub fn likeliest(
-        subject: &'a Subject,
-        flags: &CheckFlags,
-        card: Card,
-    ) -> Result<(Self, Convention)> {
-        let (readings, launch) =
-            (flags.convention().readings(subject), subject.reading.launch.as_ref());
-        let first = Self::new(subject, &readings[0], flags, card).map_err(|error| {
-            match error.help().filter(|_| subject.reading.has_main) {
-                Some(help) => error
-                    .clone()
-                    .with_help(format!("{help}. `gemmlab run` runs the whole program as it is")),
-                None => error,
-            }
-        });
-        let first = (first?, readings[0].clone());
-        let Some(launch) = launch.filter(|_| !first.0.signature.under_contract) else {
-            return Ok(first);
-        };
+fn doubt(evidence: &'static str, help: impl Into<String>) -> Option<Doubt> {
+    Some(Doubt { evidence, help: help.into() })
+}
 
-        let c = first.0.signature.roles().iter().position(|&role| role == Role::C);
-        let may_accumulate = first.0.signature.only_writes_c()
-            && c.is_some_and(|at| launch.filled_parameters.contains(&at));
-        let mut in_bounds = None;
-        for convention in readings {
-            // Measuring is a simulation, so it waits until the reading itself has failed.
-            let measured = std::iter::once_with(|| {
-                convention.block?;
-                Self::new(subject, &convention, flags, card).ok()?.with_measured_tile(&convention)
-            });
-            for convention in std::iter::once(convention.clone()).chain(measured.flatten()) {
-                let mut runner = Self::new(subject, &convention, flags, card)?;
-                let mut kinds = runner.findings_on_whole_tiles()?;
-                if may_accumulate && kinds == [FindingKind::Uninitialized] {
-                    runner.signature.accumulates = true;
-                    kinds = runner.findings_on_whole_tiles()?;
-                }
-                if kinds.is_empty() {
-                    return Ok((runner, convention));
-                } else if kinds.contains(&FindingKind::Timeout) {
-                    return Ok(first);
-                } else if !kinds.contains(&FindingKind::OutOfBounds) {
-                    in_bounds.get_or_insert((runner, convention));
-                }
-            }
-        }
-        Ok(in_bounds.unwrap_or(first))
-    }
-
-    /// On shapes with three different sizes, at which a missing bounds check does no harm.
-    fn findings_on_whole_tiles(&self) -> Result<Vec<FindingKind>> {
-        let tiling = self.signature.tiling;
-        let sides = [tiling.tile_rows, tiling.tile_cols].map(|side| side as usize);
-        let side = sides.into_iter().filter(|&side| side <= 256).max().unwrap_or(1);
-        let unit = 32_usize.next_multiple_of(side).next_multiple_of(self.multiple_of);
-        for [m, n, k] in [[1, 3, 2], [3, 2, 1]] {
-            let case =
-                self.nearest_supported(Case::plain(Shape::new(m * unit, n * unit, k * unit)?));
-            let findings = self.hasty().run(case, Trial::Integers, 0)?.findings;
-            if !findings.is_empty() {
-                return Ok(findings.iter().map(|finding| finding.kind).collect());
-            }
-        }
-        Ok(Vec::new())
-    }
-
+impl Calling {
     /// An error if the failures may come from something that neither the flags nor the file say.
-    /// `known` is what they do say.
-    pub fn check_guesses(
-        &self,
-        failures: &[Failure],
-        known: &Convention,
-        flags: &CheckFlags,
-    ) -> Result<()> {
+    pub(super) fn check_guesses(&self, subject: &Subject, failures: &[Failure]) -> Result<()> {
         let has = |kind| failures.iter().any(|failure| failure.finding.kind == kind);
-        if failures.is_empty() || self.signature.under_contract || has(FindingKind::CompileError) {
+        let is_certain = !self.is_found || self.signature.under_contract;
+        if failures.is_empty() || is_certain || has(FindingKind::CompileError) {
             return Ok(());
         }
-        let cannot_tell = |evidence: &str, help: String| {
-            let message = format!(
-                "cannot tell how to call {}. `check` assumed {}, {evidence}",
-                self.subject.name.written, self.signature
-            );
-            Err(Error::new(ErrorKind::Usage, message).with_help(help))
-        };
-        let or_run = if self.subject.reading.has_main {
-            ", or run the whole program with `gemmlab run`"
-        } else {
-            ""
-        };
-        if self.subject.program.uses_dynamic_shared && known.shared.is_none() {
-            return cannot_tell(
-                "but the kernel uses dynamic shared memory",
-                format!("pass its size in bytes with --shared, and the block with --block{or_run}"),
-            );
-        }
-        if has(FindingKind::Timeout) {
-            return Ok(());
-        }
-
-        let mut others = self.other_ways_to_call(known, flags);
-        let doubt = self.doubt_about_launch(known, failures);
-        if doubt.is_some() {
-            others.splice(..0, self.with_measured_tiles(known, flags));
-        }
+        let runner = self.runner(subject);
         let failed: Vec<_> = failures.iter().filter_map(|failure| failure.case).collect();
-        let fails_on_whole_tiles = !self.findings_on_whole_tiles()?.is_empty();
-        let is_better = |other: &Runner<'_>| {
-            fails_on_whole_tiles
-                && other.findings_on_whole_tiles().is_ok_and(|kinds| kinds.is_empty())
+        let are_small = failed.iter().all(|case| case.shape.flops() <= MAX_RERUN_FLOPS);
+        let about_launch = (are_small || self.fault.is_some())
+            .then(|| self.doubt_about_launch(&runner, failures))
+            .flatten();
+        let better_call = || {
+            let mut others = runner.other_ways_to_call(&self.known, &self.flags);
+            if about_launch.is_some() {
+                others.splice(..0, runner.with_measured_tiles(&self.known, &self.flags));
+            }
+            let is_better = |other: &Runner<'_>| {
+                self.fault.is_some()
+                    && other.failing_run_on_whole_tiles().is_ok_and(|run| run.is_none())
+            };
+            let correct = others.iter().find(|(_, other)| other.passes_quick_check(&failed));
+            let (how, (advice, _)) = correct.map(|own| ("correct with", own)).or_else(|| {
+                others.iter().find(|(_, other)| is_better(other)).map(|own| ("written for", own))
+            })?;
+            let help =
+                format!("it appears to be {how} {advice}, so pass that if it is how you launch it");
+            doubt("and the kernel fails with that", help)
         };
-        if let Some((advice, _)) =
-            others.iter().find(|(_, other)| other.passes_quick_check(&failed))
+        let found = if subject.program.uses_dynamic_shared && self.known.shared.is_none() {
+            let help = "pass its size in bytes with --shared, and the block with --block";
+            doubt("but the kernel uses dynamic shared memory", help)
+        } else {
+            (are_small && !has(FindingKind::Timeout)).then(better_call).flatten()
+        };
+        let found = found
+            .or_else(|| self.doubt_about_grid(&runner, failures))
+            .or(about_launch)
+            .or_else(|| self.doubt_about_size(subject, failures));
+        let Some(Doubt { evidence, mut help }) = found else { return Ok(()) };
+        if subject.reading.has_main {
+            help += ". `gemmlab run` runs the whole program as it is";
+        }
+        let (name, call) = (&subject.name.written, &self.signature);
+        let message = format!("cannot tell how to call {name}. gemmlab assumed {call}, {evidence}");
+        Err(Error::new(ErrorKind::Usage, message).with_help(help))
+    }
+
+    /// Evidence that the kernel is written for one grid, which is not known or is for one size.
+    fn doubt_about_grid(&self, runner: &Runner<'_>, failures: &[Failure]) -> Option<Doubt> {
+        let (subject, signature) = (runner.subject, &self.signature);
+        let for_one_size =
+            "pass --block and --grid, and with --only-size the size that they are for";
+        let is_misplaced = self.fault.as_ref().is_some_and(|own| own.misfit == Misfit::WrongPlaces);
+        let has_race = failures.iter().any(|own| own.finding.kind == FindingKind::Race);
+        // A stride that is a constant shows only on a product with more elements than that.
+        let blocks = if self.fault.is_some() { 1 } else { u64::MAX };
+        if signature.only_size.is_some() {
+            None
+        } else if self.fault.is_some()
+            && signature.fixed_grid.is_none()
+            && subject.mentions("%ctaid.z")
         {
-            return cannot_tell(
-                "and the kernel fails with that",
-                format!(
-                    "it appears to be correct with {advice}, \
-                     so pass that if it is how you launch it"
-                ),
-            );
-        }
-        if let Some((advice, _)) = others.iter().find(|(_, other)| is_better(other)) {
-            return cannot_tell(
-                "and the kernel fails with that",
-                format!(
-                    "it appears to be written for {advice}, so pass that if it is how you launch it"
-                ),
-            );
-        }
-        doubt.map_or(Ok(()), |doubt| {
-            cannot_tell(
-                doubt,
-                format!(
-                    "pass --block for the threads of a block, and \
-                     --tile for the part of C that it computes{or_run}"
-                ),
+            doubt("but the kernel reads blockIdx.z", for_one_size)
+        } else if subject.reads_grid_size() {
+            None
+        } else if self.guessed.contains(&Guess::Grid) && has_race && runner.strides_over_c(blocks) {
+            doubt(
+                "but its blocks step across C as if the grid had a fixed size",
+                "pass --block and --grid",
             )
-        })
+        } else if is_misplaced && self.has_constant_grid(subject) && !runner.blocks_tile_c() {
+            doubt("but the kernel appears to be for one grid and one size", for_one_size)
+        } else {
+            None
+        }
+    }
+
+    fn has_constant_grid(&self, subject: &Subject) -> bool {
+        let launch = self.known.launch_in(subject).filter(|_| self.guessed.contains(&Guess::Grid));
+        self.signature.fixed_grid.or(launch.and_then(|launch| launch.fixed_grid())).is_some()
+    }
+
+    /// Evidence that the product has outgrown a grid or a shared memory size that is a constant.
+    fn doubt_about_size(&self, subject: &Subject, failures: &[Failure]) -> Option<Doubt> {
+        let own = self.known.own_size(subject);
+        let has_outgrown = |Failure { finding, case, cause, .. }: &Failure| {
+            let is_larger = own.zip(*case).map(|(Shape { m, n, k }, case)| {
+                case.shape.m > m || case.shape.n > n || case.shape.k > k
+            });
+            match finding.kind {
+                FindingKind::WrongResult => {
+                    self.has_constant_grid(subject)
+                        && !subject.reads_grid_size()
+                        && is_larger.unwrap_or(*cause == Some(Cause::PartUnwritten))
+                }
+                FindingKind::OutOfBounds => {
+                    subject.program.uses_dynamic_shared
+                        && self.flags.convention().shared.is_none()
+                        && is_larger == Some(true)
+                }
+                _ => false,
+            }
+        };
+        (self.signature.only_size.is_none() && failures.iter().all(has_outgrown)).then_some(())?;
+        let size = own.map_or("with the size that it is for".to_owned(), |own| own.to_string());
+        doubt("but that launch is too small for some sizes", format!("pass --only-size {size}"))
     }
 
     /// Evidence against a block or tile that was only assumed.
-    fn doubt_about_launch(&self, known: &Convention, failures: &[Failure]) -> Option<&'static str> {
-        let launch = self.subject.reading.launch.as_ref();
-        let is_flat = !self.subject.program.reads_thread_index(1);
+    fn doubt_about_launch(&self, runner: &Runner<'_>, failures: &[Failure]) -> Option<Doubt> {
+        let (known, subject) = (&self.known, runner.subject);
+        let (launch, program) = (subject.reading.launch.as_ref(), &subject.program);
+        let is_flat = !program.reads_thread_index(1);
         let rejects_block = |Failure { finding, .. }: &Failure| match finding.kind {
             FindingKind::Assert => is_flat || finding.message.contains("blockDim"),
             kind => kind == FindingKind::Launch,
         };
-        if known.block.is_none() && failures.iter().any(rejects_block) {
-            return Some("which the kernel does not accept");
-        } else if known.block.is_none()
-            && launch.is_some_and(|launch| launch.per_block[0].is_none())
-        {
-            return Some("because the file's own launch is not made of constants");
-        } else if known.tile.is_some() || known.grid_x == Some(GridX::Flat) {
-            return None;
-        }
-        let ([rows, cols], tiling) = (self.footprint(2)?.extent(), self.signature.tiling);
-        if known.block.is_none() && rows.min(cols) == 1 && is_flat {
-            return Some("but the kernel never reads threadIdx.y");
-        }
-        let loops_over_c = rows.min(cols) == PROBE_SIZE;
-        let reaches_further = rows.max(cols) > 2 * tiling.tile_rows.max(tiling.tile_cols) as usize;
-        (reaches_further && !loops_over_c)
-            .then_some("but the kernel's blocks cover a larger tile than that")
+        let against_block = if failures.iter().any(rejects_block) {
+            Some("which the kernel does not accept")
+        } else if launch.is_some_and(|launch| launch.per_block[0].is_none()) {
+            Some("because the file's own launch is not made of constants")
+        } else if self.fault.is_none() {
+            None
+        } else if is_flat {
+            Some("but the kernel never reads threadIdx.y")
+        } else if program.reads_thread_index(2) {
+            Some("but the kernel reads threadIdx.z")
+        } else {
+            let differs = |&side: &u32| side != Convention::DEFAULT_BLOCK.0[0];
+            runner
+                .side_of_shared_tiles()
+                .filter(differs)
+                .map(|_| "but its shared tiles have another size")
+        };
+        let against_tile = || {
+            if known.tile.or(known.grid).is_some() || known.grid_x == Some(GridX::Flat) {
+                return None;
+            }
+            let ([rows, cols], tiling) = (runner.footprint(2)?.extent(), self.signature.tiling);
+            let loops_over_c = rows.min(cols) == PROBE_SIZE;
+            let reaches_further =
+                rows.max(cols) > 2 * tiling.tile_rows.max(tiling.tile_cols) as usize;
+            (reaches_further && !loops_over_c)
+                .then_some("but the kernel's blocks cover a larger tile than that")
+        };
+        let evidence = against_block.filter(|_| known.block.is_none()).or_else(against_tile)?;
+        doubt(evidence, PASS_BLOCK_AND_TILE)
+    }
+}
+
+impl Runner<'_> {
+    /// If its shared memory is two square tiles, whose side is usually that of the block.
+    fn side_of_shared_tiles(&self) -> Option<u32> {
+        let bytes = self.subject.program.shared_bytes(0);
+        let elements = bytes / 2 / self.signature.input.bytes() as u64;
+        let side = elements.isqrt();
+        ((2..=32).contains(&side)
+            && [side, side + 1].contains(&(elements / side))
+            && elements.is_multiple_of(side))
+        .then_some(side as u32)
     }
 
     fn with_measured_tiles(&self, known: &Convention, flags: &CheckFlags) -> Vec<(String, Self)> {
         let blocks = known
             .block
             .map_or(COMMON_BLOCKS.map(|[x, y]| Dim3([x, y, 1])).to_vec(), |block| vec![block]);
-        let directions = known.grid_x.map_or(vec![GridX::Cols, GridX::Rows], |given| vec![given]);
+        let given = flags.convention().grid_x;
+        let directions = given.map_or(vec![GridX::Cols, GridX::Rows], |given| vec![given]);
         let measure = |block| {
             let convention = Convention { block: Some(block), ..known.clone() };
             Self::new(self.subject, &convention, flags, self.card)
@@ -240,7 +232,13 @@ impl<'a> Runner<'a> {
         flags: &CheckFlags,
     ) -> Vec<(String, Self)> {
         let mut ways = Vec::new();
-        if known.grid_x.is_none() {
+        let has_open_grid = known.grid.is_none()
+            && flags.convention().grid_x.is_none()
+            && known.launch_in(self.subject).is_none_or(|_| known.grid_x.is_none());
+        let mut directions = vec![(String::new(), known.grid_x)];
+        if has_open_grid {
+            directions =
+                vec![(String::new(), None), (" --grid-x rows".to_owned(), Some(GridX::Rows))];
             for (name, grid_x) in [("rows", GridX::Rows), ("flat", GridX::Flat)] {
                 ways.push((
                     format!("--grid-x {name}"),
@@ -249,18 +247,23 @@ impl<'a> Runner<'a> {
             }
         }
         if known.block.is_none() {
-            for side in [32, 8, 4, 2] {
-                ways.push((
-                    format!("--block {side}x{side}"),
-                    Convention { block: Some(Dim3([side, side, 1])), ..known.clone() },
-                ));
+            for side in self.side_of_shared_tiles().into_iter().chain([32, 8, 4, 2]) {
+                for (flag, grid_x) in &directions {
+                    let block = Some(Dim3([side, side, 1]));
+                    ways.push((
+                        format!("--block {side}x{side}{flag}"),
+                        Convention { block, grid_x: *grid_x, ..known.clone() },
+                    ));
+                }
             }
             let flat = Convention {
                 block: Some(Dim3([256, 1, 1])),
                 grid_x: Some(GridX::Flat),
                 ..known.clone()
             };
-            ways.push(("--block 256 --grid-x flat".to_owned(), flat));
+            ways.extend(
+                known.grid.is_none().then(|| ("--block 256 --grid-x flat".to_owned(), flat)),
+            );
         }
         if flags.convention().args.is_empty() {
             let roles = self.signature.roles();

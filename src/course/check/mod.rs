@@ -1,6 +1,7 @@
 //! Checks a matrix-multiply kernel by running it in the simulator on small edge-case shapes.
 
 mod advice;
+mod calling;
 mod cause;
 mod compare;
 mod footprint;
@@ -10,6 +11,7 @@ mod shapes;
 
 use std::path::Path;
 
+pub use self::calling::{Calling, Guess};
 use self::cause::Cause;
 pub use self::compare::{Comparison, Predicted, Timings};
 use self::runner::Runner;
@@ -17,8 +19,9 @@ use super::budget::{Counted, Spending};
 use super::rubric::{Criterion, Met};
 use super::{CheckFlags, Demands, Size};
 use crate::card::Card;
+use crate::kernel::NEEDS_CPP20;
 use crate::sim::{Finding, FindingKind};
-use crate::user_kernel::{Opened, Signature, Source, Subject};
+use crate::user_kernel::{Opened, Source, Subject};
 use crate::verify::{Case, Trial};
 use crate::{Error, ErrorKind, Result, Shape};
 
@@ -46,8 +49,7 @@ pub struct Compared {
 
 pub struct Tried {
     pub subject: Box<Subject>,
-    pub signature: Signature,
-    pub multiple_of: usize,
+    pub calling: Calling,
     pub cases: usize,
 }
 
@@ -173,18 +175,20 @@ pub fn check(
         }
     };
     subject.learn_parameter_types(&card)?;
-    let (runner, known) = match demands {
-        Some(_) => (Runner::new(&subject, &flags.convention(), flags, card)?, None),
-        None => {
-            Runner::likeliest(&subject, flags, card).map(|(runner, known)| (runner, Some(known)))?
-        }
+    let calling = match demands {
+        Some(_) => Calling::given(&subject, flags, card)?,
+        None => Calling::find(&subject, flags, card)?,
     };
-    let (signature, multiple_of) = (runner.signature.clone(), runner.multiple_of);
+    let (runner, signature) = (calling.runner(&subject), &calling.signature);
 
     let cases = runner.cases(demands.map_or(&[], |demands| &demands.shapes));
     let (mut failures, mut all_shapes) = find_failures(&runner, &cases, demands)?;
-    known.iter().try_for_each(|known| runner.check_guesses(&failures, known, flags))?;
+    calling.check_guesses(&subject, &failures)?;
     let mut notes = runner.advise(&failures, demands.is_none().then_some(flags))?;
+    if calling.fault.is_some() && notes.is_empty() {
+        notes.extend(put_whole_tiles_first(&runner, &mut failures)?);
+    }
+    notes.extend(subject.needs_cpp20.then(|| NEEDS_CPP20.to_owned()));
     let mut spending = Vec::new();
     let whole_tiles =
         demands.is_some() && (failures.is_empty() || runner.is_correct_on_whole_tiles()?);
@@ -222,13 +226,7 @@ pub fn check(
     if failures.is_empty()
         && let Some(line) = subject.program.scramble_fragments()
     {
-        let runner = Runner {
-            subject: &subject,
-            signature: signature.clone(),
-            multiple_of,
-            card,
-            stops_early: false,
-        };
+        let runner = calling.runner(&subject);
         let run = runner.run(
             runner.nearest_supported(Case::plain(Shape::new(35, 79, 19)?)),
             Trial::Integers,
@@ -242,9 +240,32 @@ pub fn check(
         notes.push(format!("only the kernel was checked, and main() was not run. To check the whole program, use `gemmlab run {}`", shlex::try_quote(&subject.source.path).unwrap_or_default()));
     }
     let source = subject.source.clone();
-    let tried = Some(Tried { subject, signature, multiple_of, cases: cases.len() });
+    let tried = Some(Tried { subject, calling, cases: cases.len() });
     Ok(Check { tried, failures, notes, spending, ..Check::new(source) }
         .concluded(whole_tiles, all_shapes))
+}
+
+/// A kernel with no code for partial tiles fails on most shapes, which would hide its other mistakes.
+/// Returns a note if this is such a kernel.
+fn put_whole_tiles_first(
+    runner: &Runner<'_>,
+    failures: &mut Vec<Failure>,
+) -> Result<Option<String>> {
+    let Some(multiple_of) = runner.multiple_that_keeps_it_in_bounds() else { return Ok(None) };
+    let runner = Runner { multiple_of, ..runner.clone() };
+    let (mut first, _) = find_failures(&runner, &runner.cases(&[]), None)?;
+    let count = first.len();
+    failures.retain(|own| !first.iter().any(|other| is_same_fault(&own.finding, &other.finding)));
+    first.append(failures);
+    first.truncate(MAX_FAILURES);
+    *failures = first;
+    let which = if count == 1 { "finding is".to_owned() } else { format!("{count} findings are") };
+    Ok((count > 0).then(|| {
+        format!(
+            "the first {which} at sizes that are multiples of {multiple_of}, where no tile is partial. \
+             The kernel does not handle other sizes either; if it need not, pass --multiple-of {multiple_of}"
+        )
+    }))
 }
 
 /// Returns one failure for each kind of finding and line. A kernel can have one bug on square

@@ -1,12 +1,13 @@
 //! One run of the kernel in the simulator, and what was wrong with it.
 
 use crate::card::Card;
+use crate::course::CheckFlags;
 use crate::course::budget::line_of_result;
 use crate::course::rubric::earns_credit;
 use crate::matrix::{Matrix, Problem};
 use crate::precision::MARKER;
 use crate::sim::{Counters, Finding, FindingKind, Line, Options};
-use crate::user_kernel::{Bound, Role, Signature, Subject};
+use crate::user_kernel::{Bound, Convention, Role, Signature, Subject};
 use crate::verify::{Case, Trial, check_result, correct_elements};
 use crate::{Result, Shape};
 
@@ -39,7 +40,19 @@ pub struct Run {
     pub printed: String,
 }
 
-impl Runner<'_> {
+impl<'a> Runner<'a> {
+    pub fn new(
+        subject: &'a Subject,
+        convention: &Convention,
+        flags: &CheckFlags,
+        card: Card,
+    ) -> Result<Self> {
+        let signature =
+            Signature { accumulates: flags.accumulate, ..convention.signature(subject)? };
+        let multiple_of = flags.multiple_of.unwrap_or(1) as usize;
+        Ok(Self { subject, signature, multiple_of, card, stops_early: false })
+    }
+
     /// For when it matters only whether there is a finding. A wrong call can be very slow to finish.
     pub fn hasty(&self) -> Self {
         Self { stops_early: true, ..self.clone() }
@@ -135,7 +148,7 @@ impl Runner<'_> {
     /// Enough for a block that uses one lane of each warp, yet an infinite loop soon reaches it.
     fn max_steps(&self, Shape { m, n, k }: Shape) -> u32 {
         let tiling = self.signature.tiling;
-        let elements = if tiling.persistent {
+        let elements = if tiling.persistent || self.signature.fixed_grid.is_some() {
             m * n
         } else {
             m.min(tiling.tile_rows as usize) * n.min(tiling.tile_cols as usize)
@@ -156,6 +169,9 @@ impl Runner<'_> {
             &[Trial::Integers]
         };
         for (trial, seed) in trials.iter().map(|&trial| (trial, 0)).chain(private) {
+            if self.signature.only_size.is_some() && trial.shorten(case) != case {
+                continue;
+            }
             let run = self.run(self.nearest_supported(trial.shorten(case)), trial, seed)?;
             if !run.findings.is_empty() {
                 return Ok(Some(run));
@@ -168,6 +184,22 @@ impl Runner<'_> {
 impl Run {
     pub fn is_only_wrong(&self) -> bool {
         matches!(self.findings[..], [Finding { kind: FindingKind::WrongResult, .. }])
+    }
+
+    /// Whether it makes an access that a partial tile or a wrong call can explain.
+    pub fn is_out_of_place(&self) -> bool {
+        let kinds = [FindingKind::OutOfBounds, FindingKind::Misaligned];
+        self.findings.iter().any(|finding| kinds.contains(&finding.kind))
+    }
+
+    pub fn leaves_part_unwritten(&self) -> bool {
+        let Shape { m, n, .. } = self.case.shape;
+        // A product of integers can equal what C held, but a whole run of them does not.
+        let is_kept = |row, col| self.at(row, col) == self.problem.c.row(row)[col];
+        (0..m).any(|row| {
+            (0..n).any(|col| crate::precision::is_marker(self.at(row, col)))
+                || (n.saturating_sub(8)..n).all(|col| is_kept(row, col))
+        })
     }
 
     pub fn at(&self, row: usize, col: usize) -> f64 {

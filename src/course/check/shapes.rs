@@ -10,14 +10,14 @@ use crate::{Result, Shape};
 const MAX_TILE: usize = 256;
 /// The verifier's larger cases are for the rungs' tiles. Here the kernel's own tile sets the sizes.
 const MAX_USUAL_FLOPS: u64 = 1 << 21;
+/// They differ only in their scalars and padding.
+const CASES_AT_ONE_SIZE: usize = 3;
 
 impl Runner<'_> {
     /// The nearest case that the kernel is declared to support.
     pub fn nearest_supported(&self, case: Case) -> Case {
-        let Shape { m, n, k } = case.shape;
-        let sizes = if self.signature.is_square_only() { [k; 3] } else { [m, n, k] };
-        let [m, n, k] = sizes.map(|size| size.next_multiple_of(self.multiple_of));
-        self.signature.fit(Case { shape: Shape { m, n, k }, ..case })
+        let shape = self.signature.nearest_supported(case.shape, self.multiple_of);
+        self.signature.fit(Case { shape, ..case })
     }
 
     /// Smallest first.
@@ -66,7 +66,35 @@ impl Runner<'_> {
             }
         }
         cases.sort_by_key(|case| case.shape.flops());
+        if self.signature.only_size.is_some() {
+            cases.truncate(CASES_AT_ONE_SIZE);
+        }
         cases
+    }
+
+    /// Sizes at which no tile may be partial, each half of the one before.
+    pub fn likely_multiples(&self) -> impl Iterator<Item = usize> {
+        let tiling = self.signature.tiling;
+        let largest = (tiling.tile_rows.max(tiling.tile_cols) as usize).min(128);
+        // A tile need not be a power of two.
+        let start = largest * (64 / largest).max(1).next_power_of_two();
+        std::iter::successors(Some(start), |&multiple| {
+            multiple.is_multiple_of(2).then_some(multiple / 2)
+        })
+    }
+
+    /// The number whose multiples are the only squares free of what `is_bad` looks for, if some are.
+    pub fn multiple_that_squares_need(&self, is_bad: fn(&Run) -> bool) -> Option<usize> {
+        let passes = |&side: &usize| {
+            self.failing_run(&[[side; 3]]).is_ok_and(|run| !run.as_ref().is_some_and(is_bad))
+        };
+        let multiples = self.likely_multiples().filter(|&multiple| multiple > self.multiple_of);
+        (!passes(&5)).then(|| multiples.take_while(passes).last())?
+    }
+
+    /// For a kernel that has no code for partial tiles.
+    pub fn multiple_that_keeps_it_in_bounds(&self) -> Option<usize> {
+        self.multiple_that_squares_need(Run::is_out_of_place)
     }
 
     /// Whether the results earn credit when no tile is partial.
@@ -88,7 +116,7 @@ impl Runner<'_> {
     /// Bisects each size in turn, for as long as the same finding recurs.
     pub fn shrink(&self, run: &Run, finding: &Finding) -> Result<Failure> {
         let same = |other: &&Finding| is_same_fault(other, finding);
-        let axes = if finding.kind == FindingKind::Timeout {
+        let axes = if finding.kind == FindingKind::Timeout || self.signature.only_size.is_some() {
             0..0
         } else if self.signature.is_square_only() {
             2..3

@@ -37,10 +37,14 @@ pub struct Value {
     pub parameters: Vec<usize>,
     /// Whether one of them is a variable. A literal may only happen to equal an argument.
     pub follows_an_argument: bool,
+    /// Whether it is one of the arguments, as it stands.
+    is_argument: bool,
+    /// Whether it is the likes of `n / 16`, which leaves out a partial tile.
+    pub rounds_down: bool,
 }
 
 impl Value {
-    fn of(number: f64) -> Self {
+    pub fn of(number: f64) -> Self {
         Self { number: Some(number), ..Self::default() }
     }
 
@@ -70,7 +74,17 @@ impl Value {
         let parameters =
             [self.parameters, if divides { Vec::new() } else { right.parameters }].concat();
         let follows_an_argument = self.follows_an_argument || right.follows_an_argument;
-        Self { number, is_float, divisor, parameters, follows_an_argument }
+        let rounds_down = divides && (self.is_argument || self.rounds_down) && !is_float;
+        let is_argument = operator == "*" && self.is_argument && right.is_argument;
+        Self {
+            number,
+            is_float,
+            divisor,
+            parameters,
+            follows_an_argument,
+            is_argument,
+            rounds_down,
+        }
     }
 }
 
@@ -110,6 +124,7 @@ impl<'t, 'a> Evaluator<'t, 'a> {
         let parameters: Vec<_> =
             (0..self.arguments.len()).filter(|&at| self.arguments[at] == expression).collect();
         if !parameters.is_empty() && axis == 0 && value.number != Some(1.0) {
+            (value.is_argument, value.rounds_down) = (true, false);
             value.follows_an_argument = expression.iter().any(|token| is_name(token));
             (value.parameters, value.divisor) =
                 (parameters, value.follows_an_argument.then_some(1.0));
@@ -129,6 +144,7 @@ impl<'t, 'a> Evaluator<'t, 'a> {
         if let Some(branches) = expression.get(condition + 1..) {
             return Value {
                 number: None,
+                rounds_down: false,
                 ..self.value(&branches[..length_until(branches, |token| token == ":")])
             };
         }
@@ -189,7 +205,8 @@ impl<'t, 'a> Evaluator<'t, 'a> {
             (_, [operand]) if TYPES.contains(&name) => self.cast(&[name], operand),
             ("min" | "max", [a, b]) => self.value(a).combine(name, self.value(b)),
             (_, [a, b]) if lower.contains("div") || lower.contains("ceil") => {
-                Value { number: None, ..self.value(a).combine("/", self.value(b)) }
+                let quotient = self.value(a).combine("/", self.value(b));
+                Value { number: None, rounds_down: false, ..quotient }
             }
             _ => Value::default(),
         }
@@ -204,7 +221,7 @@ impl<'t, 'a> Evaluator<'t, 'a> {
         if self.lookups.replace(self.lookups.get() + 1) > MAX_LOOKUPS {
             return Value::default();
         }
-        let (mut depth, mut in_closed_scopes) = (0, Vec::new());
+        let (mut depth, mut in_closed_scopes, mut is_adjusted) = (0, Vec::new(), false);
         for index in (1..offset_in(self.tokens, at)).rev() {
             let (before, token, after) =
                 (self.tokens[index - 1], self.tokens[index], &self.tokens[index + 1..]);
@@ -212,6 +229,9 @@ impl<'t, 'a> Evaluator<'t, 'a> {
             if token != name || matches!(before, "." | "->") {
                 continue;
             }
+            // As in `if (n % 16) grid.x++;`
+            let operator = if after.first() == Some(&".") { after.get(2) } else { after.first() };
+            is_adjusted |= before == "++" || matches!(operator, Some(&("++" | "+=")));
             let statement = self.tokens[..index]
                 .rsplit(|token| matches!(*token, ";" | "{" | "}" | ")"))
                 .next()
@@ -245,7 +265,9 @@ impl<'t, 'a> Evaluator<'t, 'a> {
                 _ => continue,
             };
             // After `if (argc > 1) n = atoi(argv[1]);`, the default value will do.
-            if value.number.is_some() || before != ")" {
+            if is_adjusted {
+                return Value { number: None, rounds_down: false, ..value };
+            } else if value.number.is_some() || before != ")" {
                 return value;
             }
         }

@@ -6,11 +6,11 @@ mod local_fragment;
 mod tests;
 mod tokens;
 
-use self::expression::Evaluator;
+use self::expression::{Evaluator, Value};
 pub use self::local_fragment::explain_trap;
 pub use self::tokens::tokens_of;
 use self::tokens::{is_name, items, length_until, offset_in};
-use crate::launch::Dim3;
+use crate::launch::{Dim3, Launch};
 
 const MAX_LAUNCHES: usize = 64;
 
@@ -29,11 +29,25 @@ pub struct FileLaunch {
     /// How many elements each block covers along the grid's x and y.
     pub per_block: [Option<u32>; 2],
     pub is_one_dimensional: bool,
+    /// Whether the grid leaves out partial tiles, as `n / 16` does.
+    pub rounds_down: bool,
+    /// The grid, if it is made of constants.
+    pub grid: Option<Dim3>,
+    /// The launch for the file's own sizes, which `arguments` has.
+    pub exact: Option<Launch>,
+    pub arguments: Vec<Option<u32>>,
     /// The parameters from whose arguments the grid's x is computed.
     pub x_parameters: Vec<usize>,
     pub shared: Option<u32>,
     /// The parameters whose arguments the host fills before the launch.
     pub filled_parameters: Vec<usize>,
+}
+
+impl FileLaunch {
+    /// The grid, if nothing shows that it would change with the sizes.
+    pub fn fixed_grid(&self) -> Option<Dim3> {
+        self.grid.filter(|_| self.per_block == [None; 2])
+    }
 }
 
 /// The name of the last kernel that `text` defines.
@@ -54,7 +68,9 @@ pub fn is_same_code(first: &str, second: &str) -> bool {
 impl Reading {
     /// `text` has been preprocessed, and `kernel` is a name such as `gemm<64, 32>`.
     pub fn of(text: &str, kernel: &str, parameters: usize) -> Self {
-        let (tokens, name) = (tokens_of(text), tokens_of(kernel));
+        // Visual Studio's editor splits a launch's brackets.
+        let text = text.replace("<< <", "<<<").replace(">> >", ">>>");
+        let (tokens, name) = (tokens_of(&text), tokens_of(kernel));
         let base = name.iter().take_while(|&&token| token != "<").last().copied().unwrap_or("");
         let uses = (0..tokens.len())
             .filter(|&at| tokens[at] == base)
@@ -81,8 +97,9 @@ impl Reading {
                 })
                 .unwrap_or_default(),
             // A warm-up launch is often a single thread.
-            launch: launches
-                .min_by_key(|launch| (launch.per_block[0].is_none(), launch.block.is_none())),
+            launch: launches.min_by_key(|FileLaunch { per_block, block, .. }| {
+                (per_block[0].is_none(), *block == Some(Dim3([1; 3])), block.is_none())
+            }),
             has_main: tokens.windows(3).any(|three| matches!(three, ["int" | "auto", "main", "("])),
         }
     }
@@ -134,23 +151,31 @@ fn read_launch<'a>(
     };
     let [grid, block] = [configuration.first()?, configuration.get(1)?]
         .map(|size| [0, 1, 2].map(|axis| evaluator.component(size, axis)));
-    let block = match block
-        .each_ref()
-        .map(|size| whole(size.number).filter(|&threads| threads > 0 && !size.follows_an_argument))
-    {
-        [Some(x), Some(y), Some(1)] => Some(Dim3([x, y, 1])),
-        _ => None,
+    let numbers = |sizes: &[Value; 3]| {
+        let [x, y, z] = sizes.each_ref().map(|size| whole(size.number).filter(|&size| size > 0));
+        Some(Dim3([x?, y?, z?]))
+    };
+    let constant = |sizes: &[Value; 3]| {
+        numbers(sizes).filter(|_| !sizes.iter().any(|size| size.follows_an_argument))
+    };
+    let shared = configuration.get(2).map_or(Value::of(0.0), |bytes| evaluator.value(bytes));
+    let exact = || {
+        let dynamic_shared_bytes = whole(shared.number)?;
+        Some(Launch { grid: numbers(&grid)?, block: numbers(&block)?, dynamic_shared_bytes })
     };
     let before = &tokens[..offset_in(tokens, launch)];
     Some(FileLaunch {
-        block,
+        block: constant(&block),
+        rounds_down: grid[0].rounds_down
+            && (grid[1].rounds_down || grid[1].divisor.is_none_or(|by| by == 1.0)),
+        grid: constant(&grid),
+        exact: exact(),
+        arguments: arguments.iter().map(|own| whole(evaluator.value(own).number)).collect(),
         per_block: [&grid[0], &grid[1]]
             .map(|size| whole(size.divisor).filter(|&elements| elements > 0)),
         is_one_dimensional: grid[1].number == Some(1.0) && grid[1].divisor.is_none(),
         x_parameters: grid[0].parameters.clone(),
-        shared: configuration.get(2).map_or(Some(0), |bytes| {
-            whole(Some(evaluator.value(bytes)).filter(|bytes| !bytes.follows_an_argument)?.number)
-        }),
+        shared: whole(shared.number).filter(|_| !shared.follows_an_argument),
         filled_parameters: (0..arguments.len())
             .filter(|&at| is_filled(before, arguments[at]))
             .collect(),
