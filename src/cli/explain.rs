@@ -111,7 +111,7 @@ fn explain_one(
     if let Some(fault) = &calling.fault {
         calling.check_findings(subject, fault.shape, std::slice::from_ref(&fault.finding))?;
     }
-    let shape = *size.get_or_insert_with(|| calling.shape_near(USUAL_SIZE));
+    let shape = *size.get_or_insert_with(|| calling.shape_near(subject, USUAL_SIZE));
     calling.check_takes(shape)?;
     let explanation = explain(subject, &Call::Product(shape, &calling.signature), options)?;
     calling.check_findings(subject, shape, &explanation.findings)?;

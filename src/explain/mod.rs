@@ -128,7 +128,18 @@ pub fn profile_product(
     let (mut bound, _) = Bound::of_product(signature, Case::plain(shape), [1.0, 0.0], zeros)?;
     let launch = signature.launch(shape, options.card.multiprocessors);
     let options = Options { is_persistent: signature.tiling.persistent, ..*options };
-    profile(subject, launch, &mut bound, Some((shape, signature.arrays(shape, false))), &options)
+    let product = Some((shape, signature.arrays(shape, false)));
+    let profile = profile(subject, launch, &mut bound, product, &options)?;
+    // No result is checked here, so only the arithmetic shows that part of C is left out.
+    let falls_short = |own: &Profile| {
+        own.blocks_run == launch.grid.volume()
+            && (1..shape.flops() / 4 * 3).contains(&own.counters.flops())
+    };
+    if signature.fixed_grid.is_some() && profile.as_ref().is_ok_and(falls_short) {
+        let message = format!("at {shape}, a grid of {} does not cover C", launch.grid.as_flag());
+        return Err(Error::new(ErrorKind::Unavailable, message).with_help("pass a smaller --size"));
+    }
+    Ok(profile)
 }
 
 fn profile(

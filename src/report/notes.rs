@@ -33,7 +33,10 @@ pub(super) fn guessed(calling: &Calling) -> Option<String> {
         Guess::Args => "what each parameter is (--args)",
     };
     let parts: Vec<_> = calling.guessed.iter().map(describe).collect();
-    (!parts.is_empty()).then(|| format!("gemmlab guessed {}", parts.join(" and ")))
+    Some(match parts.split_last()? {
+        (only, []) => format!("gemmlab guessed {only}"),
+        (last, others) => format!("gemmlab guessed {} and {last}", others.join(", ")),
+    })
 }
 
 /// For a kernel that `explain` has no finding for at the size that it was asked about.

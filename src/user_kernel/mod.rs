@@ -18,6 +18,8 @@ pub use bound::{Bound, describe_parameter};
 pub use convention::Convention;
 pub use names::{Name, shortened};
 pub use pointee::points_to;
+#[cfg(test)]
+pub use reading::Reading;
 pub use reading::{explain_trap, is_same_code, last_kernel_in, tokens_of};
 pub use signature::{Array, GridX, Role, Signature};
 pub use simulate::{Simulation, simulate};

@@ -49,9 +49,9 @@ fn each_case_gets_its_verdict() {
 #[test]
 #[ignore = "needs nvcc"]
 fn only_a_correct_kernel_gets_a_predicted_time() {
-    check_edited(&[], "--gpu t4 --size 512")
+    check_edited(&[], "--gpu t4 --size 512x64x96")
         .exits(0)
-        .says("At 512x512x512, your kernel is predicted to take");
+        .says("At 512x64x96, your kernel is predicted to take");
     let wrong = check_edited(&[("i = 0", "i = 1")], "--json").exits(1);
     assert!(wrong.json()["prediction"].is_null());
     // Blocks that may wait for each other cannot be sampled, so the size is one that runs in full.
@@ -128,30 +128,14 @@ fn a_kernel_that_is_correct_when_called_otherwise_is_told_how() {
     for (edits, flags) in [
         (&adds[..], "--accumulate"),
         (&unguarded, "--multiple-of 16"),
-        (
-            &[
-                ("blockIdx.y * blockDim.y", "blockIdx.x * 16"),
-                ("blockIdx.x * blockDim.x", "blockIdx.y * 16"),
-            ],
-            "--grid-x rows",
-        ),
         (&[("blockDim.y", "32"), ("blockDim.x", "32")], "--block 32x32"),
-        (
-            &[
-                ("int m, int n, int k", "int p, int q, int r"),
-                ("    int row", "    int m = p, k = q, n = r, row"),
-            ],
-            "--args m,k,n,alpha,a,b,beta,c",
-        ),
     ] {
-        // The first two are claims about the kernel. The others are what `check` had to guess.
+        // The first two are claims about the kernel. The last is what `check` had to guess.
         let is_guess = !["--accumulate", "--multiple-of 16"].contains(&flags);
         check_edited(edits, "").exits(if is_guess { 2 } else { 1 }).says(flags);
-        check_edited(edits, flags).exits(0).says(if flags.contains("multiple") {
-            "multiples of 16 only"
-        } else {
-            flags
-        });
+        check_edited(edits, &format!("{flags} --size 64"))
+            .exits(0)
+            .says(if flags.contains("multiple") { "multiples of 16 only" } else { flags });
     }
 }
 
@@ -187,7 +171,7 @@ fn types_come_from_the_signature_even_of_an_extern_c_kernel() {
         (&[c_name, ("const float", "const __nv_bfloat16"), widen], "bf16"),
         (&[c_name, ("float*", "half*"), widen, ("beta * c", "beta * (float)c")], "f16"),
     ] {
-        assert_eq!(check_edited(edits, "--json").exits(0).json()["precision"], precision);
+        assert_eq!(check_edited(edits, "--size 64 --json").exits(0).json()["precision"], precision);
     }
     check_edited(&[("float", "double"), ("double sum", "float sum")], "")
         .exits(1)
@@ -252,6 +236,8 @@ fn invalid_flags_are_rejected() {
         ("--args m,n,k,alpha,a,lda,b,lda,beta,c,ldc", "twice"),
         ("--args a,n,k,alpha,m,lda,b,ldb,beta,c,ldc", "parameter 1 does not have the type"),
         ("--block 0", "above 0"),
+        ("--grid 2x0", "above 0"),
+        ("--size 64x0x64", "a size of 0"),
         ("--multiple-of 0", "1..=256"),
         ("--kernel other", "no kernel named"),
     ] {

@@ -1,6 +1,6 @@
 //! How `check` learns to call a kernel from its file, and what it says when it cannot.
 
-use crate::common::Run;
+use crate::common::{BINARY, Run, run, without_gpu};
 use crate::workspace::Workspace;
 
 /// Each thread of a one-dimensional block computes a column of 8 elements of a 32x16 tile.
@@ -69,4 +69,37 @@ fn a_guess_is_never_the_kernels_fault() {
         "extern __shared__ volatile float sums[]; volatile float& sum = sums[threadIdx.x] = 0;",
     );
     check(&staged, sizes).exits(2).says("--shared");
+}
+
+fn on_case(arguments: &str) -> Run {
+    run(without_gpu(BINARY).current_dir("tests/cases"), arguments)
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn explain_calls_a_kernel_as_check_does() {
+    let json = on_case("explain block_in_three_dimensions.cu --size 64 --json").exits(0).json();
+    assert_eq!(json["kernels"][0]["flags"], "--block 32x2x2 --tile 4x32 --args n,a,b,c");
+    let explain = |flags| on_case(&format!("explain launches/styles.cu --kernel {flags}"));
+    explain("textbook_order --size 32x48x80").exits(0).says("a,b,c,m,k,n, where gemmlab guessed");
+    explain("grid_stride --size 64 --max-steps 1000").exits(2).says("pass a smaller --size");
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn lines_are_those_of_the_saved_file_which_may_need_cpp20() {
+    let source = "#line 70 \"no/such/cell.cu\"
+#include \"beside.h\"
+template <class T> concept Wide = sizeof(T) == WIDTH;
+__global__ void reverse(int* x) {
+    static_assert(Wide<int>);
+#line 1
+    x[threadIdx.x + 1] = 0;
+}";
+    let folder = Workspace::new();
+    folder.write("beside.h", "#define WIDTH 4").write("mine.cu", source);
+    let sim = || folder.run("sim mine.cu --grid 1 --block 4 --arg out:x.npy:i32:4").exits(1);
+    sim().says("needs C++20").says("--> mine.cu:7:5").says("7 | x[threadIdx.x + 1] = 0;");
+    folder.write("mine.cu", source.replace("= 0", "= zero"));
+    sim().says("needs C++20").says("mine.cu(7): error");
 }

@@ -12,8 +12,8 @@ use crate::{Error, ErrorKind, Result, Shape};
 
 /// A launch that suits only its own size is simulated in full, which at this size takes seconds.
 const MAX_OWN_FLOPS: u64 = 2 << 30;
-/// What a block can do within the limit on a profile's steps: multiply-adds for each lane of a warp.
-const MAX_TERMS_PER_LANE: u64 = 1 << 21;
+/// The multiply-adds of one lane that a profile can afford, summed over the warps that it runs.
+const MAX_PROFILED_TERMS: u64 = 1 << 22;
 
 /// A part of the call that neither the flags nor the file give.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
@@ -108,6 +108,7 @@ impl Calling {
         best.multiple_of =
             best.multiple_that_the_launch_assumes(subject).unwrap_or(best.multiple_of);
         best.guessed = best.guesses(subject);
+        best.check_stride(subject)?;
         Ok(best)
     }
 
@@ -231,19 +232,20 @@ impl Calling {
         all.into_iter().filter_map(|(guess, is_made)| is_made.then_some(guess)).collect()
     }
 
-    /// The square nearest to `size` that the kernel takes, or a smaller one if a fixed grid would
-    /// leave each block too much to simulate.
-    pub fn shape_near(&self, size: usize) -> Shape {
-        let lanes = self.signature.block().volume().min(32);
-        let is_too_long = |size: &usize| {
-            self.signature.fixed_grid.is_some_and(|grid| {
-                (*size as u64).pow(3) / grid.volume() / lanes > MAX_TERMS_PER_LANE
-            })
-        };
-        let size =
-            std::iter::successors(Some(size), |size| Some(size / 2)).find(|own| !is_too_long(own));
-        let [m, n, k] = [size.unwrap_or(1); 3];
-        self.signature.nearest_supported(Shape { m, n, k }, self.multiple_of)
+    /// The square nearest to `size` that the kernel takes. It is smaller if a fixed grid would leave
+    /// each block too much to simulate, or may not cover more than the file's own size.
+    pub fn shape_near(&self, subject: &Subject, mut size: usize) -> Shape {
+        if let Some(grid) = self.signature.fixed_grid {
+            let own = self.known.own_size(subject).filter(|_| !subject.reads_grid_size());
+            size = own.map_or(size, |own| size.min(own.m).min(own.n));
+            // A profile runs a small grid whole, and about four blocks of a large one.
+            let share = if grid.volume() <= 16 { 1 } else { grid.volume() / 4 };
+            let lanes = self.signature.block().volume().min(32);
+            while (size as u64).pow(3) / share / lanes >= MAX_PROFILED_TERMS {
+                size /= 2;
+            }
+        }
+        self.signature.nearest_supported(Shape { m: size, n: size, k: size }, self.multiple_of)
     }
 
     /// An error if the kernel or its launch is not for `shape`.

@@ -145,15 +145,17 @@ impl Run {
 
     fn holds_only_integers(&self) -> bool {
         let Shape { m, n, .. } = self.case.shape;
-        m * n > 1 && (0..m).all(|row| (0..n).all(|col| self.at(row, col).fract() == 0.0))
+        (0..m).all(|row| (0..n).all(|col| self.at(row, col).fract() == 0.0))
     }
 }
 
 impl Runner<'_> {
     pub fn likely_cause(&self, wrong_runs: &[Run]) -> Result<Option<Cause>> {
         if wrong_runs.iter().all(|run| run.trial != Trial::Integers) {
+            let unscaled = |run: &&Run| (run.problem.alpha, run.problem.beta) == (1.0, 0.0);
+            let mut plain = wrong_runs.iter().filter(unscaled).peekable();
             let is_rounding = wrong_runs.iter().all(Run::is_nearly_correct)
-                || wrong_runs.iter().any(Run::holds_only_integers);
+                || plain.peek().is_some() && plain.all(Run::holds_only_integers);
             return Ok(is_rounding.then_some(Cause::LowPrecision));
         }
         // Tiny products fit too many hypotheses, so they count only if no other is wrong.

@@ -63,7 +63,7 @@ impl Check {
     pub fn compare(&mut self) -> Result<Option<Comparison>> {
         let Some(Tried { subject, calling, .. }) = self.correct() else { return Ok(None) };
         let runner = calling.runner(subject);
-        let case = runner.nearest_supported(Case::plain(Shape::cube(COUNTED_SIZE)?));
+        let case = runner.nearest_supported(Case::plain(calling.shape_near(subject, COUNTED_SIZE)));
         let run = runner.run(case, Trial::Random, 0)?;
         let Some(finding) = run.findings.first() else {
             return beside_nearest_rung(run.counters, case.shape, calling.card).map(Some);
@@ -117,7 +117,9 @@ impl Tried {
     const USUAL_SIZE: usize = 2048;
 
     fn shape_for(&self, size: Option<Shape>) -> Result<Shape> {
-        let Some(shape) = size else { return Ok(self.calling.shape_near(Self::USUAL_SIZE)) };
+        let Some(shape) = size else {
+            return Ok(self.calling.shape_near(&self.subject, Self::USUAL_SIZE));
+        };
         let (signature, multiple_of) = (&self.calling.signature, self.calling.multiple_of);
         // Rounding up is harmless, but another shape is not what was asked for.
         let rounded = [shape.m, shape.n, shape.k].map(|size| size.next_multiple_of(multiple_of));
@@ -134,7 +136,7 @@ impl Tried {
         shape: Shape,
         card: Card,
     ) -> Result<Option<Predicted>, (Shape, Vec<Finding>)> {
-        let small = self.calling.shape_near(COUNTED_SIZE);
+        let small = self.calling.shape_near(subject, COUNTED_SIZE);
         let shapes = [shape, if small.flops() < shape.flops() { small } else { shape }];
         let options = Options { card, max_steps: MAX_STEPS, ..Options::default() };
         for shape in shapes.into_iter().skip(usize::from(!subject.program.can_be_sampled())) {

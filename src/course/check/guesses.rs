@@ -65,27 +65,43 @@ impl Calling {
             (are_small && !has(FindingKind::Timeout)).then(better_call).flatten()
         };
         let found = found
-            .or_else(|| self.doubt_about_grid(&runner, failures))
+            .or_else(|| self.doubt_about_grid(&runner))
             .or(about_launch)
             .or_else(|| self.doubt_about_size(subject, failures));
-        let Some(Doubt { evidence, mut help }) = found else { return Ok(()) };
+        found.map_or(Ok(()), |doubt| Err(self.cannot_tell(subject, doubt)))
+    }
+
+    /// An error if the kernel is written for a grid of a fixed size that nothing gives. On a larger
+    /// grid it is still correct, but its blocks repeat one another's work.
+    pub(super) fn check_stride(&self, subject: &Subject) -> Result<()> {
+        let is_open = self.guessed.contains(&Guess::Grid) && !subject.reads_grid_size();
+        let strides = |blocks| self.runner(subject).strides_over_c(blocks);
+        let is_only_race =
+            self.fault.as_ref().is_none_or(|own| own.finding.kind == FindingKind::Race);
+        // A short stride takes too many steps on a large product, and a long one none on a small one.
+        if is_open && is_only_race && [1, u64::MAX].into_iter().any(strides) {
+            let evidence = "but its blocks step across C as if the grid had a fixed size";
+            let help = "pass --block and --grid".to_owned();
+            return Err(self.cannot_tell(subject, Doubt { evidence, help }));
+        }
+        Ok(())
+    }
+
+    fn cannot_tell(&self, subject: &Subject, Doubt { evidence, mut help }: Doubt) -> Error {
         if subject.reading.has_main {
             help += ". `gemmlab run` runs the whole program as it is";
         }
         let (name, call) = (&subject.name.written, &self.signature);
         let message = format!("cannot tell how to call {name}. gemmlab assumed {call}, {evidence}");
-        Err(Error::new(ErrorKind::Usage, message).with_help(help))
+        Error::new(ErrorKind::Usage, message).with_help(help)
     }
 
     /// Evidence that the kernel is written for one grid, which is not known or is for one size.
-    fn doubt_about_grid(&self, runner: &Runner<'_>, failures: &[Failure]) -> Option<Doubt> {
+    fn doubt_about_grid(&self, runner: &Runner<'_>) -> Option<Doubt> {
         let (subject, signature) = (runner.subject, &self.signature);
         let for_one_size =
             "pass --block and --grid, and with --only-size the size that they are for";
         let is_misplaced = self.fault.as_ref().is_some_and(|own| own.misfit == Misfit::WrongPlaces);
-        let has_race = failures.iter().any(|own| own.finding.kind == FindingKind::Race);
-        // A stride that is a constant shows only on a product with more elements than that.
-        let blocks = if self.fault.is_some() { 1 } else { u64::MAX };
         if signature.only_size.is_some() {
             None
         } else if self.fault.is_some()
@@ -93,14 +109,11 @@ impl Calling {
             && subject.mentions("%ctaid.z")
         {
             doubt("but the kernel reads blockIdx.z", for_one_size)
-        } else if subject.reads_grid_size() {
-            None
-        } else if self.guessed.contains(&Guess::Grid) && has_race && runner.strides_over_c(blocks) {
-            doubt(
-                "but its blocks step across C as if the grid had a fixed size",
-                "pass --block and --grid",
-            )
-        } else if is_misplaced && self.has_constant_grid(subject) && !runner.blocks_tile_c() {
+        } else if is_misplaced
+            && !subject.reads_grid_size()
+            && self.has_constant_grid(subject)
+            && !runner.blocks_tile_c()
+        {
             doubt("but the kernel appears to be for one grid and one size", for_one_size)
         } else {
             None

@@ -8,6 +8,8 @@ mod footprint;
 mod guesses;
 mod runner;
 mod shapes;
+#[cfg(test)]
+mod tests;
 
 use std::path::Path;
 
@@ -168,12 +170,18 @@ pub fn check(
         }
         None => Subject::open(path, &preprocessor, flags.kernel.as_deref(), &card)?,
     };
-    let mut subject = match opened {
-        Opened::Ready(subject) => subject,
-        Opened::DoesNotCompile(source, finding) => {
-            return Ok(Check::not_compiled(source, *finding));
-        }
-    };
+    match opened {
+        Opened::Ready(subject) => check_subject(subject, flags, demands, card),
+        Opened::DoesNotCompile(source, finding) => Ok(Check::not_compiled(source, *finding)),
+    }
+}
+
+fn check_subject(
+    mut subject: Box<Subject>,
+    flags: &CheckFlags,
+    demands: Option<&Demands>,
+    card: Card,
+) -> Result<Check> {
     subject.learn_parameter_types(&card)?;
     let calling = match demands {
         Some(_) => Calling::given(&subject, flags, card)?,
@@ -187,6 +195,13 @@ pub fn check(
     let mut notes = runner.advise(&failures, demands.is_none().then_some(flags))?;
     if calling.fault.is_some() && notes.is_empty() {
         notes.extend(put_whole_tiles_first(&runner, &mut failures)?);
+    }
+    if flags.multiple_of.is_none() && calling.multiple_of > 1 {
+        notes.push(format!(
+            "the kernel has no code for partial tiles, and its file launches it on none, so only \
+             multiples of {} were tried. To try every size, pass --multiple-of 1",
+            calling.multiple_of
+        ));
     }
     notes.extend(subject.needs_cpp20.then(|| NEEDS_CPP20.to_owned()));
     let mut spending = Vec::new();
