@@ -17,9 +17,7 @@ mod submissions;
 
 pub use budget::{Spending, Spent};
 pub use built_in::Edition;
-pub use check::{
-    Calling, Check, Compared, Comparison, Failure, Guess, Predicted, Timings, Tried, check,
-};
+pub use check::{Calling, Check, Compared, Comparison, Failure, Guess, Predicted, Timings, check};
 pub use exercise::{Demands, Exercise};
 pub use file::Course;
 pub use flags::{CheckFlags, ConventionFlags, PreprocessorFlags, shape_to_time};

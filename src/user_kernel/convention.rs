@@ -102,6 +102,12 @@ impl Convention {
     }
 
     fn tiling(&self, declared: Option<Tiling>) -> Result<Tiling> {
+        if self.grid.is_some_and(|grid| grid.volume() == 0) {
+            return Err(usage(
+                "--grid takes up to three numbers above 0",
+                "for example, --grid 8x8",
+            ));
+        }
         if let Some(declared) =
             declared.filter(|_| (self.block, self.tile, self.shared) == (None, None, None))
         {
@@ -115,12 +121,9 @@ impl Convention {
             [beside_x, threads_x, 1]
         };
         let [tile_rows, tile_cols, tile_depth] = self.tile.map_or(by_thread, |tile| tile.0);
-        if [threads_x, beside_x, tile_rows, tile_cols].contains(&0)
-            || self.grid.is_some_and(|grid| grid.volume() == 0)
-            || tile_depth != 1
-        {
+        if [threads_x, beside_x, tile_rows, tile_cols].contains(&0) || tile_depth != 1 {
             return Err(usage(
-                "--block and --grid each take up to three numbers above 0, and --tile up to two",
+                "--block takes up to three numbers above 0, and --tile up to two",
                 "for example, --block 256 --tile 64x32",
             ));
         }

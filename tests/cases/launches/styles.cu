@@ -87,6 +87,7 @@ void at_any_size(float* a, float* b, float* c, int m, int n, int k) {
     constant_stride<<<64, 32>>>(a, b, c, m, n, k);
     one_block_of_any_size<<<1, dim3(8, 8)>>>(a, b, c, n);
     rounds_down<<<dim3(n / 8, m / 8), dim3(8, 8)>>>(a, b, c, m, n, k);
+    wrong_from_the_third_tile<<<dim3(CEIL(n, 16), CEIL(n, 16)), dim3(16, 16)>>>(a, b, c, n);
 }
 
 void at_one_size(float* a, float* b, float* c) {
