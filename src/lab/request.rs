@@ -40,7 +40,7 @@ pub enum Request {
 pub enum Entry {
     BuiltIn,
     Rebuilt(Rebuilt),
-    File(Code, Signature),
+    File(Code, Box<Signature>),
     Operation(Operation, Precision),
 }
 
@@ -58,7 +58,7 @@ impl Entry {
             Contender::Kernel(kernel) => kernel.as_rebuilt().map_or(Self::BuiltIn, Self::Rebuilt),
             Contender::File(file) => {
                 let checked = file.checked()?;
-                Self::File(checked.code(), checked.signature.clone())
+                Self::File(checked.code(), Box::new(checked.signature.clone()))
             }
             Contender::Operation { operation, precision, .. } => {
                 Self::Operation(operation, precision)

@@ -61,7 +61,7 @@ fn a_launch_is_read_or_guessed_and_a_guess_is_never_blamed() {
     for (kernel, flags, advice) in [
         ("one_block_of_any_size", "", "--only-size"),
         ("constant_sizes", "", "--only-size"),
-        ("constant_stride", "--block 128", "--grid"),
+        ("constant_stride", "--block 16", "--grid"),
         ("shared_row", "", "--only-size 48x64x128"),
     ] {
         let error = check(kernel, flags).err().unwrap_or_else(|| panic!("{kernel} has a verdict"));
