@@ -14,7 +14,7 @@ use crate::card::Card;
 use crate::files::read_source;
 use crate::kernel::nvcc::{self, Nvcc};
 use crate::kernel::{
-    OwnFiles, attribute_errors, find_nvcc, includable, newest_sm, run_in, target_for,
+    OwnFiles, attribute_errors, compile_in, find_nvcc, includable, newest_sm, target_for,
     write_with_headers,
 };
 use crate::sim::{Finding, Memory, Target};
@@ -177,7 +177,7 @@ impl Compiler<'_> {
                 .args(["--extended-lambda", "--expt-relaxed-constexpr"]);
         }
         self.request.preprocessor.apply_to(&mut command);
-        run_in(self.folder, &mut command)
+        compile_in(self.folder, &mut command)
     }
 
     pub fn command(&self) -> Command {

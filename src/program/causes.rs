@@ -1,8 +1,11 @@
-//! Calls that succeed, but that are known to give a wrong result.
+//! Calls and kernels that succeed, but that are known to give a wrong result.
+
+use std::collections::BTreeSet;
 
 use super::copies::Rows;
 use super::lines::text_from;
 use super::modules::Kernel;
+use super::reuse::pointers_in;
 use super::session::Session;
 use crate::user_kernel::tokens_of;
 
@@ -38,7 +41,7 @@ impl Session<'_, '_> {
                 .flat_map(|argument| argument.as_chunks().0)
                 .map(|&word| u64::from(u32::from_le_bytes(word)))
         };
-        for pointer in arguments.iter().flat_map(|argument| super::reuse::pointers_in(argument)) {
+        for pointer in arguments.iter().flat_map(|argument| pointers_in(argument)) {
             let Some(buffer) = self.allocations.live_near(pointer) else { continue };
             let Some(pitch) = buffer.padded_rows.map(|rows| rows.pitch) else { continue };
             if !numbers()
@@ -49,6 +52,25 @@ impl Session<'_, '_> {
                     buffer.name
                 );
                 self.log.hint(self.line.clone(), message);
+            }
+        }
+    }
+
+    /// To be called if the program has failed.
+    pub fn examine_kernels(&mut self) {
+        let handles: BTreeSet<_> = self.examined.iter().map(|&(handle, _)| handle).collect();
+        for kernel in
+            handles.into_iter().filter_map(|handle| self.kernel(handle).ok()).collect::<Vec<_>>()
+        {
+            for finding in kernel.program.suspicions() {
+                if finding
+                    .line
+                    .iter()
+                    .flat_map(|line| &line.file)
+                    .all(|file| self.lines.own_files.contains(file))
+                {
+                    self.log.hint(finding.line.clone(), finding.as_possible_cause());
+                }
             }
         }
     }

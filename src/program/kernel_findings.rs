@@ -1,6 +1,6 @@
 //! Traces a kernel's findings back to the host code that caused them.
 
-use super::allocations::{Allocations, Kind};
+use super::allocations::Allocations;
 use super::codes::Code;
 use super::lines::at;
 use super::modules::Kernel;
@@ -137,28 +137,11 @@ impl Session<'_, '_> {
         if finding.kind == FindingKind::OutOfBounds {
             return Finding { related: self.history_of(address), ..finding };
         }
-        let before = self.allocations.source_of(&finding, buffers);
-        let Some(&Snapshot { bytes, unwritten_bytes, .. }) =
-            before.filter(|_| buffer.kind == Kind::Device)
-        else {
-            return finding;
-        };
-        let (cause, help) = match bytes - unwritten_bytes {
-            0 => (
-                format!("{} was never filled", buffer.name),
-                "cudaMalloc does not clear memory, so copy the input to \
-                 this buffer with cudaMemcpy, or zero it with cudaMemset",
-            ),
-            filled => (
-                format!("only {filled} of the {bytes} bytes of {} were filled", buffer.name),
-                "check the size of the copy, which is in bytes, and that \
-                 earlier kernels write every element that this one reads",
-            ),
-        };
-        Finding {
-            message: format!("{}: {cause} before this launch", finding.message),
-            help,
-            ..finding
+        match self.allocations.source_of(&finding, buffers) {
+            Some(before) if finding.kind == FindingKind::Uninitialized => {
+                self.with_unfilled_input(finding, before)
+            }
+            _ => finding,
         }
     }
 

@@ -189,7 +189,7 @@ impl Process {
     }
 
     /// Returns the exit status, as a shell would give it.
-    pub fn wait(mut self) -> Result<i32> {
+    pub fn wait(&mut self) -> Result<i32> {
         let left =
             self.deadline.saturating_duration_since(Instant::now()).max(Duration::from_secs(1));
         let status =

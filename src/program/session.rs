@@ -138,7 +138,11 @@ impl<'a, 'log> Session<'a, 'log> {
         self.report_unchecked_launches();
         self.report_short_downloads();
         match stop {
-            Stop::Exited => self.channel.process.wait(),
+            Stop::Exited => self.channel.process.wait().inspect(|&status| {
+                if status != 0 && !self.log.has_findings() {
+                    self.examine_kernels();
+                }
+            }),
             Stop::Signalled(signal) => self.report_signal(&signal),
             Stop::OutOfTime => Err(self.time_limit_error(self.line.clone())),
             Stop::Refused(error) => Err(match &self.line {

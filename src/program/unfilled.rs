@@ -4,6 +4,7 @@
 //! bytes are marked as unwritten too, and the finding is held back until the host copies or reads any of them.
 
 use super::allocations::Kind;
+use super::reuse::Snapshot;
 use super::session::Session;
 use crate::sim::{Finding, FindingKind, Outcome};
 
@@ -21,6 +22,48 @@ impl Session<'_, '_> {
             && outputs.all(|effect| {
                 matches!(self.allocations[effect.address].kind, Kind::Device | Kind::Managed)
             })
+    }
+
+    /// Says how much of the buffer had been filled `before` the launch.
+    pub fn with_unfilled_input(&self, finding: Finding, before: &Snapshot) -> Finding {
+        let (buffer, bytes) = (&self.allocations[before.address], before.bytes);
+        let filled = bytes - before.unwritten_bytes;
+        let (cause, help) = match buffer.padded_rows {
+            _ if filled == 0 => (
+                format!("{} was never filled before this launch", buffer.name),
+                match buffer.kind {
+                    Kind::Managed => {
+                        "cudaMallocManaged does not clear memory, so fill this buffer on the host, or zero it with cudaMemset"
+                    }
+                    _ => {
+                        "cudaMalloc does not clear memory, so copy the input to \
+                          this buffer with cudaMemcpy, or zero it with cudaMemset"
+                    }
+                },
+            ),
+            Some(rows)
+                if finding
+                    .address
+                    .is_some_and(|at| (at - rows.address) % rows.pitch >= rows.width) =>
+            {
+                (
+                    format!(
+                        "it is in the padding of {}, whose rows of {} bytes have a pitch of {}",
+                        buffer.name, rows.width, rows.pitch
+                    ),
+                    "find each row by the pitch, which is in bytes, and not by the width",
+                )
+            }
+            _ => (
+                format!(
+                    "only {filled} of the {bytes} bytes of {} were filled before this launch",
+                    buffer.name
+                ),
+                "check the size of the copy, which is in bytes, and that \
+                 earlier kernels write every element that this one reads",
+            ),
+        };
+        Finding { message: format!("{}: {cause}", finding.message), help, ..finding }
     }
 
     pub fn hold_back(&mut self, finding: Finding, outcome: &Outcome) {

@@ -14,6 +14,13 @@ const MAX_ROUNDINGS: usize = 1 << 10;
 pub const SAME_ADDRESS_HELP: &str = "every extern __shared__ array starts at the same address, so declare one and make the others pointers into it, as in `float* b = a + size_of_a;`";
 pub const UNSHARED_TILE_HELP: &str = "each thread has its own copy of a local array, so declare the array __shared__ if threads pass data through it";
 
+impl Finding {
+    /// The text of a note about one of [`Program::suspicions`].
+    pub fn as_possible_cause(&self) -> String {
+        format!("{}. If that is why the result is wrong: {}", self.message, self.help)
+    }
+}
+
 impl Program {
     /// Show these only once the result is known to be wrong.
     pub fn suspicions(&self) -> Vec<Finding> {

@@ -203,6 +203,15 @@ fn check_subject(
             calling.multiple_of
         ));
     }
+    let is_unexplained = |failure: &Failure| {
+        failure.finding.kind == FindingKind::WrongResult
+            && matches!(failure.cause, None | Some(Cause::LowPrecision))
+    };
+    if failures.iter().any(is_unexplained) {
+        notes.extend(subject.program.suspicions().iter().map(|own| {
+            format!("{}: {}", own.line.clone().unwrap_or_default(), own.as_possible_cause())
+        }));
+    }
     notes.extend(subject.needs_cpp20.then(|| NEEDS_CPP20.to_owned()));
     let mut spending = Vec::new();
     let whole_tiles =

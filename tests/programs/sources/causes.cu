@@ -12,6 +12,18 @@
 __global__ void clear(float* rows, int stride) {
     rows[blockIdx.x * stride + threadIdx.x] = 0;
 }
+__global__ void overlap(float* x) {
+    extern __shared__ float first[], second[];
+    first[threadIdx.x] = x[0];
+    second[threadIdx.x] = x[1];  // note: same address
+    __syncthreads();
+    x[2] = first[0];
+}
+__global__ void add_up(const half* terms, half* sum, int count) {
+    half total = 0.0f;
+    for (int i = 0; i < count; ++i) total += terms[i];  // note: accumulat
+    *sum = total;
+}
 
 int main() {
     float *x, *pitched, host[2][THREADS] = {};
@@ -21,6 +33,9 @@ int main() {
     cudaMemset(x, 0x3f3f3f3f, sizeof host);
     cudaMemset(x, 1, sizeof host);     // note: becomes 16843009
     cudaMemset(x, 1000, sizeof host);  // note: sets bytes
+
+    overlap<<<1, 1, 4>>>(x);
+    add_up<<<1, 1>>>((half*)x, (half*)x + 8, 8);
 
     int blocks = 2, threads = 2;
     clear<<<blocks, threads>>>(x, 2);
