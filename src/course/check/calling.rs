@@ -95,10 +95,16 @@ impl Calling {
             return Ok(first);
         }
         if let Some(grid) = readings.iter().find_map(|reading| reading.grid)
+            && readings.iter().any(|reading| reading.grid.is_none())
             && !subject.reads_grid_size()
-            && first.runner(subject).strides_over_c(grid.volume())
         {
-            readings.retain(|reading| reading.grid.is_some());
+            let (runner, launch) = (first.runner(subject), first.known.launch_in(subject));
+            let is_fixed = launch.is_some_and(|launch| launch.fixed_grid().is_some());
+            if runner.strides_over_c(grid.volume()) {
+                readings.retain(|reading| reading.grid.is_some());
+            } else if is_fixed && runner.takes_a_share_of_c() {
+                readings.sort_by_key(|reading| reading.grid.is_none());
+            }
         }
 
         let mut best = first.best_of(subject, readings)?.unwrap_or(first);

@@ -70,6 +70,15 @@ impl Runner<'_> {
         self.signature.fixed_grid.is_none() && self.footprint(2).is_some_and(is_tiling)
     }
 
+    /// Whether the first block takes a share of C, whatever its size, and not a tile.
+    pub fn takes_a_share_of_c(&self) -> bool {
+        let extent = |size| self.footprint_at(size, 1).map(|own| own.extent());
+        // A larger share may be too long to finish.
+        extent(PROBE_SIZE / 3).is_some_and(|[rows, cols]| {
+            extent(PROBE_SIZE).is_none_or(|larger| larger[0] > rows && larger[1] > cols)
+        })
+    }
+
     /// Whether the first block crosses C in steps that leave room for other blocks, of which there
     /// may be as many as `blocks`.
     pub fn strides_over_c(&self, blocks: u64) -> bool {

@@ -35,6 +35,7 @@ fn a_launch_is_read_or_guessed_and_a_guess_is_never_blamed() {
         ("grid_stride", "", "--block 64x1 --grid 3x1", 1, &[]),
         ("grid_stride", "--grid 5", "--block 64x1 --grid 5x1", 1, &[]),
         ("constant_stride", "", "--block 32x1 --grid 64x1", 1, &[]),
+        ("two_halves", "", "--block 64x1 --grid 2x1", 1, &[]),
         ("one_block", "", "--block 6x4 --grid 1x1 --only-size 4x6x5", 1, &[]),
         ("constant_grid", "", "--block 8x8 --tile 8x8", 8, &[Grid]),
         ("rounds_down", "", "--block 8x8 --tile 8x8", 8, &[]),

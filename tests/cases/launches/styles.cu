@@ -43,6 +43,11 @@ __global__ void constant_stride(PRODUCT) {
     for (int at = COL; at < m * n; at += 64 * 32) c[at] = dot(a, b, at / n, at % n, n, k);
 }
 
+__global__ void two_halves(PRODUCT) {
+    int half = CEIL(m, 2) * n, end = min(m * n, (int(blockIdx.x) + 1) * half);
+    for (int at = blockIdx.x * half + threadIdx.x; at < end; at += 64) c[at] = dot(a, b, at / n, at % n, n, k);
+}
+
 __global__ void one_block(PRODUCT) { c[threadIdx.y * n + threadIdx.x] = dot(a, b, threadIdx.y, threadIdx.x, n, k); }
 
 __global__ void one_block_wrong(PRODUCT) {
@@ -84,6 +89,7 @@ void at_any_size(float* a, float* b, float* c, int m, int n, int k) {
     flat_tiles << <CEIL(m, 8) * CEIL(n, 8), dim3(8, 8) >> >(a, b, c, m, n, k);
     grid_stride<<<3, 64>>>(a, b, c, m, n, k);
     grid_stride_keeps_its_sum<<<3, 64>>>(a, b, c, m, n, k);
+    two_halves<<<2, 64>>>(a, b, c, m, n, k);
     constant_stride<<<64, 32>>>(a, b, c, m, n, k);
     one_block_of_any_size<<<1, dim3(8, 8)>>>(a, b, c, n);
     rounds_down<<<dim3(n / 8, m / 8), dim3(8, 8)>>>(a, b, c, m, n, k);
