@@ -125,6 +125,8 @@ pub struct OwnFiles {
     /// Either of these may be inside one of `folders`.
     toolkit: PathBuf,
     build_folder: PathBuf,
+    /// What was in the build folder and its subfolders, which may since have been removed.
+    built: Vec<PathBuf>,
 }
 
 impl OwnFiles {
@@ -142,21 +144,28 @@ impl OwnFiles {
             .iter()
             .filter_map(|file| Some(std::path::absolute(file).ok()?.parent()?.to_owned()));
         let folders = beside_sources.chain(preprocessor.folders.iter().cloned());
+        let build_folder = resolved(build_folder);
+        let entries = |folder: &Path| {
+            folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
+        };
         Self {
+            built: entries(&build_folder).flat_map(|path| entries(&path).chain([path])).collect(),
             folders: folders.map(|folder| resolved(&folder)).collect(),
             toolkit: resolved(nvcc.toolkit()),
-            build_folder: resolved(build_folder),
+            build_folder,
         }
     }
 
     /// A `#line` directive can give the user's code any name, so a file is theirs unless it is known
-    /// not to be. The build folder must still exist.
+    /// not to be.
     pub fn contains(&self, file: &str) -> bool {
         let name = file.rsplit('/').next().unwrap_or(file);
-        if Self::GENERATED.iter().any(|start| name.starts_with(start)) {
+        let path = self.build_folder.join(file);
+        if Self::GENERATED.iter().any(|start| name.starts_with(start)) || self.built.contains(&path)
+        {
             return false;
         }
-        let Ok(path) = self.build_folder.join(file).canonicalize() else { return true };
+        let Ok(path) = path.canonicalize() else { return true };
         let excluded = [&self.toolkit, &self.build_folder];
         let excluded = || excluded.into_iter().filter(|folder| path.starts_with(folder));
         let is_inside = |folder: &PathBuf| {
@@ -192,6 +201,7 @@ fn only_what_is_installed_or_generated_is_not_the_users() {
         std::fs::write(at(name), "").unwrap();
     }
     let own = OwnFiles::new(&[at("src/main.cu")], &Preprocessor::default(), &nvcc, &at("build"));
+    std::fs::remove_dir_all(at("build")).unwrap();
     let missing = [
         ("build/kernels.cu", true),
         ("elsewhere/include/kernels.cuh", true),

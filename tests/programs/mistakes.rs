@@ -63,6 +63,20 @@ fn a_missing_wait_is_a_race() {
 
 #[test]
 #[ignore = "needs nvcc"]
+fn under_thrust_and_cub_only_the_users_own_code_is_blamed() {
+    assert_verdicts(include_str!("sources/thrust.cu"), 1);
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn a_file_may_need_cpp20_and_rename_its_lines() {
+    let source = "#line 7 \"kernels.cu\"\nconsteval int zero() { return 0; }\n__global__ void clash(int* x) { *x = threadIdx.x; }
+        int main() { int* x; cudaMalloc(&x, 4); clash<<<1, 2>>>(x); return zero(); }";
+    run_source(source, "").0.exits(1).says("needs C++20").says("error[race]").says("kernels.cu:8");
+}
+
+#[test]
+#[ignore = "needs nvcc"]
 fn a_failure_with_no_finding_is_given_its_known_causes() {
     assert_verdicts(include_str!("sources/causes.cu"), 1);
 }

@@ -1,4 +1,4 @@
-//! What correct programs use: the runtime API, cuBLAS and Thrust. Each program checks its own results.
+//! What correct programs use: the runtime API and cuBLAS. Each program checks its own results.
 
 use serde_json::{Value, json};
 
@@ -30,12 +30,6 @@ fn the_runtime_api() {
 #[ignore = "needs nvcc"]
 fn cublas() {
     passes(include_str!("sources/cublas.cu"));
-}
-
-#[test]
-#[ignore = "needs nvcc"]
-fn thrust_and_cub() {
-    passes(include_str!("sources/thrust.cu"));
 }
 
 #[test]

@@ -1,4 +1,5 @@
-// Library kernels that compute on padding, and that compact in place across blocks.
+// Library kernels that compute on padding, and that compact in place across blocks. Then a race
+// in a lambda.
 #include <thrust/device_vector.h>
 #include <thrust/extrema.h>
 #include <thrust/remove.h>
@@ -20,5 +21,10 @@ int main() {
     auto end = thrust::remove_if(data.begin(), data.end(), [] __device__(int x) { return x % 2; });
     bool is_right = end - data.begin() == 5001 && *thrust::max_element(data.begin(), end) == 10000;
     sum<<<1, 64>>>(data.data().get());
-    puts(is_right && data[0] == 64 * 63 ? "PASS" : "FAIL");
+    puts(is_right && data[0] == 64 * 63 ? "every code was as in CUDA" : "FAIL");
+
+    int* total = data.data().get();
+    thrust::for_each(data.begin() + 1, end, [=] __device__(int x) {
+        *total += x;  // finding: race
+    });
 }
