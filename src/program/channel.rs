@@ -98,12 +98,15 @@ impl Channel {
         Ok(all)
     }
 
-    /// For `Write` and `Print`.
-    pub fn send_data(&mut self, command: Command, address: u64, data: &[u8]) -> Result<(), Stop> {
+    /// For `Write` and `Print`. Returns whether a write has changed any byte.
+    pub fn send_data(&mut self, command: Command, address: u64, data: &[u8]) -> Result<bool, Stop> {
+        let mut changed = false;
         for (start, chunk) in (0..).step_by(CHUNK_BYTES).zip(data.chunks(CHUNK_BYTES)) {
-            self.command(command, address.wrapping_add(start), chunk.len() as u64, chunk)?;
+            changed |=
+                self.command(command, address.wrapping_add(start), chunk.len() as u64, chunk)?
+                    == [1];
         }
-        Ok(())
+        Ok(changed)
     }
 
     /// Returns the data of the acknowledgement.

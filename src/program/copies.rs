@@ -375,22 +375,22 @@ impl Session<'_, '_> {
             .concat())
     }
 
-    /// Writes `data` to `rows`. Returns whether that may change a byte.
+    /// Writes `data` to `rows`. Returns whether any byte changes.
     pub fn scatter(&mut self, rows: Rows, kind: Option<Kind>, data: &[u8]) -> Served<bool> {
         let rows = rows.joined();
         let mut pieces = rows.starts().zip(data.chunks(rows.width as usize));
         if !is_on_device(kind) {
-            let is_pageable = self.allocations.bytes_in_buffer(rows).is_empty();
-            let changes = is_pageable || self.gather(rows, kind)? != data;
-            return pieces
-                .try_for_each(|(start, piece)| self.write_host(start, piece))
-                .map(|()| changes);
+            return pieces.try_fold(false, |changes, (start, piece)| {
+                Ok(changes | self.write_host(start, piece)?)
+            });
         }
         self.give_to_device(rows.addresses())?;
         let mut changes = false;
         for (start, piece) in pieces {
-            changes = changes || self.would_change(start, piece)?;
-            self.memory.write(start, piece)?;
+            if self.would_change(start, piece)? {
+                changes = true;
+                self.memory.write(start, piece)?;
+            }
         }
         self.mark_written_by_device(&rows.runs().collect(), changes)?;
         Ok(changes)

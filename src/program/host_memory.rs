@@ -22,9 +22,12 @@ const MAX_RUNS: usize = 256;
 
 /// The parts of `data`, which starts at `address`, that still hold `UNFILLED`.
 fn unfilled_in(data: &[u8], address: u64) -> Footprint {
-    let words = (address..).step_by(4).zip(data.chunks(4));
-    let unfilled = words.filter(|(_, word)| UNFILLED.starts_with(word));
-    let runs: Footprint = unfilled.map(|(start, word)| start..start + word.len() as u64).collect();
+    let ((words, rest), end) = (data.as_chunks(), address + data.len() as u64);
+    let whole = words.iter().enumerate().filter(|&(_, word)| *word == UNFILLED).map(|(at, _)| at);
+    let starts = whole
+        .chain(UNFILLED.starts_with(rest).then_some(words.len()))
+        .map(|at| address + 4 * at as u64);
+    let runs: Footprint = starts.map(|start| start..end.min(start + 4)).collect();
     let shortest = if data.len() > MAX_CERTAIN_BYTES { 5 } else { data.len().min(4) as u64 };
     runs.runs().iter().filter(|run| run.end - run.start >= shortest).cloned().collect()
 }
@@ -39,7 +42,8 @@ impl Session<'_, '_> {
         self.channel.read(address, bytes as usize)
     }
 
-    pub fn write_host(&mut self, address: u64, data: &[u8]) -> Served {
+    /// Returns whether any byte changes.
+    pub fn write_host(&mut self, address: u64, data: &[u8]) -> Served<bool> {
         let addresses = address..address.saturating_add(data.len() as u64);
         self.guards.lift(&mut self.channel, addresses, Protection::Open)?;
         Ok(self.channel.send_data(Command::Write, address, data)?)
@@ -53,7 +57,7 @@ impl Session<'_, '_> {
             let help = "pass the address of your variable, as in cudaMalloc(&pointer, bytes)";
             return Err(self.reject(Code::InvalidValue, FindingKind::InvalidCall, message, help));
         }
-        self.write_host(pointer, bytemuck::bytes_of(&value))
+        self.write_host(pointer, bytemuck::bytes_of(&value)).map(drop)
     }
 
     /// Brings the simulator's copy of `addresses`, in one buffer, up to date.

@@ -159,7 +159,7 @@ impl Session<'_, '_> {
             .map(|variable| (addresses[variable.symbol()], variable.initial_value(addresses)));
         for (address, value) in values.collect::<Vec<_>>() {
             match self.allocations[address].kind {
-                Kind::Managed => self.write_host(address, &value)?,
+                Kind::Managed => self.write_host(address, &value).map(drop)?,
                 _ => self.write_device(address, &value)?,
             }
         }

@@ -48,6 +48,7 @@ pub struct Access {
     work: Work,
     issuer: Rc<Issuer>,
     pub uses: Uses,
+    hull: Range<u64>,
     /// False if it wrote only the values that were there already.
     changes: bool,
     /// Once a finding has named it, later races with it have the same cause.
@@ -171,6 +172,7 @@ impl Session<'_, '_> {
                 Access {
                     work: job.work,
                     issuer: job.issuer.clone(),
+                    hull: uses.hull(),
                     uses,
                     changes,
                     is_reported: Cell::default(),
@@ -189,7 +191,9 @@ impl Session<'_, '_> {
         let unordered = self.pending.0.get(&buffer)?.values().flat_map(|queue| {
             queue.iter().rev().take_while(|access| !self.streams.precedes(access.work, clock))
         });
+        let hull = uses.hull();
         unordered
+            .filter(|access| access.hull.start < hull.end && hull.start < access.hull.end)
             .filter(|access| !access.is_reported.get())
             .filter_map(|access| access.race_with(uses, changes))
             .min_by_key(|race| !race.matters)

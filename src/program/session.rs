@@ -236,7 +236,7 @@ impl<'a, 'log> Session<'a, 'log> {
 
     fn flush_output(&mut self) -> Served {
         let (output, _) = self.unflushed_output.take().unwrap_or_default();
-        Ok(self.channel.send_data(Command::Print, 0, output.as_bytes())?)
+        Ok(self.channel.send_data(Command::Print, 0, output.as_bytes()).map(drop)?)
     }
 
     pub fn report_unfinished_at_exit(&mut self) -> Served {

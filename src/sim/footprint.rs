@@ -4,13 +4,24 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock};
 
+use super::WARP_SIZE;
+
 /// Runs of addresses, in order, with a gap between any two.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Footprint(Arc<[Range<u64>]>);
 
+fn extend(runs: &mut Vec<Range<u64>>, run: Range<u64>) {
+    match runs.last_mut().filter(|last| last.end == run.start) {
+        Some(last) => last.end = run.end,
+        None => runs.push(run),
+    }
+}
+
 impl FromIterator<Range<u64>> for Footprint {
     fn from_iter<T: IntoIterator<Item = Range<u64>>>(runs: T) -> Self {
-        let mut runs: Vec<_> = runs.into_iter().filter(|run| !run.is_empty()).collect();
+        // Neighbours are joined at once, since there may be one for each word of a buffer.
+        let (given, mut runs) = (runs.into_iter(), Vec::<Range<u64>>::new());
+        given.filter(|run| !run.is_empty()).for_each(|run| extend(&mut runs, run));
         runs.sort_unstable_by_key(|run| run.start);
         runs.dedup_by(|run, before| {
             let touches = run.start <= before.end;
@@ -79,6 +90,11 @@ impl Uses {
         Self { read: read.into(), ..Self::default() }
     }
 
+    /// From the first byte that is read or written to the last.
+    pub fn hull(&self) -> Range<u64> {
+        Footprint::from_iter([self.read.hull(), self.written.hull()]).hull()
+    }
+
     pub fn writing(written: impl Into<Footprint>) -> Self {
         Self { written: written.into(), ..Self::default() }
     }
@@ -119,6 +135,24 @@ impl Marks {
         self.mark_sector(number, mask);
     }
 
+    /// Like `mark`, and quicker where the sectors are full already, as they are for most loads of a product.
+    /// Inlined, it slows every load, marked or not.
+    #[inline(never)]
+    pub fn mark_warp(&self, offsets: &[u32; WARP_SIZE], width: usize) {
+        let is_full = |number: usize| {
+            let page = self.0[number / SECTORS_IN_PAGE].get();
+            page.is_some_and(|page| {
+                page[number % SECTORS_IN_PAGE].load(Ordering::Relaxed) == u32::MAX
+            })
+        };
+        let (mut sectors, mut last) =
+            (offsets.iter().map(|&offset| offset as usize / 32), usize::MAX);
+        if !sectors.all(|number| std::mem::replace(&mut last, number) == number || is_full(number))
+        {
+            self.mark(offsets.iter().map(|&offset| offset as usize), width);
+        }
+    }
+
     /// The marked bytes, for a buffer at `address`.
     pub fn footprint(self, address: u64) -> Footprint {
         let mut runs: Vec<Range<u64>> = Vec::new();
@@ -129,10 +163,7 @@ impl Marks {
                 while bits != 0 {
                     let first = u64::from(bits.trailing_zeros());
                     let end = first + u64::from((bits >> first).trailing_ones());
-                    match runs.last_mut().filter(|last| last.end == sector + first) {
-                        Some(last) => last.end = sector + end,
-                        None => runs.push(sector + first..sector + end),
-                    }
+                    extend(&mut runs, sector + first..sector + end);
                     bits &= u64::MAX << end;
                 }
             }
@@ -156,7 +187,9 @@ fn marks_and_footprints_agree_with_sets_of_bytes() {
             let (marks, width) = (Marks::new(40_000), 1 << below(6));
             let offsets: Vec<_> =
                 (0..=below(40)).map(|_| 32_512 + below(512) / width * width).collect();
-            marks.mark(offsets.iter().copied(), width);
+            for warp in offsets.chunks(8) {
+                marks.mark_warp(&std::array::from_fn(|lane| warp[lane % warp.len()] as u32), width);
+            }
             let runs = offsets.iter().map(|&at| at as u64 + 64..(at + width) as u64 + 64);
             let footprint = marks.footprint(64);
             assert_eq!(footprint, runs.clone().collect());

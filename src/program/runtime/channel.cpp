@@ -93,9 +93,12 @@ size_t carry_out(uint64_t command, void* address, size_t bytes) {
         case READ:
             memcpy(chunk, address, bytes);
             return bytes;
-        case WRITE:
+        case WRITE: {
+            bool changes = memcmp(address, chunk, bytes) != 0;
             memcpy(address, chunk, bytes);
-            break;
+            chunk[0] = changes;
+            return 1;
+        }
         case MAP:
         case MAP_UNFILLED:
             chunk[0] = mmap(address, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1,

@@ -44,7 +44,7 @@ impl<'a> Block<'a> {
             let buffer = self.untracked_buffer(slot)?;
             let bytes = buffer.bytes.get(..highest + width)?;
             if let Some(usage) = buffer.usage() {
-                usage.read.mark(offsets.iter().map(|&offset| offset as usize), width);
+                usage.read.mark_warp(&offsets, width);
             }
             return Some(Span { buffer: Some(bytes), offsets });
         }
