@@ -60,6 +60,10 @@ impl Program {
         &self.lines[instruction.line as usize]
     }
 
+    pub fn writes_through_a_pointer(&self) -> bool {
+        self.analysis.written_pointers != 0
+    }
+
     /// Whether no branch depends on memory, so that an infinite loop would be proved to be one.
     pub fn has_only_counted_loops(&self) -> bool {
         self.analysis.branch_inputs.is_some()

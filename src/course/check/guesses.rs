@@ -31,7 +31,10 @@ impl Calling {
     /// An error if the failures may come from something that neither the flags nor the file say.
     pub(super) fn check_guesses(&self, subject: &Subject, failures: &[Failure]) -> Result<()> {
         let has = |kind| failures.iter().any(|failure| failure.finding.kind == kind);
-        let is_certain = !self.is_found || self.signature.under_contract;
+        // No way of calling it helps a kernel that stores nothing.
+        let is_certain = !self.is_found
+            || self.signature.under_contract
+            || !subject.program.writes_through_a_pointer();
         if failures.is_empty() || is_certain || has(FindingKind::CompileError) {
             return Ok(());
         }

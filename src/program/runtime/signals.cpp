@@ -28,12 +28,16 @@ void set_stepping(mcontext_t& context, bool steps) {
     is_stepping = steps;
 }
 #else
-// AArch64 appends records of {magic, size, data}. Bit 6 of the exception syndrome marks a write.
 bool is_write(const mcontext_t& context) {
+#if defined(__aarch64__)
+    // The context ends with records of {magic, size, data}. Bit 6 of the syndrome marks a write.
     constexpr uint32_t SYNDROME = 0x45535201;
     auto record = (const uint32_t*)context.__reserved;
     while (record[0] && record[0] != SYNDROME) record += record[1] / sizeof *record;
     return record[0] && record[2] >> 6 & 1;
+#else
+    return false;
+#endif
 }
 // A process cannot step itself here, so the page stays open until the next call.
 void set_stepping(mcontext_t&, bool) {}
