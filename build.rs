@@ -19,11 +19,14 @@ mod regenerate;
 #[path = "build/source.rs"]
 mod source;
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::{env, fs};
 
 use artifact::Artifact;
+use flate2::Compression;
+use flate2::write::DeflateEncoder;
 use nvcc::Nvcc;
 use rayon::prelude::*;
 use source::Build;
@@ -81,15 +84,23 @@ fn table_row(build: &Build, nvcc: Option<&Nvcc>, out: &Path) -> Result<String> {
     let mut variants = String::new();
     for arch in &build.architectures {
         for Artifact { path, nvcc, registers } in artifacts(build, arch, nvcc, out)? {
-            let path = fs::canonicalize(path)?;
+            let deflated = out.join(format!("{}.{arch}.{nvcc}.deflate", build.name));
+            let mut encoder =
+                DeflateEncoder::new(fs::File::create(&deflated)?, Compression::default());
+            encoder.write_all(&fs::read(path)?)?;
+            encoder.finish()?;
+            let ptx = format!(
+                "{{ static PTX: Ptx = Ptx::deflated(include_bytes!({deflated:?})); &PTX }}"
+            );
             variants += &format!(
-                "Variant {{ ptx: include_str!({path:?}), cubin: &[], nvcc: {nvcc:?}, registers: &{registers:?} }},"
+                "Variant {{ ptx: {ptx}, cubin: &[], nvcc: {nvcc:?}, registers: &{registers:?} }},"
             );
         }
     }
     let Build { name, entry, file, text, hash, architectures, .. } = build;
     let precision = match &build.precision[..] {
         "3xtf32" => "Tf32x3".to_owned(),
+        "f32-emulated" => "F32Emulated".to_owned(),
         other => other[..1].to_uppercase() + &other[1..],
     };
     Ok(format!(

@@ -88,8 +88,8 @@ impl Artifact {
         warnings.lines().for_each(|line| println!("cargo::warning={line}"));
 
         let mut text = format!(
-            "// Made from kernels/{}. Do not edit.\n// source: {}\n// nvcc: {release}\n// registers:",
-            build.file, build.hash
+            "// Made from kernels/{}, for {}. Do not edit.\n// source: {}\n// nvcc: {release}\n// registers:",
+            build.file, build.precision, build.hash
         );
         // A card that a newer variant serves never loads this one.
         let newer = build.architectures.iter().filter_map(|other| recipe::number_of(other));

@@ -11,7 +11,7 @@ use crate::Result;
 const PARTS: [(&str, &str); 3] = [
     (
         "LAB_CODE_HASH",
-        "device kernel lab verify worker launch.rs matrix.rs precision.rs tensor_map.rs",
+        "device kernel lab verify worker extras.rs form.rs launch.rs matrix.rs precision.rs tensor_map.rs",
     ),
     ("AUTO_CODE_HASH", "auto card.rs"),
     ("LINALG_CODE_HASH", "linalg activation.rs"),

@@ -41,7 +41,9 @@ pub fn export(builds: &[Build], nvcc: Option<&Nvcc>, out: &Path) -> Result<()> {
     bindgen::builder()
         .header_contents("cublas.h", "#include <cublas_v2.h>")
         .clang_arg(format!("-I{}/targets/{}-linux/include", toolkit.display(), env::consts::ARCH))
-        .allowlist_function("cublas(Create_v2|Destroy_v2|SetStream_v2|GetVersion_v2|GemmEx)")
+        .allowlist_function(
+            "cublas(Create_v2|Destroy_v2|SetStream_v2|GetVersion_v2|GemmEx|GemmStridedBatchedEx)",
+        )
         .dynamic_library_name("Library")
         .dynamic_link_require_all(true)
         .prepend_enum_name(false)

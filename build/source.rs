@@ -50,23 +50,25 @@ impl Build {
         let entry = stem.trim_start_matches(|c: char| c.is_ascii_digit() || c == '_');
 
         let variants = recipe::variants(&source).ok_or(
-            "it needs a line such as `// Variants: sm_70 f32`: the oldest architecture, then f32, f16, bf16, tf32, 3xtf32 or f64",
+            "it needs a line such as `// Variants: sm_70 f32`: the oldest architecture, then f32, f16, bf16, tf32, 3xtf32, f32-emulated or f64",
         )?;
-        let mut precisions: Vec<_> = variants.iter().map(|&(_, precision)| precision).collect();
-        precisions.dedup();
         let mut tiles = vec![(None, variants.clone(), "")];
         for (head, settings) in
             recipe::lines_after(&source, "// Tile ").filter_map(|line| line.split_once(':'))
         {
-            tiles.push(match head.split_once(" for ") {
+            let (name, variants) = match head.split_once("for ") {
                 Some((name, list)) => {
                     let some = recipe::variants_in(list)
                         .ok_or_else(|| format!("`{list}` is not a list of variants"))?;
-                    (Some(name), some, settings)
+                    (name.trim(), some)
                 }
-                None => (Some(head), variants.clone(), settings),
-            });
+                None => (head, variants.clone()),
+            };
+            tiles.push(((!name.is_empty()).then_some(name), variants, settings));
         }
+        let unnamed = tiles.iter().filter(|tile| tile.0.is_none()).flat_map(|tile| &tile.1);
+        let mut precisions: Vec<_> = unnamed.map(|&(_, precision)| precision).collect();
+        precisions.dedup();
 
         let mut builds = Vec::new();
         for (index, &precision) in precisions.iter().enumerate() {
@@ -91,7 +93,7 @@ impl Build {
                     folder: folder.to_owned(),
                     file: file.to_owned(),
                     entry: entry.to_owned(),
-                    name: name.join("_"),
+                    name: name.join("_").replace('-', "_"),
                     tile: tile.map(str::to_owned),
                     precision: precision.to_owned(),
                     text,

@@ -12,7 +12,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
-use gemmlab::calibration::{Calibration, Spreads, tile_costs};
+use gemmlab::calibration::{Calibration, Spreads, measured_costs, tile_costs};
 
 use self::errors::{cross_validate, ladder_pairs, spread};
 
@@ -63,7 +63,10 @@ fn main() -> Result<()> {
     let tables = figures::tables(&by_repository, &by_card);
     let outputs = [
         ("src/explain/predict/fitted.toml", constants),
-        ("src/auto/costs.txt", tile_costs(&calibration.fitted)?),
+        (
+            "src/auto/costs.txt",
+            tile_costs(&calibration.fitted)? + &measured_costs(&root.join("measurements"))?,
+        ),
         ("docs/explain.md", [before, TABLES_START, "\n", &tables, "\n", after].concat()),
         ("docs/predictions.svg", figures::plot(&by_repository)?),
     ];

@@ -1,4 +1,4 @@
-// For the kernels in linalg/, which are each compiled in f32 and in f64.
+// For the kernels that are compiled in f64 too. `Real` is the type of the accumulators.
 #pragma once
 
 #include "launch.cuh"

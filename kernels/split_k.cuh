@@ -20,7 +20,8 @@ __device__ inline KSplit split_of_block(int k) {
             static_cast<int>(each + (blockIdx.z < extra))};
 }
 
-__device__ inline float* partial_product(float* c, int m, int ldc) {
+template <typename T>
+__device__ inline T* partial_product(T* c, int m, int ldc) {
     return c + blockIdx.z * offset(m, 0, ldc);
 }
 

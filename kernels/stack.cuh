@@ -1,20 +1,20 @@
-// A stack of matrices with any strides, in f16, f32 or f64: what a NumPy array can be.
+// A stack of matrices with any strides, in f16, bf16, f32 or f64: what an array or a tensor can be.
 #pragma once
 
-#include <cuda_fp16.h>
-
+#include "narrow.cuh"
 #include "real.cuh"
 
 struct StridedMatrix {
     char* start;
     // In bytes. They may be negative, or zero.
-    long long row_stride, col_stride, element_bytes;
+    long long row_stride, col_stride;
+    int element_bytes, is_bf16;
 
     __device__ Real load(int row, int col) const {
         const void* from = start + row * row_stride + col * col_stride;
         if (element_bytes == 8) return *static_cast<const double*>(from);
         if (element_bytes == 4) return *static_cast<const float*>(from);
-        return __half2float(*static_cast<const half*>(from));
+        return widen(*static_cast<const Narrow*>(from), is_bf16);
     }
 
     __device__ void store(int row, int col, Real value) const {
@@ -24,7 +24,7 @@ struct StridedMatrix {
         else if (element_bytes == 4)
             *static_cast<float*>(to) = value;
         else
-            *static_cast<half*>(to) = value;
+            *static_cast<Narrow*>(to) = narrow(value, is_bf16);
     }
 };
 

@@ -1,32 +1,31 @@
-// C = alpha * (the sum of some m x n matrices) + beta * C.
+// The reduction of split-K (split_k.cuh), and not a rung: the epilogue, on the sum of some m x n
+// matrices. It always adds them in the same order, so results are reproducible.
 //
-// The reduction of split-K (split_k.cuh), and not a rung. It always adds the partial products in
-// the same order, so results are reproducible. With no splits it handles k == 0 for every kernel.
+// With no splits it handles k == 0 for every kernel. With one, it is the epilogue of a kernel that
+// lacks the one that is asked for.
 //
-// Variants: sm_70 f32
+// Variants: sm_70 f32, sm_70 f64
 
-#include "launch.cuh"
-#include "vector.cuh"
+#include "epilogue.cuh"
 
-constexpr int ROWS = 4, COLS = 128;
-constexpr int THREADS = ROWS * COLS / 4;
+constexpr int ROWS = 4, COLS = 32 * WIDTH;
+constexpr int THREADS = ROWS * COLS / WIDTH;
 
-DECLARE_LAUNCH(sum_slices, .threads_x = COLS / 4, .threads_y = ROWS, .tile_rows = ROWS,
+DECLARE_LAUNCH(sum_slices, .threads_x = COLS / WIDTH, .threads_y = ROWS, .tile_rows = ROWS,
                .tile_cols = COLS)
 
 extern "C" __global__ void __launch_bounds__(THREADS)
-    sum_slices(int m, int n, int splits, float alpha, const float* partials, int ld, const void*,
-               int, float beta, float* c, int ldc) {
-    const int row = blockIdx.y * ROWS + threadIdx.y;
-    const int col = blockIdx.x * COLS + threadIdx.x * 4;
-    if (row >= m || col >= n) return;
+    sum_slices(int m, int n, int splits, Real alpha, const Real* partials, int ld, const void*, int,
+               Real beta, Real* c, int ldc, const Extras extras = {}) {
+    const int col = blockIdx.x * COLS + threadIdx.x * WIDTH;
+    if (col >= n || extras.is_skipped()) return;
 
-    float acc[4] = {};
-    for (int z = 0; z < splits; ++z) {
-        float values[4];
-        load4(values, &partials[z * offset(m, 0, ld) + offset(row, col, ld)]);
-#pragma unroll
-        for (int e = 0; e < 4; ++e) acc[e] += values[e];
+    // The matrices of a batch lie one below the other in each split.
+    const unsigned rows = extras.products() * m;
+    for (unsigned row = blockIdx.y * ROWS + threadIdx.y; row < rows; row += gridDim.y * ROWS) {
+        Run<WIDTH> acc = {};
+        for (int z = 0; z < splits; ++z)
+            acc += &partials[z * offset(rows, 0, ld) + offset(row, col, ld)];
+        Output(m, n, alpha, beta, c, ldc, extras, {int(row / m), int(row % m), col}).store(acc);
     }
-    store_result4(&c[offset(row, col, ldc)], n - col, alpha, acc, beta);
 }

@@ -5,6 +5,7 @@
 
 #include "copy.cuh"
 #include "f64.cuh"
+#include "schedule.cuh"
 #include "swizzle.cuh"
 
 // copy.cuh's `Copy`, for 4 or 16 bytes, with a predicate and no zero fill. An `if` may become a
@@ -111,8 +112,8 @@ class TileLoader {
     }
 
     // An ordinary copy of any one tile, with zeros past the edges of the matrix.
-    __device__ static void fill(Tile& to, const T* matrix, int ld, int rows, int cols, int row0,
-                                int col0) {
+    __device__ void fill(Tile& to, const T* matrix, int ld, int rows, int cols, int row0,
+                         int col0) {
 #pragma unroll
         for (int v = 0; v < COUNT; ++v) {
             const int row = row0 + y(v), col = col0 + x(v);
@@ -129,24 +130,24 @@ class TileLoader {
     }
 
    private:
+    const unsigned thread = opaque(threadIdx.x);
     const T* from[THREAD_ROWS];
     const size_t step;
     PredicatedCopy<WIDTH * sizeof(T)> copies[COUNT];
 
-    __device__ static int y(int v) {
-        return threadIdx.x / ACROSS + v / PER_ROW * DOWN;
+    __device__ int y(int v) {
+        return thread / ACROSS + v / PER_ROW * DOWN;
     }
-    __device__ static int x(int v) {
-        return (threadIdx.x % ACROSS + v % PER_ROW * ACROSS) * WIDTH;
+    __device__ int x(int v) {
+        return (thread % ACROSS + v % PER_ROW * ACROSS) * WIDTH;
     }
-    __device__ static T* address(Tile& tile, int v) {
-        if constexpr (LAYOUT == Layout::SWIZZLED && WIDTH == 2) {
+    __device__ T* address(Tile& tile, int v) {
+        if constexpr (LAYOUT == Layout::SWIZZLED) {
             // The swizzle repeats every 8 rows. nvcc does not see that, and keeps an address for
-            // each copy, for which a kernel in f64 has no registers to spare.
+            // each copy, for which the largest tiles have no registers to spare.
             const int skipped = v * DOWN / 8 * 8;
             return swizzled(tile, y(0) + v * DOWN % 8, x(0)) + skipped * COLS;
         }
-        if constexpr (LAYOUT == Layout::SWIZZLED) return swizzled(tile, y(v), x(v));
         return TRANSPOSES ? &tile[x(v)][y(v)] : &tile[y(v)][x(v)];
     }
 };

@@ -5,14 +5,14 @@
 #include "swizzle.cuh"
 #include "tma.cuh"
 
-// One store moves the 16 rows of a warp, by 128 bytes: four fragments.
+// One store moves the 16 rows of a warp, by 128 bytes: four fragments, or eight in a 16-bit type.
 constexpr int C_BOX_ROWS = 16, C_BOX_COLS = 32, C_BOX_FRAGMENTS = C_BOX_COLS / 8;
 
 struct alignas(1024) CBox {
     float values[C_BOX_ROWS][C_BOX_COLS];
 };
 
-// A lane's part of a box.
+// A lane's part of a box. In a 16-bit type, each value is the bits of two neighbours.
 struct BoxFragments {
     float values[C_BOX_FRAGMENTS][4];
 };
@@ -22,10 +22,12 @@ __device__ inline void prefetch(const TensorMap& map) {
     asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
 
-__device__ inline void tma_store(const TensorMap& map, int row0, int col0, const CBox& from) {
-    asm volatile("cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0, {%1, %2}], [%3];"
+// To matrix `z` of the map. What lies outside it is not stored.
+__device__ inline void tma_store(const TensorMap& map, int z, int row0, int col0,
+                                 const CBox& from) {
+    asm volatile("cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%0, {%1, %2, %3}], [%4];"
                  :
-                 : "l"(&map), "r"(col0), "r"(row0), "r"(shared_address(&from))
+                 : "l"(&map), "r"(col0), "r"(row0), "r"(z), "r"(shared_address(&from))
                  : "memory");
 }
 
@@ -55,5 +57,20 @@ __device__ inline void write_box(CBox& box, const BoxFragments& from) {
             const int y = lane / 4 + e * 4, x = (odd ? s ^ 2 : s) * 8 + lane % 4 * 2;
             *reinterpret_cast<float2*>(swizzled(box.values, y, x)) = pair;
         }
+    }
+}
+
+// The same for a 16-bit type. `stmatrix` is the reverse of `ldmatrix`, and stores two fragments.
+__device__ inline void write_narrow_box(CBox& box, const BoxFragments& from) {
+    const int lane = threadIdx.x % 32;
+#pragma unroll
+    for (int s = 0; s < C_BOX_FRAGMENTS; ++s) {
+        const float* to = swizzled(box.values, lane % 16, (2 * s + lane / 16) * 4);
+        const auto word = [&](int e) { return __float_as_uint(from.values[s][e]); };
+        asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};"
+                     :
+                     : "r"(shared_address(to)), "r"(word(0)), "r"(word(1)), "r"(word(2)),
+                       "r"(word(3))
+                     : "memory");
     }
 }

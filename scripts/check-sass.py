@@ -24,6 +24,8 @@ FIRST_VECTOR_RUNG = 6
 TUNED = 1000
 MIN_FFMA_SHARE = {"double_buffer": 0.85}
 MIN_FFMA_PER_CYCLE = {"tuned_simt": 0.87, "tuned_simt_medium": 0.87}
+# For the files with several types: those whose row is named after the file alone.
+FIRST_TYPES = {"tuned_gemv": ["f32"], "tuned_hopper": ["f16", "bf16"], "tuned_tf32": ["tf32"]}
 # These can start an FFMA in every cycle, so each cycle that issues anything else is lost.
 FULL_RATE_CARDS = [86, 90]
 # A name, what asks for it in PTX, and the machine instruction that must then appear.
@@ -31,7 +33,7 @@ FEATURES = [
     ("multicast", ".multicast::cluster", r"UTMALDG.*\.MULTICAST"),
     ("TMA store", ".bulk_group", "UTMASTG"),
     ("setmaxnreg", "setmaxnreg.", "USETMAXREG"),
-    ("TF32", ".tf32.tf32", r"HMMA.*\.TF32"),
+    ("TF32", ".tf32.tf32", r"HG?MMA.*\.TF32"),
     ("m16n8k8 on sm_90", "m16n8k8.row.col.f64", r"DMMA\.16x8x8"),
 ]
 
@@ -50,8 +52,14 @@ class Ptx:
     intended_blocks: int
 
     @property
+    def is_gemv(self) -> bool:
+        return self.name == "tuned_gemv"
+
+    @property
     def math_opcode(self) -> str:
         """The instruction that does the multiply-adds."""
+        if self.is_gemv:
+            return "DFMA" if self.precision == "f64" else "FFMA"
         if self.precision == "f32":
             return "FFMA"
         if self.precision == "f64":
@@ -168,7 +176,7 @@ def assemble(tools: Path, ptx: Ptx, card: int) -> Assembled:
 
     instructions: list[Instruction] = []
     labels: dict[str, int] = {}
-    loops: list[list[Instruction]] = [[]]
+    loops: list[range] = []
     for line, next_line in pairwise(listing.splitlines()):
         if label := find(r"^(\.L\w+):", line):
             labels[label] = len(instructions)
@@ -178,8 +186,17 @@ def assemble(tools: Path, ptx: Ptx, card: int) -> Assembled:
             # ptxas pads with loads that never run.
             instructions.append(Instruction("NOP" if "@!PT " in line else opcode, max(1, stall)))
             if opcode.startswith("BRA") and (start := find(r"(\.L\w+)", line)) in labels:
-                loops.append(instructions[labels[start] :])
-    main_loop = max(loops, key=lambda loop: (count(ptx.math_opcode, loop), -len(loop)))
+                loops.append(range(labels[start], len(instructions)))
+    # The loop along k has arithmetic and no such loop inside it, unlike a loop over tiles.
+    math = [loop for loop in loops if count(ptx.math_opcode, instructions[loop.start : loop.stop])]
+    innermost = [
+        instructions[loop.start : loop.stop]
+        for loop in math
+        if not any(other != loop and other.start in loop and other[-1] in loop for other in math)
+    ]
+    # The matrix-vector kernel also has loops for rows that are not aligned.
+    wanted = r"LDG.*\.128" if ptx.is_gemv else ptx.math_opcode
+    main_loop = max(innermost, key=lambda loop: (count(wanted, loop), -len(loop)), default=[])
     return Assembled(ptx, card, report, instructions, main_loop)
 
 
@@ -199,9 +216,11 @@ def failed_checks(build: Assembled) -> list[str]:
     global_loads, shared_loads = opcodes_like("LDG(?!DEPBAR)", loop), opcodes_like(r"LDS\b", loop)
     loads = global_loads + (shared_loads if ptx.precision.endswith(("32", "64")) else [])
     if ptx.name.startswith("tuned_simt"):
-        # It copies A an element at a time, to transpose it.
+        # It copies a K-major operand an element at a time, to transpose it.
         loads = [load for load in loads if re.search(r"^LDS|\.128", load)]
-    wide = any(load.startswith("LDG") for load in loads) and all(".128" in load for load in loads)
+    if ptx.is_gemv:
+        loads = global_loads
+    wide = bool(global_loads and loads) and all(".128" in load for load in loads)
     by_tma = count("UTMALDG", build.instructions) > 0 and not global_loads + shared_loads
     lost = [name for name, asks, _ in FEATURES if asks in ptx.text and name not in build.features]
     no_spills = " 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads"
@@ -237,8 +256,12 @@ def span(values: list[int]) -> str:
 
 
 def row_name(ptx: Ptx) -> str:
-    """f16 and bf16 share a row."""
-    return ptx.name.replace("tf32", "tf32_3xtf32") if ptx.precision == "3xtf32" else ptx.name
+    """f16 and bf16 share a row. Each other type has its own, as the command line names it."""
+    family = "_".join(ptx.name.split("_")[:2])
+    if ptx.rung != TUNED or ptx.precision in FIRST_TYPES.get(family, [ptx.precision]):
+        return ptx.name
+    precision = "f16" if ptx.precision == "bf16" else ptx.precision.replace("-", "_")
+    return ptx.name.replace(family, f"{family}_{precision}")
 
 
 def table(assembled: list[Assembled]) -> str:

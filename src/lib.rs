@@ -35,7 +35,11 @@ mod doctor;
 mod error;
 #[allow(missing_docs, reason = "it is public only for the calibration")]
 mod explain;
+mod extras;
 mod files;
+mod form;
+#[cfg(feature = "cuda")]
+pub mod gemm;
 mod kernel;
 mod lab;
 mod launch;
@@ -69,4 +73,5 @@ pub mod calibration {
     pub use crate::explain::predict::counts::{Counts, Grid, Phase};
     pub use crate::explain::predict::time::time;
     pub use crate::explain::tile_costs;
+    pub use crate::lab::measured_costs;
 }

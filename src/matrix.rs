@@ -11,7 +11,7 @@ use crate::precision::MARKER;
 use crate::{Error, ErrorKind, Precision, Result};
 
 /// The sizes of a product: A is m×k, B is k×n and C is m×n.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Shape {
     pub(crate) m: usize,
     pub(crate) n: usize,
@@ -162,6 +162,16 @@ impl Matrix {
             .zip(self.data.par_chunks(BAND_ELEMENTS))
             .for_each(|(to, from)| to.copy_from_slice(&precision.encode(from)));
         bytes
+    }
+
+    /// The same values, or their transpose, in rows that lie `ld` apart.
+    pub fn rearranged(&self, transposed: bool, ld: usize) -> Self {
+        let (rows, cols) = if transposed { (self.cols, self.rows) } else { (self.rows, self.cols) };
+        let at = |row, col| if transposed { self.row(col)[row] } else { self.row(row)[col] };
+        let band = |band: Range<usize>| {
+            Self::from_fn(band.len(), cols, ld, |row, col| at(band.start + row, col)).data
+        };
+        Self { rows, cols, ld, data: in_bands(rows, ld, band).concat() }
     }
 
     /// Its padding holds the marker.

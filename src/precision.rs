@@ -27,16 +27,19 @@ pub enum Precision {
     #[serde(rename = "3xtf32")]
     #[value(name = "3xtf32")]
     Tf32x3,
+    /// f32 in memory, multiplied as three f16 products: at least as accurate as f32. Hopper only.
+    #[serde(rename = "f32-emulated")]
+    F32Emulated,
 }
 
 impl Precision {
-    pub(crate) const ALL: [Self; 6] =
-        [Self::F32, Self::F16, Self::Bf16, Self::Tf32, Self::Tf32x3, Self::F64];
+    pub(crate) const ALL: [Self; 7] =
+        [Self::F32, Self::F32Emulated, Self::F16, Self::Bf16, Self::Tf32, Self::Tf32x3, Self::F64];
 
     pub(crate) fn bytes(self) -> usize {
         match self {
             Self::F64 => 8,
-            Self::F32 | Self::Tf32 | Self::Tf32x3 => 4,
+            Self::F32 | Self::Tf32 | Self::Tf32x3 | Self::F32Emulated => 4,
             Self::F16 | Self::Bf16 => 2,
         }
     }
@@ -48,18 +51,18 @@ impl Precision {
 
     /// Whether tensor cores multiply it although it is f32 in memory. Only a user who names such a
     /// type gets it.
-    pub(crate) fn uses_tf32(self) -> bool {
-        matches!(self, Self::Tf32 | Self::Tf32x3)
+    pub(crate) fn is_f32_on_tensor_cores(self) -> bool {
+        matches!(self, Self::Tf32 | Self::Tf32x3 | Self::F32Emulated)
     }
 
     /// The type that A and B have in memory.
     pub(crate) fn stored(self) -> Self {
-        if self.uses_tf32() { Self::F32 } else { self }
+        if self.is_f32_on_tensor_cores() { Self::F32 } else { self }
     }
 
     /// The type of similar accuracy in which cuBLAS is its baseline.
     pub(crate) fn in_cublas(self) -> Self {
-        if self == Self::Tf32x3 { Self::F32 } else { self }
+        if matches!(self, Self::Tf32x3 | Self::F32Emulated) { Self::F32 } else { self }
     }
 
     /// The largest relative error in one product of two elements, before it is added to anything.
@@ -68,7 +71,7 @@ impl Precision {
             // Each factor may be truncated to 10 fraction bits.
             Self::Tf32 => 2_f64.powi(-9),
             // Each low part may lose a bit, 2^-23, and the product of the low parts, 2^-22, is left out.
-            Self::Tf32x3 => 2_f64.powi(-21),
+            Self::Tf32x3 | Self::F32Emulated => 2_f64.powi(-21),
             _ => 0.0,
         }
     }
@@ -77,7 +80,9 @@ impl Precision {
     pub(crate) fn unit_roundoff(self) -> f64 {
         match self {
             Self::F64 => f64::EPSILON / 2.0,
-            Self::F32 | Self::Tf32 | Self::Tf32x3 => f64::from(f32::EPSILON) / 2.0,
+            Self::F32 | Self::Tf32 | Self::Tf32x3 | Self::F32Emulated => {
+                f64::from(f32::EPSILON) / 2.0
+            }
             Self::F16 => f16::EPSILON.to_f64() / 2.0,
             Self::Bf16 => bf16::EPSILON.to_f64() / 2.0,
         }
@@ -91,7 +96,7 @@ impl Precision {
     pub(crate) fn round(self, value: f64) -> f64 {
         match self {
             Self::F64 => value,
-            Self::F32 | Self::Tf32 | Self::Tf32x3 => (value as f32).into(),
+            Self::F32 | Self::Tf32 | Self::Tf32x3 | Self::F32Emulated => (value as f32).into(),
             Self::F16 => f16::from_f32(value as f32).to_f64(),
             Self::Bf16 => bf16::from_f32(value as f32).to_f64(),
         }
@@ -119,7 +124,7 @@ impl Precision {
         }
         match self {
             Self::F64 => bytemuck::cast_slice(values).to_vec(),
-            Self::F32 | Self::Tf32 | Self::Tf32x3 => {
+            Self::F32 | Self::Tf32 | Self::Tf32x3 | Self::F32Emulated => {
                 each(values, MARKER_32, |value| (value as f32).to_le_bytes())
             }
             Self::F16 => each(values, MARKER_16, |value| f16::from_f32(value as f32).to_le_bytes()),
@@ -144,7 +149,7 @@ impl Precision {
         }
         match self {
             Self::F64 => bytemuck::pod_collect_to_vec(bytes),
-            Self::F32 | Self::Tf32 | Self::Tf32x3 => {
+            Self::F32 | Self::Tf32 | Self::Tf32x3 | Self::F32Emulated => {
                 each(bytes, MARKER_32, |bits| f32::from_le_bytes(bits).into())
             }
             Self::F16 => each(bytes, MARKER_16, |bits| f16::from_le_bytes(bits).to_f64()),

@@ -7,6 +7,8 @@ pub struct TensorMap {
     pub axes: Vec<Axis>,
     /// 32, 64 or 128, or 0 for none.
     pub swizzle_bytes: u64,
+    /// Whether its type is TFLOAT32, so that a load rounds each f32 to the nearest TF32.
+    pub rounds_to_tf32: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -34,7 +36,7 @@ impl TensorMap {
             Axis { size: cols, stride_bytes: element_bytes, box_size: box_cols },
             Axis { size: rows, stride_bytes, box_size: box_rows },
         ];
-        Self { address, axes, swizzle_bytes }
+        Self { address, axes, swizzle_bytes, rounds_to_tf32: false }
     }
 
     pub fn element_bytes(&self) -> u64 {

@@ -1,42 +1,31 @@
-// C = activation(alpha * A * B + beta * C + bias), for layers, and for f64 on a card whose
-// tensor cores lack it.
+// The product in f64, for a card whose tensor cores lack that type.
 //
-// It is 06_vector_loads.cu in either type, with the two buffers of 08_double_buffer.cu. The bias
-// and the activation are applied in the epilogue, so C is written only once.
+// It is 06_vector_loads.cu, with the two buffers of 08_double_buffer.cu, and the schedule and
+// epilogue of the tuned kernels.
 //
-// Variants: sm_70 f32, sm_70 f64
+// Variants: sm_70 f64
 
-#include "../real.cuh"
+#include "../epilogue.cuh"
 #include "../vector.cuh"
 
 constexpr int THREAD_M = 8, THREAD_N = 2 * WIDTH;
 constexpr int THREADS_Y = 16, THREADS_X = 16;
 constexpr int THREADS = THREADS_Y * THREADS_X;
 constexpr int BLOCK_M = THREADS_Y * THREAD_M, BLOCK_N = THREADS_X * THREAD_N, BLOCK_K = 8;
+constexpr int GROUP_M = 8;
 
 using AMap = ThreadMap<Real, THREADS, BLOCK_M, BLOCK_K>;
 using BMap = ThreadMap<Real, THREADS, BLOCK_K, BLOCK_N>;
 
-// As in src/activation.rs.
-enum Activation { NONE, RELU, GELU, SIGMOID, TANH };
-
 DECLARE_LAUNCH(gemm, .threads_x = THREADS, .threads_y = 1, .tile_rows = BLOCK_M,
                .tile_cols = BLOCK_N)
+DECLARE_ABILITIES(gemm, .layouts = layout_bit(false, false))
 
-// One copy of this is enough: inlined for every accumulator, it would be most of the kernel.
-__device__ __noinline__ Real smooth(Real x, Activation activation) {
-    if (activation == GELU) return Real(0.5) * x * erfc(x * Real(-0.70710678118654752440));
-    return activation == SIGMOID ? 1 / (1 + exp(-x)) : tanh(x);
-}
-
-extern "C" __global__ void __launch_bounds__(THREADS)
-    gemm(int m, int n, int k, Real alpha, const Real* a, int lda, const Real* b, int ldb, Real beta,
-         Real* c, int ldc, const Real* bias, int bias_stride, Activation activation) {
+__device__ inline void multiply_tile(int m, int n, int k, const Real* a, int lda, const Real* b,
+                                     int ldb, int row0, int col0, const Output& out) {
     __shared__ __align__(16) Real a_tile[2][BLOCK_K][BLOCK_M + WIDTH];
     __shared__ __align__(16) Real b_tile[2][BLOCK_K][BLOCK_N];
 
-    const int row0 = blockIdx.y * BLOCK_M;
-    const int col0 = blockIdx.x * BLOCK_N;
     // This thread owns THREAD_M rows from y, and a vector of columns from x in each half of the
     // tile.
     const int y = threadIdx.x / THREADS_X * THREAD_M;
@@ -85,20 +74,18 @@ extern "C" __global__ void __launch_bounds__(THREADS)
         }
     }
 
-#pragma unroll
-    for (int r = 0; r < THREAD_M; ++r) {
-        const int row = row0 + y + r;
-        if (row >= m) return;
-        const Real added = activation == NONE ? 0 : bias[offset(row, 0, bias_stride)];
-#pragma unroll
-        for (int s = 0; s < THREAD_N; ++s) {
-            const int col = col0 + x + s / WIDTH * WIDTH * THREADS_X + s % WIDTH;
-            if (col >= n) break;
-            Real& element = c[offset(row, col, ldc)];
-            const Real value = fma(alpha, acc[r][s], beta == 0 ? added : fma(beta, element, added));
-            element = activation > RELU                 ? smooth(value, activation)
-                      : activation == RELU && value < 0 ? 0
-                                                        : value;
-        }
+    out.store<BLOCK_N, 2 * THREAD_M>(
+        [&](int i) { return Run<2>{acc[i / 2][i % 2 * 2], acc[i / 2][i % 2 * 2 + 1]}; },
+        [&](int i) { return Place{y + i / 2, x + i % 2 * WIDTH * THREADS_X}; });
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS)
+    gemm(int m, int n, int k, Real alpha, const Real* a, int lda, const Real* b, int ldb, Real beta,
+         Real* c, int ldc, const Extras extras) {
+    Schedule<BLOCK_M, BLOCK_N, BLOCK_K, GROUP_M, false> schedule(m, n, k, extras);
+    for (Work work; schedule.next(work);) {
+        multiply_tile(m, n, k, a + work.product * extras.a_stride, lda,
+                      b + work.product * extras.b_stride, ldb, work.row0, work.col0,
+                      Output(m, n, alpha, beta, c, ldc, extras, work));
     }
 }

@@ -78,7 +78,7 @@ def run(
 def _place(array: Any, working: DType, device: Device) -> tuple[Host, Storage, Mirror]:
     """A view of the array's elements, or of a copy, whose storage has a mirror on the device."""
     # A device converts between the floats itself.
-    is_readable = array.dtype in KERNEL_TYPES and array.flags.aligned
+    is_readable = (array.dtype in KERNEL_TYPES or array.dtype == working) and array.flags.aligned
     if is_readable and type(array) is DeviceArray and device.ordinal is not None:
         mirror = array._storage.mirror_for(array._host, device)
         if mirror:

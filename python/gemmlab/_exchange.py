@@ -30,6 +30,8 @@ _PROTOCOLS = ("__array_ufunc__", "__array_function__", "__array_wrap__", "__arra
 # From dlpack.h: two values of DLDeviceType, and where `device` is in the struct that a capsule holds.
 _CPU, _CUDA = 1, 2
 _DEVICE_OFFSETS = {b"dltensor": 8, b"dltensor_versioned": 40}
+# From there to the code of the elements' type.
+_TYPE_CODE_OFFSET = 12
 # Also where a versioned one has its flags, and DLPACK_FLAG_BITMASK_IS_COPIED.
 _FLAGS_OFFSET, _IS_COPIED = 24, 2
 # CUDA's legacy default stream, in both protocols. Our own stream waits for it.
@@ -50,6 +52,18 @@ def _amended(capsule: Any, device: tuple[int, int], is_copy: bool = False) -> An
     if is_copy and name == b"dltensor_versioned":
         ctypes.c_uint64.from_address(start + _FLAGS_OFFSET).value |= _IS_COPIED
     return capsule
+
+
+def retyped(capsule: Any, code: int) -> Any:
+    name = _capsule_name(capsule)
+    place = _capsule_pointer(capsule, name) + _DEVICE_OFFSETS[name] + _TYPE_CODE_OFFSET
+    ctypes.c_uint8.from_address(place).value = code
+    return capsule
+
+
+def is_in_gpu_memory(x: Any) -> bool:
+    """As DLPack says."""
+    return bool(x.__dlpack_device__()[0] == _CUDA)
 
 
 class _Producer:
@@ -125,7 +139,7 @@ def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> A
         raise ValueError(f'the device is None or "cpu", not {device!r}')
     if type(x) in (ndarray, DeviceArray):
         shared = x[...]
-    elif x.__dlpack_device__()[0] != _CUDA:
+    elif not is_in_gpu_memory(x):
         shared = adopt(numpy.from_dlpack(x))
     else:
         theirs, gpu = x.__dlpack_device__()[1], _devices.require("gpu")

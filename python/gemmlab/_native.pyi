@@ -3,7 +3,7 @@ from typing import Any, TypeAlias, TypeVar, final
 import numpy
 
 _Host: TypeAlias = numpy.ndarray[Any, Any]
-_Layout: TypeAlias = tuple[int, int, tuple[int, ...], tuple[int, ...]]
+_Layout: TypeAlias = tuple[int, str, tuple[int, ...], tuple[int, ...]]
 _Doubts: TypeAlias = list[tuple[int, float]]
 _T = TypeVar("_T")
 # The warnings, and what else the operation has found.

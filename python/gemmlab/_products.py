@@ -9,11 +9,11 @@ from typing import Any, Literal
 
 import numpy
 
-from . import _devices, _native, _other_types
+from . import _bfloat16, _devices, _native, _other_types
 from ._arrays import adopt, host_of, ndarray
 from ._delegation import call, unbound
 from ._devices import Choice
-from ._dispatch import F16, F32, F64, TOO_MANY_AXES, DType, run, stack_shape, type_of_result, warn
+from ._dispatch import F16, F32, F64, TOO_MANY_AXES, DType, Shape, run, stack_shape, type_of_result, warn
 from ._exchange import as_operand, is_foreign
 from ._native import Method
 
@@ -23,7 +23,7 @@ _method_named = functools.cache(Method)
 _product_type = functools.cache(functools.partial(type_of_result, numpy.matmul))
 _ON_HOST = {ndarray, numpy.ndarray}
 _OTHER_TYPES = "?bBhHiIlLqQFD"
-_AUTO_F32, _AUTO_F64 = Method("auto_f32"), Method("auto_f64")
+_AUTO = {F16: Method("auto_f16"), F32: Method("auto_f32"), F64: Method("auto_f64")}
 
 
 class FallbackWarning(RuntimeWarning):
@@ -51,10 +51,16 @@ def matmul(
 
     `kernel` is a rung or a tuned kernel, by its name or number, such as "shared_tile", or a type for
     the tensor cores, such as "auto_bf16". `device` is "auto", "gpu", "cpu", or "sim" for the simulator.
+
+    It also takes two tensors of bf16, such as PyTorch's, and returns one of the same library.
     """
     is_plain = kernel is None and device == "auto" and not options
     if is_plain and (product := _shortcut(numpy.matmul, x1, x2, out)) is not None:
         return product
+    if _bfloat16.is_bfloat16(x1) or _bfloat16.is_bfloat16(x2):
+        if out is not None or options:
+            raise TypeError("a product of bf16 takes only `kernel` and `device`")
+        return _multiply_bfloat16(x1, x2, kernel, device)
     if type(out) is tuple and len(out) == 1:
         (out,) = out
     if options and (others := options.keys() - {"dtype", "casting"}):
@@ -160,8 +166,8 @@ def _multiply(
 ) -> Any:
     """a @ b, or `None` if that is left to NumPy, whose function for it is `reference`."""
     left, right = a.shape, b.shape
-    stack = stack_shape(left, right)
-    if not left or not right or left[-1] != right[-2:][0] or stack is None:
+    stack = _stack_of_product(left, right)
+    if stack is None:
         return None
     method = None if kernel is None else _method_for(kernel, result_type)
     if result_type.char not in "dfe" + _OTHER_TYPES:
@@ -171,8 +177,7 @@ def _multiply(
     if 0 in left or 0 in right or len(stack) + 2 >= TOO_MANY_AXES:
         return None
 
-    rows, cols = left[-2:-1], right[-1:] if len(right) > 1 else ()
-    shape, matrix = stack + rows + cols, (rows or (1,)) + (cols or (1,))
+    shape, matrix = _shapes_of_product(left, right, stack)
     if result_type.kind != "f":
         sizes = (*matrix, left[-1])
         is_large = min(sizes) >= 32 and math.prod(stack + sizes) >= 1 << 18
@@ -184,19 +189,56 @@ def _multiply(
         product = _other_types.multiply(host_of(a), host_of(b), result_type, real_product)
         return adopt(product, (), True) if shape else product[()]
 
-    factors = (a if rows else a[None], b if cols else b[:, None])
-    if stack and len(right) <= 2 and a.flags.c_contiguous:
-        # The whole stack is one tall matrix.
-        factors = (a.reshape(-1, left[-1]), factors[1])
-        stack, matrix = (), (len(factors[0]), matrix[1])
-    working, auto = (F64, _AUTO_F64) if result_type.itemsize == 8 else (F32, _AUTO_F32)
+    factors, computed = _as_stacks(a, b, stack + matrix)
+    working = F64 if result_type.itemsize == 8 else F32
+    # Products of f16 are exact in f32, so the tensor cores lose nothing by taking them as they are.
+    method = method or _AUTO[F16 if device and a.dtype == b.dtype == F16 else working]
     product, exceptions = run(
-        "matmul", device, factors, working, stack + matrix, shape, result_type, method or auto
+        "matmul", device, factors, working, computed, shape, result_type, method
     )
     if (device or exceptions) and _errstate_may_apply(a, b, product, exceptions):
         # NumPy then warns, raises or calls, as it has been told to.
         reference(host_of(a), host_of(b))
     return product if shape else product[()]
+
+
+def _stack_of_product(left: Shape, right: Shape) -> Shape | None:
+    """`None` if arrays of these shapes have no product."""
+    return stack_shape(left, right) if left and right and left[-1] == right[-2:][0] else None
+
+
+def _shapes_of_product(left: Shape, right: Shape, stack: Shape) -> tuple[Shape, Shape]:
+    """That of the result, and that of each of its matrices, where a vector counts as one."""
+    rows, cols = left[-2:-1], right[-1:] if len(right) > 1 else ()
+    return stack + rows + cols, (rows or (1,)) + (cols or (1,))
+
+
+def _as_stacks(a: Any, b: Any, computed: Shape) -> tuple[tuple[Any, Any], Shape]:
+    """The factors as a device takes them, and the shape of their product."""
+    b = b if b.ndim > 1 else b[:, None]
+    if a.ndim > 2 and b.ndim == 2 and a.flags.c_contiguous:
+        # The whole stack is one tall matrix.
+        a = a.reshape(-1, a.shape[-1])
+        return (a, b), (len(a), computed[-1])
+    return (a if a.ndim > 1 else a[None], b), computed
+
+
+def _multiply_bfloat16(x1: Any, x2: Any, kernel: str | int | None, choice: Choice) -> Any:
+    """The sums are in f32, and are rounded once."""
+    if not (_bfloat16.is_bfloat16(x1) and _bfloat16.is_bfloat16(x2)):
+        raise TypeError("only one of the arrays is in bf16\nhelp: convert both to the same type")
+    method = _method_named(str("auto_bf16" if kernel is None else kernel))
+    if method.input != "bf16":
+        raise TypeError(f"the kernel {kernel!r} multiplies {method.input}, not bf16")
+    a, b, device = _bfloat16.bits_of(x1), _bfloat16.bits_of(x2), _devices.choose(choice, method)
+    stack = _stack_of_product(a.shape, b.shape)
+    if not device or stack is None or 0 in a.shape + b.shape or len(stack) + 2 >= TOO_MANY_AXES:
+        wide = matmul(_bfloat16.widened(a), _bfloat16.widened(b), device="cpu")
+        return _bfloat16.like(x1, _bfloat16.narrowed(wide))
+    shape, matrix = _shapes_of_product(a.shape, b.shape, stack)
+    (factors, computed), bits = _as_stacks(a, b, stack + matrix), _bfloat16.BITS
+    product, _ = run("matmul", device, factors, bits, computed, shape, bits, method)
+    return _bfloat16.like(x1, product)
 
 
 def _errstate_may_apply(a: Any, b: Any, product: Any, exceptions: Sequence[str]) -> bool:

@@ -20,7 +20,7 @@ from ._native import Device
 
 Host = numpy.ndarray[Any, Any]
 # Of an array on a device: its address, the bytes of an element, its shape and its strides.
-Layout = tuple[int, int, tuple[int, ...], tuple[int, ...]]
+Layout = tuple[int, str, tuple[int, ...], tuple[int, ...]]
 
 
 class Transfer(NamedTuple):
@@ -105,7 +105,7 @@ class Storage:
 
     def layout_in(self, mirror: Mirror, view: Host) -> Layout:
         address = mirror.address + address_of(view) - address_of(self.root)
-        return address, view.itemsize, view.shape, view.strides
+        return address, view.dtype.char, view.shape, view.strides
 
     def mirror_for(self, view: Host, gpu: Device) -> Mirror | None:
         """As `mirror_on`, but a small view is copied alone until such copies add up.

@@ -61,13 +61,14 @@ impl Drop for Memory {
     }
 }
 
-/// The address, the bytes of an element, the shape and the strides.
-type Layout = (u64, usize, Vec<usize>, Vec<isize>);
+/// The address, NumPy's character for the type, the shape and the strides. bf16 comes as `uint16`.
+type Layout = (u64, char, Vec<usize>, Vec<isize>);
 
-fn stack((address, element_bytes, shape, strides): Layout) -> Stack {
-    let precision = match element_bytes {
-        2 => Precision::F16,
-        4 => Precision::F32,
+fn stack((address, element, shape, strides): Layout) -> Stack {
+    let precision = match element {
+        'e' => Precision::F16,
+        'H' => Precision::Bf16,
+        'f' => Precision::F32,
         _ => Precision::F64,
     };
     Stack { address, precision, axes: shape.into_iter().zip(strides).collect() }

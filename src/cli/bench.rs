@@ -3,15 +3,17 @@
 use std::path::PathBuf;
 
 use super::options::{
-    DeviceArgs, DeviceChoice, Iterations, SaveArgs, card, shape_to_time, with_cards,
+    DeviceArgs, DeviceChoice, FormArgs, Iterations, SaveArgs, card, shape_to_time, with_cards,
 };
 use super::{Verdict, output, user_files};
-use crate::auto::most_splits;
 use crate::card::Card;
 use crate::course::CheckFlags;
 use crate::files::Destination;
+use crate::form::Form;
 use crate::kernel::Setting;
-use crate::lab::{Machine, Place, Results, SIMULATED_SIZE, Saved, Session, Task, can_simulate};
+use crate::lab::{
+    Machine, Place, Results, SIMULATED_SIZE, Saved, Session, Task, can_simulate_batch,
+};
 use crate::{Contender, Error, ErrorKind, Kernel, Result, Shape, report};
 
 const SIZES: [usize; 4] = [512, 1024, 2048, 4096];
@@ -23,7 +25,7 @@ pub struct Args {
     #[arg(long, num_args = 1.., value_delimiter = ',', value_parser = shape_to_time)]
     sizes: Vec<Shape>,
     /// Your own .cu or .ptx files, kernel names, rung numbers, or the groups cpu, cpu_ladder, ladder,
-    /// tuned, tiles, auto, cublas, all_tf32, all_3xtf32, f64, all [default: all that can be timed here]
+    /// tuned, tiles, auto, cublas, all_tf32, all_3xtf32, all_f32_emulated, f64, all [default: all that can be timed here]
     #[arg(long, num_args = 1.., value_delimiter = ',')]
     kernels: Vec<String>,
     /// Also compile the chosen kernels with these values of a constant, as in BLOCK_K=8,16. Needs nvcc
@@ -32,17 +34,20 @@ pub struct Args {
     /// Also compile the kernels with the settings that their files suggest. Needs nvcc
     #[arg(long)]
     sweep: bool,
-    /// Also run each tuned kernel with every split-K factor that auto considers, as tuned_simt/2
+    /// Also run each tuned kernel with every split-K factor that auto considers, as tuned_simt/2,
+    /// and with Stream-K, as tuned_simt/stream
     #[arg(long, requires = "kernels")]
     splits: bool,
     /// Also predict each kernel's time. With no GPU, the kernels are only predicted
     #[arg(long, conflicts_with = "csv")]
     predict: bool,
     /// Predict the rows that a GPU saved in this file, and show each beside its measured time
-    #[arg(long, value_name = "FILE.json", requires = "predict", conflicts_with_all = ["sizes", "kernels", "sweep", "gpu", "device"])]
+    #[arg(long, value_name = "FILE.json", requires = "predict", conflicts_with_all = ["sizes", "kernels", "sweep", "gpu", "device", "layout", "c_type", "batch"])]
     measured: Option<PathBuf>,
     #[arg(long, value_parser = card, help = with_cards("The card to predict for, if not this machine's GPU or, with none, the H100"))]
     gpu: Option<Card>,
+    #[command(flatten)]
+    form: FormArgs,
     #[command(flatten)]
     runs: Iterations,
     #[command(flatten)]
@@ -100,7 +105,8 @@ pub fn run(args: &Args, json: bool) -> Result<Verdict> {
 }
 
 fn predict_saved(saved: &Saved) -> Results {
-    let mut results = Results::new(Machine::without_gpu(), Vec::new());
+    let mut results =
+        Results { form: saved.form(), ..Results::new(Machine::without_gpu(), Vec::new()) };
     output::predict(&mut results, &saved.jobs(), saved.card);
     results.predictions.iter_mut().for_each(|own| own.measured_ms = saved.ms_of(own));
     results
@@ -120,6 +126,11 @@ fn measure(args: &Args) -> Result<Results> {
     if args.sweep || !args.settings.is_empty() {
         contenders = with_rebuilt(contenders, args, &mut session, &card)?;
     }
+    // Contenders take turns on the same matrices, whose rows are padded only if one needs that.
+    let asked = args.form.form();
+    let needs_padding = |own: &Contender| !own.takes_any_form() && own.threads().is_none();
+    let form = Form { padded: asked.is_plain() && contenders.iter().any(needs_padding), ..asked };
+    session.form = form;
     let is_simulated = |contender| session.place_of(contender) == Some(Place::Sim);
     let simulates = contenders.iter().copied().any(is_simulated);
     // A benchmark is about time, so with no GPU it predicts, unless it was asked for counts.
@@ -151,12 +162,15 @@ fn measure(args: &Args) -> Result<Results> {
         // A slow CPU rung skips the large sizes, unless it was requested by name.
         Contender::Cpu(rung, _) => !args.kernels.is_empty() || rung.within_reach(shape) == shape,
         Contender::Cublas(_) => !(only_predicts && args.kernels.is_empty()),
-        _ => !(is_simulated(contender) && (only_predicts || predicts && !can_simulate(shape))),
+        _ => {
+            !(is_simulated(contender)
+                && (only_predicts || predicts && !can_simulate_batch(shape, form.batch)))
+        }
     };
-    let jobs = pairs(&contenders, &run_at, args.splits.then_some(sms))?;
+    let jobs = pairs(&contenders, &run_at, args.splits.then_some((sms, form.batch)))?;
     let jobs: Vec<_> =
         jobs.into_iter().filter(is_run).map(|(own, shape)| (own, task(shape))).collect();
-    let mut to_predict = pairs(&contenders, &predict_at, args.splits.then_some(sms))?;
+    let mut to_predict = pairs(&contenders, &predict_at, args.splits.then_some((sms, form.batch)))?;
     to_predict.retain(|&(own, shape)| predicts && session.refusal(own, task(shape)).is_none());
 
     let mut results = output::run_with_progress(session, &jobs);
@@ -180,18 +194,21 @@ fn usual(args: &Args, session: &Session) -> Vec<Contender> {
             (place, _) if args.sweep => place.is_some(),
             (place, Some(Place::Sim)) if args.predict => place != Some(Place::Cpu),
             // A benchmark is about time, so it simulates only when asked to.
-            (Some(Place::Sim), _) => args.device.device == DeviceChoice::Sim,
+            (Some(Place::Sim), _) => {
+                args.device.device == DeviceChoice::Sim || !args.form.form().is_plain()
+            }
             (place, _) => place.is_some(),
         };
     let all = if args.sweep { Contender::to_sweep() } else { Contender::all() };
-    all.into_iter().filter(is_wanted).collect()
+    let takes_form = |own: &Contender| own.refusal_of(args.form.form()).is_none();
+    all.into_iter().filter(is_wanted).filter(takes_form).collect()
 }
 
-/// Each contender at each shape. With a number of SMs, a tuned kernel is followed by its splits.
+/// Each contender at each shape. With a number of SMs and a batch, a tuned kernel is followed by its splits.
 fn pairs(
     contenders: &[Contender],
     shapes: &[Shape],
-    split_for: Option<u32>,
+    split_for: Option<(u32, usize)>,
 ) -> Result<Vec<(Contender, Shape)>> {
     let mut pairs = vec![Vec::new(); shapes.len()];
     for &contender in contenders {
@@ -201,8 +218,8 @@ fn pairs(
         let tiling = kernel.map(Kernel::tiling).transpose()?;
         for (&shape, at_shape) in shapes.iter().zip(&mut pairs) {
             at_shape.push((contender, shape));
-            if let (Some(kernel), Some(tiling), Some(sms)) = (kernel, tiling, split_for) {
-                let splits = 2..=most_splits(tiling, shape, sms);
+            if let (Some(kernel), Some(tiling), Some((sms, batch))) = (kernel, tiling, split_for) {
+                let splits = tiling.splits(shape, batch, sms).skip(1);
                 at_shape.extend(splits.map(|splits| (Contender::Split(kernel, splits), shape)));
             }
         }

@@ -72,6 +72,12 @@ impl Args {
                     Some(precision) => Contender::products()
                         .filter(|contender| match contender {
                             Contender::Cpu(_, own) => *own == Precision::F32,
+                            // Emulated f32 is shown beside the f32 that it stands for.
+                            Contender::Auto(Precision::F32)
+                                if precision == Precision::F32Emulated =>
+                            {
+                                true
+                            }
                             _ => contender.serves(precision) && !contender.is_tuned(),
                         })
                         .collect(),

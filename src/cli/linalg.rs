@@ -25,7 +25,7 @@ pub struct Common {
     )]
     device: DeviceChoice,
     /// Compute in this type. For tensor cores, matmul also takes f16, bf16, tf32 (11 significant bits)
-    /// and 3xtf32 (about as accurate as f32) [default: as NumPy does]
+    /// and 3xtf32 and f32-emulated (as accurate as f32) [default: as NumPy does]
     #[arg(long, value_enum, hide_possible_values = true, value_name = "f32|f64")]
     precision: Option<Precision>,
 }

@@ -4,9 +4,14 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::Result;
+use clap::ValueEnum;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+
+use crate::Precision;
 use crate::card::Card;
 pub use crate::course::shape_to_time;
 use crate::files::Destination;
+use crate::form::{Form, Transposes};
 use crate::lab::{Place, Session};
 use crate::sim::Options;
 
@@ -41,6 +46,31 @@ impl DeviceArgs {
             DeviceChoice::Cpu => Some(Place::Cpu),
         };
         Session::open(place, self.timeout.map(Duration::from_secs))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct FormArgs {
+    /// Which of A and B are stored transposed. The tuned kernels, auto and cuBLAS take these three
+    /// options, and the rungs only their defaults
+    #[arg(long, value_enum, default_value = "nn")]
+    layout: Transposes,
+    /// The type of C. A product in f64 has a C in f64
+    #[arg(long, default_value = "f32", value_parser = c_types())]
+    c_type: Precision,
+    /// How many products of each size are computed by one call
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=Form::MAX_BATCH as i64))]
+    batch: u32,
+}
+
+fn c_types() -> impl TypedValueParser<Value = Precision> {
+    PossibleValuesParser::new(["f32", "f16", "bf16"])
+        .try_map(|name| Precision::from_str(&name, false))
+}
+
+impl FormArgs {
+    pub fn form(&self) -> Form {
+        Form { layout: self.layout, c_type: self.c_type, batch: self.batch as usize, padded: true }
     }
 }
 

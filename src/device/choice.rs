@@ -4,20 +4,24 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::kernel::Split;
+
+const WITH_STREAM_K: &str = ", with Stream-K";
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(into = "String", from = "String")]
 pub struct Choice {
     pub kernel: String,
-    /// The split-K factor, or 1.
-    pub splits: u32,
+    pub split: Split,
 }
 
 /// As format 1 of the JSON and CSV results has it.
 impl fmt::Display for Choice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.splits {
-            1 => f.write_str(&self.kernel),
-            splits => write!(f, "{}, with k in {splits} slices", self.kernel),
+        match self.split {
+            Split::NONE => f.write_str(&self.kernel),
+            Split::Slices(splits) => write!(f, "{}, with k in {splits} slices", self.kernel),
+            Split::StreamK => write!(f, "{}{WITH_STREAM_K}", self.kernel),
         }
     }
 }
@@ -30,18 +34,24 @@ impl From<Choice> for String {
 
 impl From<String> for Choice {
     fn from(text: String) -> Self {
-        let split = || {
+        let sliced = || {
             let (kernel, splits) = text.strip_suffix(" slices")?.split_once(", with k in ")?;
-            Some(Self { kernel: kernel.to_owned(), splits: splits.parse().ok()? })
+            Some((kernel, Split::Slices(splits.parse().ok()?)))
         };
-        split().unwrap_or(Self { kernel: text, splits: 1 })
+        let streamed = text.strip_suffix(WITH_STREAM_K).map(|kernel| (kernel, Split::StreamK));
+        let (kernel, split) = streamed.or_else(sliced).unwrap_or((&text, Split::NONE));
+        Self { kernel: kernel.to_owned(), split }
     }
 }
 
 #[test]
 fn a_choice_keeps_its_released_spelling() {
-    for (splits, text) in [(1, r#""tuned_mma""#), (16, r#""tuned_mma, with k in 16 slices""#)] {
-        let choice = Choice { kernel: "tuned_mma".to_owned(), splits };
+    for (split, text) in [
+        (Split::NONE, r#""tuned_mma""#),
+        (Split::Slices(16), r#""tuned_mma, with k in 16 slices""#),
+        (Split::StreamK, r#""tuned_mma, with Stream-K""#),
+    ] {
+        let choice = Choice { kernel: "tuned_mma".to_owned(), split };
         assert_eq!(serde_json::to_string(&choice).unwrap(), text);
         assert_eq!(serde_json::from_str::<Choice>(text).unwrap(), choice);
     }

@@ -29,7 +29,7 @@ impl<D: Device> LoadedKernel<D> {
     }
 
     pub fn load_variant(device: &D, kernel: &Kernel, variant: &Variant) -> Result<Self> {
-        let (module, sm, nvcc) = (Module::parse(variant.ptx)?, device.sm(), variant.nvcc);
+        let (module, sm, nvcc) = (Module::parse(variant.ptx())?, device.sm(), variant.nvcc);
         if !module.target.runs_on(sm) {
             let message = format!(
                 "nvcc {nvcc} compiled {} for {}, which does not run on this GPU (sm_{sm})",
@@ -41,9 +41,10 @@ impl<D: Device> LoadedKernel<D> {
         }
         let (tiling, entry) = (Tiling::declared_in(&module, kernel.entry())?, kernel.entry());
         let function = device.load(&Code {
-            ptx: variant.ptx.into(),
+            ptx: variant.ptx().into(),
             cubin: variant.cubin,
             entry: entry.into(),
+            name: kernel.name(),
             file: kernel.file().into(),
             nvcc: nvcc.into(),
             registers: variant.registers_on(sm),

@@ -1,8 +1,10 @@
 //! Places where PTX runs: a GPU or the simulator, behind one small trait.
 
+mod call;
 mod choice;
 #[cfg(feature = "cuda")]
 mod gpu;
+mod helpers;
 mod launcher;
 mod loaded;
 mod operands;
@@ -15,12 +17,14 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
+pub use call::{Bias, Call};
 pub use choice::Choice;
 #[cfg(feature = "cuda")]
 pub use gpu::{Gpu, find_cublas};
-pub use launcher::Launcher;
+pub use helpers::Helpers;
+pub use launcher::{Launcher, Plan};
 pub use loaded::LoadedKernel;
-pub use operands::{Call, Gemm, Operands};
+pub use operands::{Gemm, Operands, encode_operand};
 pub use simulator::Simulator;
 pub use time_limit::TimeLimit;
 
@@ -69,6 +73,11 @@ pub trait Device {
         arguments: &[Vec<u8>],
     ) -> Result<()>;
 
+    /// False if it only lists its launches, and so has no results to test.
+    fn computes(&self) -> bool {
+        true
+    }
+
     /// Makes the next wait for the launches so far fail once it has lasted for `limit`. The
     /// simulator finds a hang by itself.
     fn watch(&self, _limit: TimeLimit) {}
@@ -82,6 +91,9 @@ pub struct Code {
     #[serde(skip)]
     pub cubin: &'static [u8],
     pub entry: String,
+    /// The build's name, for one of our own kernels.
+    #[serde(skip)]
+    pub name: &'static str,
     /// The source file, and the release of nvcc that compiled it, for messages.
     pub file: String,
     pub nvcc: String,

@@ -1,54 +1,67 @@
-//! A problem's matrices on a device, and the things that multiply them.
+//! A batch of problems on a device, and the things that multiply them.
 
-use super::{Choice, Device};
+use std::slice;
+
+use super::{Call, Choice, Device};
+use crate::form::{Form, Operand};
 use crate::matrix::{Matrix, Problem};
-use crate::{Activation, Precision, Result, Shape};
+use crate::{Precision, Result};
 
-/// One product on a device. Each matrix is an address and a leading dimension.
-#[derive(Clone, Copy)]
-pub struct Call {
-    pub shape: Shape,
-    pub precision: Precision,
-    pub alpha: f64,
-    pub beta: f64,
-    pub a: (u64, usize),
-    pub b: (u64, usize),
-    pub c: (u64, usize),
-    /// A layer's bias and activation. Only `kernels/linalg/gemm.cu` takes them.
-    pub epilogue: Option<((u64, usize), Activation)>,
-}
-
-/// A problem's call, and the memory that it points into.
+/// The call of some problems that differ only in their values, and the memory that it points into.
 pub struct Operands<D: Device> {
     call: Call,
     buffers: [D::Buffer; 3],
 }
 
+/// A, B or C of each problem as a device holds them in `form`, and how they lie from address zero.
+pub fn encode_operand(problems: &[Problem], form: Form, index: usize) -> (Operand, Vec<u8>) {
+    let first = &problems[0];
+    let transposed = form.layout.of_each().get(index) == Some(&true);
+    let precision: Precision = if index < 2 { first.precision } else { first.output };
+    let matrices = problems.iter().map(|own| [&own.a, &own.b, &own.c][index]);
+    let &Matrix { rows, cols, ld, .. } = [&first.a, &first.b, &first.c][index];
+
+    let operand = Operand { transposed, ..Operand::default() };
+    let [stored_rows, stored_cols] = operand.stored([rows, cols]);
+    let is_as_stored = index == 2 || form.padded && !transposed;
+    let spare = ld.saturating_sub(precision.aligned(cols)) / precision.aligned(1);
+    let ld = if is_as_stored { ld } else { form.ld(precision, stored_cols, spare) };
+    let encode = |matrix: &Matrix| match is_as_stored {
+        true => matrix.encoded(precision),
+        false => matrix.rearranged(transposed, ld).encoded(precision),
+    };
+    let bytes = matrices.map(encode).reduce(|mut all, next| {
+        all.extend(next);
+        all
+    });
+    let stride = if problems.len() > 1 { stored_rows * ld } else { 0 };
+    (Operand { ld, stride, ..operand }, bytes.unwrap_or_default())
+}
+
 impl<D: Device> Operands<D> {
-    pub fn upload(device: &D, problem: &Problem) -> Result<Self> {
-        let upload = |name, matrix: &Matrix, precision: Precision| {
-            let bytes = matrix.encoded(precision);
+    pub fn upload(device: &D, problems: &[Problem], form: Form) -> Result<Self> {
+        let upload = |name, index| -> Result<_> {
+            let (operand, bytes) = encode_operand(problems, form, index);
             let mut buffer = device.allocate(name, bytes.len())?;
-            device.upload(&bytes, &mut buffer).map(|()| ((D::address(&buffer), matrix.ld), buffer))
+            device.upload(&bytes, &mut buffer)?;
+            Ok((Operand { address: D::address(&buffer), ..operand }, buffer))
         };
-        let &Problem { precision, output, alpha, beta, ref a, ref b, ref c } = problem;
-        let (a, b, c) =
-            (upload("A", a, precision)?, upload("B", b, precision)?, upload("C", c, output)?);
-        let call = Call {
-            shape: problem.shape(),
-            precision,
-            alpha,
-            beta,
-            a: a.0,
-            b: b.0,
-            c: c.0,
-            epilogue: None,
-        };
+        let (a, b, c) = (upload("A", 0)?, upload("B", 1)?, upload("C", 2)?);
+        let first @ &Problem { precision, output, alpha, beta, .. } = &problems[0];
+        let call = Call::new(first.shape(), precision, [a.0, b.0, c.0]);
+        let call = Call { batch: problems.len(), output, alpha, beta, ..call };
         Ok(Self { call, buffers: [a.1, b.1, c.1] })
     }
 
     pub fn call(&self) -> Call {
         self.call
+    }
+
+    /// Each C with its padding, one after another.
+    pub fn download(&self, device: &D) -> Result<Vec<f64>> {
+        let Call { shape, batch, output, c, .. } = self.call;
+        let mut bytes = vec![0; batch * shape.m * c.ld * output.bytes()];
+        device.download(&self.buffers[2], &mut bytes).map(|()| output.decode(&bytes))
     }
 }
 
@@ -57,8 +70,8 @@ pub trait Gemm<D: Device> {
     /// Starts the product, and may return before it is done.
     fn enqueue(&self, device: &D, call: Call) -> Result<()>;
 
-    /// The kernel and split-K factor that it picks for this shape, if it picks them itself.
-    fn choice(&self, _: Shape) -> Option<Choice> {
+    /// The kernel that it picks for this call, and how that divides k, if it picks them itself.
+    fn choice(&self, _: Call) -> Option<Choice> {
         None
     }
 
@@ -69,10 +82,12 @@ pub trait Gemm<D: Device> {
 
     /// The whole round trip. Returns C with its padding.
     fn multiply(&self, device: &D, problem: &Problem) -> Result<Vec<f64>> {
-        let operands = Operands::upload(device, problem)?;
+        self.multiply_batch(device, slice::from_ref(problem), Form::default())
+    }
+
+    fn multiply_batch(&self, device: &D, problems: &[Problem], form: Form) -> Result<Vec<f64>> {
+        let operands = Operands::upload(device, problems, form)?;
         self.enqueue(device, operands.call)?;
-        let mut c = vec![0; problem.c.data.len() * problem.output.bytes()];
-        device.download(&operands.buffers[2], &mut c)?;
-        Ok(problem.output.decode(&c))
+        operands.download(device)
     }
 }

@@ -18,17 +18,22 @@ pub struct Simulator {
     skipped: Option<RefCell<Vec<SkippedLaunch>>>,
 }
 
-/// With the bytes of each parameter.
-pub type SkippedLaunch = (Launch, Vec<Vec<u8>>);
+pub struct SkippedLaunch {
+    /// The build's name.
+    pub kernel: &'static str,
+    pub launch: Launch,
+    pub arguments: Vec<Vec<u8>>,
+}
 
 pub struct Buffer {
     address: u64,
-    memory: Rc<RefCell<Memory>>,
+    /// `None` in a dry run, whose launches need their memory afterwards.
+    owner: Option<Rc<RefCell<Memory>>>,
 }
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        self.memory.borrow_mut().free(self.address);
+        self.owner.iter().for_each(|memory| memory.borrow_mut().free(self.address));
     }
 }
 
@@ -47,6 +52,10 @@ impl Simulator {
         (self.skipped.unwrap_or_default().into_inner(), self.memory.take())
     }
 
+    pub fn card(&self) -> Card {
+        self.card
+    }
+
     /// The counts since the last call.
     pub fn take_counters(&self) -> Counters {
         self.counters.take()
@@ -61,7 +70,7 @@ impl Default for Simulator {
 
 impl Device for Simulator {
     type Buffer = Buffer;
-    type Function = (Program, Options);
+    type Function = (Program, Options, &'static str);
 
     fn sm(&self) -> u32 {
         self.card.sm
@@ -78,7 +87,7 @@ impl Device for Simulator {
             Some(_) => memory.allocate_from(name, vec![0; bytes])?,
             None => memory.allocate(name, bytes)?,
         };
-        Ok(Buffer { address, memory: self.memory.clone() })
+        Ok(Buffer { address, owner: self.skipped.is_none().then(|| self.memory.clone()) })
     }
 
     fn address(buffer: &Buffer) -> u64 {
@@ -98,6 +107,10 @@ impl Device for Simulator {
         Ok(())
     }
 
+    fn computes(&self) -> bool {
+        self.skipped.is_none()
+    }
+
     fn encode(&self, map: &TensorMap) -> Result<[u8; TensorMap::BYTES]> {
         Ok(map.encode()?)
     }
@@ -113,17 +126,22 @@ impl Device for Simulator {
             return Err(Error::new(ErrorKind::Unavailable, message));
         }
         let program = Program::new(&Module::parse(&code.ptx)?, &code.entry)?;
-        Ok((program, Options { card: self.card, registers: code.registers, ..Options::default() }))
+        let options = Options { card: self.card, registers: code.registers, ..Options::default() };
+        Ok((program, options, code.name))
     }
 
     fn launch(
         &self,
-        (program, options): &Self::Function,
+        (program, options, kernel): &Self::Function,
         launch: Launch,
         arguments: &[Vec<u8>],
     ) -> Result<()> {
         if let Some(skipped) = &self.skipped {
-            skipped.borrow_mut().push((launch, arguments.to_vec()));
+            skipped.borrow_mut().push(SkippedLaunch {
+                kernel,
+                launch,
+                arguments: arguments.to_vec(),
+            });
             return Ok(());
         }
         let mut outcome =

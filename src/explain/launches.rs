@@ -1,48 +1,64 @@
-//! Profiles a product as the launcher would run it, with split-K's reduction.
+//! Profiles a product as a launcher or `auto` would run it, with the launches before and after it.
 
 use super::{Profile, profile};
-use crate::card::Card;
-use crate::device::{Call, Device, Launcher, Simulator};
-use crate::kernel::reduction_for;
+use crate::device::{Call, Device, Gemm, Simulator};
+use crate::form::Operand;
+use crate::kernel::{helpers, products};
 use crate::sim::Options;
 use crate::user_kernel::{Bound, Subject};
 use crate::{Error, ErrorKind, Kernel, Result, Shape};
 
-/// The counts are those of the first launch, and the predicted time is that of all.
-pub fn profile_launches(kernel: &Kernel, splits: u32, shape: Shape, card: Card) -> Result<Profile> {
-    let (dry_run, precision) = (Simulator::dry_run(card), kernel.precision());
-    let (output, [a_bytes, b_bytes, c_bytes]) =
-        (precision.accumulator(), shape.bytes_of_each(precision));
-    let a = dry_run.allocate("A", a_bytes as usize)?;
-    let b = dry_run.allocate("B", b_bytes as usize)?;
-    let c = dry_run.allocate("C", c_bytes as usize)?;
-    let [a, b, c] = [
-        (Simulator::address(&a), precision.aligned(shape.k)),
-        (Simulator::address(&b), precision.aligned(shape.n)),
-        (Simulator::address(&c), output.aligned(shape.n)),
-    ];
-    let call = Call { shape, precision, alpha: 1.0, beta: 0.0, a, b, c, epilogue: None };
-    let launcher = Launcher::load(&dry_run, kernel)?;
-    launcher.enqueue_split_k(&dry_run, call, splits)?;
+/// The profile of each launch of `call`, whose addresses do not matter, and which of them is
+/// `kernel`'s. `gemm` has been loaded on `dry_run`.
+pub fn profile_each_launch(
+    dry_run: Simulator,
+    gemm: &dyn Gemm<Simulator>,
+    kernel: &Kernel,
+    call: Call,
+) -> Result<(Vec<Profile>, usize)> {
+    let card = dry_run.card();
+    let [a_bytes, b_bytes, c_bytes] = call.stored_bytes();
+    let place = |name, operand: Operand, bytes| {
+        dry_run
+            .allocate(name, bytes)
+            .map(|buffer| Operand { address: Simulator::address(&buffer), ..operand })
+    };
+    let (a, b, c) =
+        (place("A", call.a, a_bytes)?, place("B", call.b, b_bytes)?, place("C", call.c, c_bytes)?);
+    gemm.enqueue(&dry_run, Call { a, b, c, ..call })?;
     let (launches, memory) = dry_run.into_launches();
 
-    let (mut bound, mut whole) = (Bound::default(), None::<Profile>);
-    (bound.memory, bound.input_bytes, bound.output_bytes) = (memory, a_bytes + b_bytes, c_bytes);
-    for (launch, arguments) in launches {
-        let is_reduction = whole.as_ref().is_some_and(|first| first.launch.grid.0[2] > 1);
-        let own = if is_reduction { reduction_for(output) } else { kernel };
-        let subject = Subject::from_rung(own, &card)?;
+    let own = launches.iter().position(|launch| launch.kernel == kernel.name());
+    let own = own.ok_or_else(|| Error::new(ErrorKind::Usage, "an empty product has no launch"))?;
+    let mut bound = Bound::default();
+    (bound.memory, bound.input_bytes, bound.output_bytes) =
+        (memory, (a_bytes + b_bytes) as u64, c_bytes as u64);
+    let stacked = Shape { m: call.batch * call.shape.m, ..call.shape };
+    let profiles = launches.into_iter().map(|skipped| {
+        // A rebuilt kernel is in no table.
+        let known = helpers().chain(products()).find(|other| other.name() == skipped.kernel);
+        let kernel = known.unwrap_or(kernel);
+        let subject = Subject::from_rung(kernel, &card)?;
         let is_persistent = subject.declared.is_some_and(|(tiling, _)| tiling.persistent);
         let options = Options { card, is_persistent, ..Options::default() };
-        bound.values = arguments;
-        let part = profile(&subject, launch, &mut bound, Some((shape, Vec::new())), &options)?
+        bound.values = skipped.arguments;
+        profile(&subject, skipped.launch, &mut bound, Some((stacked, Vec::new())), &options)?
             .map_err(|findings| {
-                Error::new(ErrorKind::Fault, format!("{}: {}", own.name(), findings[0]))
-            })?;
-        match &mut whole {
-            Some(first) => first.prediction.append(&part.prediction),
-            None => whole = Some(part),
-        }
-    }
-    whole.ok_or_else(|| Error::new(ErrorKind::Usage, "an empty product has no launch"))
+                Error::new(ErrorKind::Fault, format!("{}: {}", kernel.name(), findings[0]))
+            })
+    });
+    Ok((profiles.collect::<Result<_>>()?, own))
+}
+
+/// The counts are those of `kernel`'s launch, and the predicted time is that of all.
+pub fn profile_launches(
+    dry_run: Simulator,
+    gemm: &dyn Gemm<Simulator>,
+    kernel: &Kernel,
+    call: Call,
+) -> Result<Profile> {
+    let (mut others, own) = profile_each_launch(dry_run, gemm, kernel, call)?;
+    let mut whole = others.remove(own);
+    others.iter().for_each(|other| whole.prediction.append(&other.prediction));
+    Ok(whole)
 }

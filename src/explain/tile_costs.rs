@@ -2,12 +2,14 @@
 
 use rayon::prelude::*;
 
+use super::launches::profile_each_launch;
 use super::predict::constants::{Architecture, Fitted};
 use super::predict::counts::{Counts, Grid};
 use super::predict::time::time;
-use super::profile_rung;
 use crate::auto::{REDUCTION, TABLE_HEADING, suits};
 use crate::card::Card;
+use crate::device::{Call, Launcher, Simulator};
+use crate::form::Form;
 use crate::kernel::builds;
 use crate::{Kernel, Result, Shape};
 
@@ -25,19 +27,25 @@ pub fn tile_costs(fitted: &Fitted) -> Result<String> {
     Ok(TABLE_HEADING.to_owned() + &cards.map(of_card).collect::<Result<String>>()?)
 }
 
-/// One for each number of blocks that an SM can hold. None if the card does not run the build.
+/// One for a block that has the card to itself, and one for each number of blocks that an SM can
+/// hold. None if the card does not run the build.
 fn rows_of(kernel: &Kernel, card: &Card, fitted: &Fitted) -> Result<String> {
     let tiling = kernel.tiling()?;
     let (m, n) = (tiling.tile_rows as usize * tiling.cluster() as usize, tiling.tile_cols as usize);
-    let [Ok(shallow), Ok(deep)] = DEPTHS.map(|k| profile_rung(kernel, Shape { m, n, k }, *card))
-    else {
-        return Ok(String::new());
+    let form = Form { layout: tiling.layouts().next().unwrap_or_default(), ..Form::default() };
+    let profile = |k| {
+        let call = Call::in_form(Shape { m, n, k }, kernel.precision(), form);
+        let dry_run = Simulator::dry_run(*card);
+        let launcher = Launcher::load(&dry_run, kernel)?;
+        profile_each_launch(dry_run, &launcher, kernel, call)
+            .map(|(mut all, own)| all.swap_remove(own))
     };
+    let [Ok(shallow), Ok(deep)] = DEPTHS.map(profile) else { return Ok(String::new()) };
     let row = |blocks: u32| {
-        // Every block reads the same tiles, since DRAM costs each plan about the same.
+        // Every block reads the same tiles, since `auto` adds the cost of DRAM itself.
         let [first, second] = [&shallow, &deep].map(|profile| {
             let Counts { grid, phases } = profile.prediction.counts.clone();
-            let blocks = f64::from(blocks * card.multiprocessors);
+            let blocks = f64::from(blocks * card.multiprocessors).max(grid.blocks);
             let grid = Grid { blocks, column_common_bytes: grid.cluster_read_bytes, ..grid };
             1e6 * time(&Counts { grid, phases }, card, fitted, None).ms - 1e3 * fitted.launch_us
         });
@@ -45,7 +53,7 @@ fn rows_of(kernel: &Kernel, card: &Card, fitted: &Fitted) -> Result<String> {
         let start = (first - slope * DEPTHS[0] as f64).max(0.0);
         format!("{} {} {blocks} {start:.0} {slope:.2}\n", card.sm, kernel.name())
     };
-    Ok((1..=deep.prediction.counts.grid.resident_blocks as u32).map(row).collect())
+    Ok((0..=deep.prediction.counts.grid.resident_blocks as u32).map(row).collect())
 }
 
 /// The partial products come from L2, and its slope is for a kilobyte on one SM.

@@ -12,7 +12,7 @@ impl Variant {
     /// A card that is newer than any that the PTX was assembled for gets the newest code.
     pub fn machine_code_on(&self, sm: u32) -> Option<MachineCode> {
         let all =
-            recipe::lines_after(self.ptx, SNAPSHOT_MARK).filter_map(|line| line.split_once(':'));
+            recipe::lines_after(self.ptx(), SNAPSHOT_MARK).filter_map(|line| line.split_once(':'));
         let (_, text) =
             all.filter(|(arch, _)| arch.parse().is_ok_and(|arch: u32| arch <= sm)).last()?;
         text.parse().ok()

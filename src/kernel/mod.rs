@@ -6,19 +6,24 @@ mod compile;
 pub(crate) mod machine_code;
 pub(crate) mod nvcc;
 mod preprocessor;
+mod ptx;
 pub(crate) mod recipe;
+mod split;
 mod standard;
 mod tiling;
 mod tuning;
 
 use std::sync::LazyLock;
 
+use self::ptx::Ptx;
 pub(crate) use assemble::assemble;
 pub(crate) use compile::{
     Compilation, PROBE, attribute_errors, find_nvcc, newest_sm, run_in, target_for,
     write_with_headers,
 };
 pub(crate) use preprocessor::{IncludeFolder, Macro, OwnFiles, Preprocessor, includable};
+pub(crate) use split::Sharing;
+pub use split::Split;
 pub(crate) use standard::{NEEDS_CPP20, compile_in};
 pub use tiling::Tiling;
 pub(crate) use tuning::{Rebuilt, Setting};
@@ -66,14 +71,10 @@ pub(crate) fn named_builds() -> impl Iterator<Item = &'static Kernel> {
     builds().chain(RENAMED.iter())
 }
 
-/// The candidates of `auto`, slowest first: the f64 product that every card runs, and the builds. A
-/// tuned kernel ranks above the rungs, except that any kernel with Hopper-only instructions ranks
-/// above those without.
+/// The candidates of `auto`: the f64 product that every card runs, and the builds. Of those that are
+/// not tuned, the slowest are first.
 pub(crate) fn products() -> impl Iterator<Item = &'static Kernel> {
-    let mut products: Vec<_> =
-        [helper("gemm", Precision::F64)].into_iter().chain(builds()).collect();
-    products.sort_by_key(|kernel| kernel.targets().any(|target| target.exclusive));
-    products.into_iter()
+    [helper("gemm", Precision::F64)].into_iter().chain(builds())
 }
 
 /// The kernels that are neither rungs nor tuned products.
@@ -88,9 +89,9 @@ pub(crate) fn helper(entry: &str, precision: Precision) -> &'static Kernel {
     found.next().unwrap_or_else(|| panic!("kernels/ has no {entry} in {precision}"))
 }
 
-/// The kernel that adds up split-K's partial products, which have this type.
-pub(crate) fn reduction_for(output: Precision) -> &'static Kernel {
-    helper(if output == Precision::F64 { "sum_slices_f64" } else { "sum_slices" }, output)
+/// What computes a product that a build for emulated f32 rejects, unless `auto` chooses.
+pub(crate) fn plain_f32() -> &'static Kernel {
+    builds().find(|kernel| kernel.name == "tuned_simt").expect("kernels/ has tuned/simt.cu")
 }
 
 /// One of the files in `kernels/`, compiled for one type of input and one size of tile.
@@ -112,7 +113,7 @@ pub struct Kernel {
 /// A kernel's PTX for one architecture, from one nvcc.
 #[derive(Debug)]
 pub(crate) struct Variant {
-    pub ptx: &'static str,
+    ptx: &'static Ptx,
     /// Only a kernel that was rebuilt for this card has one.
     pub cubin: &'static [u8],
     pub nvcc: &'static str,
@@ -153,7 +154,7 @@ impl Kernel {
 
     /// The PTX that loads on the most cards and drivers.
     pub fn ptx(&self) -> &'static str {
-        self.variants.last().expect("build.rs gives every kernel a variant").ptx
+        self.variants.last().expect("build.rs gives every kernel a variant").ptx()
     }
 
     /// How to launch [`Kernel::ptx`].
@@ -206,7 +207,7 @@ impl Kernel {
     /// `like`, with other PTX.
     pub(crate) fn from_ptx(like: &Self, ptx: String) -> Self {
         let variants =
-            vec![Variant { ptx: ptx.leak(), cubin: &[], nvcc: "", registers: &[] }].leak();
+            vec![Variant { ptx: Ptx::leak(ptx), cubin: &[], nvcc: "", registers: &[] }].leak();
         Self { variants, ..like.clone() }
     }
 
@@ -216,6 +217,10 @@ impl Kernel {
 }
 
 impl Variant {
+    pub fn ptx(&self) -> &'static str {
+        self.ptx.text()
+    }
+
     /// A card that is newer than any that the PTX was assembled for gets the newest count.
     pub fn registers_on(&self, sm: u32) -> Option<u32> {
         self.registers.iter().rfind(|&&(arch, _)| arch <= sm).map(|&(_, count)| count)

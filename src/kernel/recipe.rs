@@ -5,10 +5,11 @@
 //! // Variants: sm_75 f16, sm_80 f16, sm_80 bf16     the PTX to make, oldest architecture first
 //! // Tile small: BLOCK_N=64 WARP_M=32               another build, for `auto` to choose from
 //! // Tile deep for sm_80 f16: BLOCK_K=64            the same, in only some of the variants
+//! // Tile for sm_90a tf32: STAGES=3                 a further type, with these settings and one tile
 //! // Sweep: BLOCK_K=64 STAGES=3                     one that `gemmlab bench --sweep` tries
 //! ```
 
-const PRECISIONS: [&str; 6] = ["f32", "f16", "bf16", "tf32", "3xtf32", "f64"];
+const PRECISIONS: [&str; 7] = ["f32", "f16", "bf16", "tf32", "3xtf32", "f32-emulated", "f64"];
 
 /// Each variant's architecture and type. `None` if the line is missing or is not understood.
 pub fn variants(source: &str) -> Option<Vec<(&str, &str)>> {
@@ -34,7 +35,7 @@ pub fn lines_after<'a>(source: &'a str, start: &'a str) -> impl Iterator<Item = 
 
 /// The flag that tells a kernel the type of A and B.
 pub fn flag_for(precision: &str) -> String {
-    format!("-DINPUT_{}", precision.to_uppercase())
+    format!("-DINPUT_{}", precision.to_uppercase().replace('-', "_"))
 }
 
 /// `source` with other numbers in its `constexpr int` and `#define` lines. `settings` is like `A=1 B=2`.

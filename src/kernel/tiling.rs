@@ -2,9 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::extras::Abilities;
+use crate::form::{Operand, Transposes};
 use crate::launch::{Dim3, Launch};
 use crate::sim::Module;
-use crate::tensor_map::TensorMap;
+use crate::tensor_map::{Axis, TensorMap};
 use crate::{Error, ErrorKind, Precision, Result, Shape};
 
 /// A row of every box that a rung copies, and so also the width of its swizzle.
@@ -39,6 +41,9 @@ pub struct Tiling {
     pub cluster_blocks: u32,
     /// Set if a last parameter is a tensor map of C: the rows of its box.
     pub c_box_rows: Option<u32>,
+    /// Set for a tuned kernel, whose last parameter is `Extras`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) abilities: Option<Abilities>,
 }
 
 impl Tiling {
@@ -63,6 +68,9 @@ impl Tiling {
                     persistent: persistent != 0,
                     cluster_blocks,
                     c_box_rows: (c_box_rows > 0).then_some(c_box_rows),
+                    abilities: module
+                        .initial_words::<5>(&format!("{kernel}_abilities"))
+                        .map(bytemuck::cast),
                 })
             }
             _ => Err(Error::new(
@@ -84,59 +92,110 @@ impl Tiling {
         [down, (n as u64).div_ceil(self.tile_cols.into())]
     }
 
-    /// The largest split-K factor that leaves no split empty.
-    pub(crate) fn max_splits(self, k: usize) -> u32 {
-        match self.slice_unit {
-            0 => 1,
-            unit => (k as u32).div_ceil(unit).clamp(1, Launch::MAX_GRID.0[2]),
-        }
+    pub(crate) fn tile_count(self, shape: Shape, batch: usize) -> u64 {
+        self.tiles(shape).into_iter().fold(batch as u64, u64::saturating_mul)
+    }
+
+    pub(crate) fn is_matrix_vector(self) -> bool {
+        self.abilities.is_some() && self.tile_cols == 1
+    }
+
+    /// Those that the kernel reads as they are.
+    pub(crate) fn layouts(self) -> impl Iterator<Item = Transposes> {
+        let mask = self.abilities.map_or(1, |own| own.layouts).max(1);
+        Transposes::ALL.into_iter().filter(move |&layout| mask >> layout as u32 & 1 == 1)
+    }
+
+    /// Whether the rows of A, which is operand 0, or of B may start anywhere.
+    pub(crate) fn takes_unaligned(self, operand: usize) -> bool {
+        self.abilities.is_some_and(|own| own.unaligned[operand] != 0)
+    }
+
+    pub(crate) fn on_grid(self, grid: Dim3) -> Launch {
+        let block = Dim3([self.threads_x, self.threads_y, 1]);
+        Launch { grid, block, dynamic_shared_bytes: self.dynamic_shared_bytes }
     }
 
     pub(crate) fn launch(self, shape: Shape, splits: u32, multiprocessors: u32) -> Launch {
-        let [mut y, mut x] = self.tiles(shape);
-        if self.persistent {
-            // Use the fewest blocks that need no extra wave, so that the other SMs draw no power.
-            let (cluster, room) = (self.cluster(), u64::from(multiprocessors / splits));
-            let waves = (x * y).div_ceil((room / cluster).max(1) * cluster);
-            (x, y) = ((x * y).div_ceil(waves.max(1)).next_multiple_of(cluster), 1);
-        }
-        Launch {
-            grid: Dim3([x as u32, y as u32, splits]),
-            block: Dim3([self.threads_x, self.threads_y, 1]),
-            dynamic_shared_bytes: self.dynamic_shared_bytes,
-        }
+        self.launch_batch(shape, 1, splits, multiprocessors)
     }
 
-    /// The maps of A and B, if the kernel takes any, given the address and leading dimension of each.
+    pub(crate) fn launch_batch(self, shape: Shape, batch: usize, splits: u32, sms: u32) -> Launch {
+        let [down, mut x] = self.tiles(shape);
+        let mut y = down * batch as u64;
+        if self.persistent {
+            // Use the fewest blocks that need no extra wave, so that the other SMs draw no power.
+            let (cluster, room) = (self.cluster(), u64::from(sms / splits));
+            let waves = (x * y).div_ceil((room / cluster).max(1) * cluster);
+            (x, y) = ((x * y).div_ceil(waves.max(1)).next_multiple_of(cluster), 1);
+        } else if self.abilities.is_some() && y > Launch::MAX_GRID.0[1].into() {
+            // Such a kernel only numbers its blocks.
+            (x, y) = (x * y, 1);
+        }
+        self.on_grid(Dim3([x as u32, y as u32, splits]))
+    }
+
+    /// The maps of A and B, if the kernel takes any. In emulated f32, each matrix is two in f16.
     pub(crate) fn tensor_maps(
         self,
         Shape { m, n, k }: Shape,
+        batch: usize,
         precision: Precision,
-        matrices: [(u64, usize); 2],
+        [a, b]: [Operand; 2],
     ) -> Option<[TensorMap; 2]> {
-        let ([a, b], [a_box, b_box]) = (matrices, self.box_rows?);
-        Some([tensor_map(a, precision, [m, k], a_box), tensor_map(b, precision, [k, n], b_box)])
+        let map = |operand: Operand, sizes, box_rows| {
+            let count = operand.count(batch);
+            let (precision, count) = match precision {
+                Precision::F32Emulated => (Precision::F16, 2 * count),
+                _ => (precision, count),
+            };
+            let map = self.tensor_map(operand, precision, operand.stored(sizes), count, box_rows);
+            TensorMap {
+                rounds_to_tf32: precision == Precision::Tf32 && self.abilities.is_some(),
+                ..map
+            }
+        };
+        let [a_box, b_box] = self.box_rows?;
+        Some([map(a, [m, k], a_box), map(b, [k, n], b_box)])
     }
 
-    /// The map of C, if the kernel takes one. Split-K's partial products are stacked vertically.
-    pub(crate) fn c_map(self, shape: Shape, splits: u32, c: (u64, usize)) -> Option<TensorMap> {
-        Some(tensor_map(c, Precision::F32, [splits as usize * shape.m, shape.n], self.c_box_rows?))
+    /// The map of C, if the kernel takes one. `count` includes split-K's partial products.
+    pub(crate) fn c_map(
+        self,
+        Shape { m, n, .. }: Shape,
+        count: usize,
+        output: Precision,
+        c: Operand,
+    ) -> Option<TensorMap> {
+        Some(self.tensor_map(c, output, [m, n], count, self.c_box_rows?))
     }
-}
 
-fn tensor_map(
-    (address, ld): (u64, usize),
-    precision: Precision,
-    sizes: [usize; 2],
-    box_rows: u32,
-) -> TensorMap {
-    let element_bytes = precision.bytes() as u64;
-    TensorMap::of_matrix(
-        address,
-        element_bytes,
-        sizes.map(|size| size as u64),
-        ld as u64 * element_bytes,
-        [box_rows.into(), BOX_ROW_BYTES / element_bytes],
-        BOX_ROW_BYTES,
-    )
+    /// A tuned kernel's maps have a third axis for the `count` matrices. Any other's have them one
+    /// below the other.
+    fn tensor_map(
+        self,
+        Operand { address, ld, stride, .. }: Operand,
+        precision: Precision,
+        [rows, cols]: [usize; 2],
+        count: usize,
+        box_rows: u32,
+    ) -> TensorMap {
+        let element_bytes = precision.bytes() as u64;
+        let all_rows = if self.abilities.is_some() { rows } else { count * rows };
+        let mut map = TensorMap::of_matrix(
+            address,
+            element_bytes,
+            [all_rows as u64, cols as u64],
+            ld as u64 * element_bytes,
+            [box_rows.into(), BOX_ROW_BYTES / element_bytes],
+            BOX_ROW_BYTES,
+        );
+        let stride_bytes = if stride == 0 { rows * ld } else { stride } as u64 * element_bytes;
+        map.axes.extend(self.abilities.map(|_| Axis {
+            size: count as u64,
+            stride_bytes,
+            box_size: 1,
+        }));
+        map
+    }
 }

@@ -104,7 +104,7 @@ impl Kernel {
             *self.variants.first().filter(|_| self.name.contains('['))?;
         Some(Rebuilt {
             name: self.name.into(),
-            ptx: ptx.into(),
+            ptx: ptx.text().into(),
             cubin: cubin.into(),
             nvcc: nvcc.into(),
             registers: registers.into(),
@@ -123,7 +123,7 @@ impl Rebuilt {
             Error::new(ErrorKind::System, format!("`{}` is not a rebuilt kernel", self.name))
         })?;
         let variant = Variant {
-            ptx: self.ptx.leak(),
+            ptx: super::Ptx::leak(self.ptx),
             cubin: self.cubin.leak(),
             nvcc: self.nvcc.leak(),
             registers: self.registers.leak(),

@@ -5,7 +5,8 @@ use std::str::FromStr;
 
 use super::{Operation, UserFile};
 use crate::cpu::usable_threads;
-use crate::kernel::{builds, named_builds};
+use crate::form::Form;
+use crate::kernel::{Split, builds, named_builds};
 use crate::{CpuRung, Error, ErrorKind, Kernel, Precision, Result, Shape};
 
 /// One way to multiply matrices.
@@ -16,13 +17,13 @@ pub enum Contender {
     Cpu(CpuRung, Precision),
     /// A rung of the ladder, or a tuned kernel.
     Kernel(&'static Kernel),
-    /// The tuned kernel, tile and split-K factor chosen for the card and the shape.
+    /// The tuned kernel, tile and division of k that are chosen for the card and the shape.
     Auto(Precision),
     /// cuBLAS, with f32 accumulators and output.
     Cublas(Precision),
-    /// A tuned kernel with this split-K factor. Only the command makes one.
+    /// A tuned kernel that divides k in this way. Only the command makes one.
     #[doc(hidden)]
-    Split(&'static Kernel, u32),
+    Split(&'static Kernel, Split),
     /// A user's own kernel. Only the command makes one.
     #[doc(hidden)]
     File(&'static UserFile),
@@ -43,13 +44,37 @@ impl Contender {
         if let Self::Kernel(kernel) = self { Some(kernel) } else { None }
     }
 
-    /// The contender to load, and the split-K factor to launch it with.
-    pub(crate) fn without_split(self) -> (Self, u32) {
+    /// The contender to load, and how it is to divide k.
+    pub(crate) fn without_split(self) -> (Self, Split) {
         if let Self::Split(kernel, splits) = self {
             (Self::Kernel(kernel), splits)
         } else {
-            (self, 1)
+            (self, Split::NONE)
         }
+    }
+
+    /// Whether it takes any layout, leading dimension and batch. The others have the rungs' contract.
+    pub(crate) fn takes_any_form(self) -> bool {
+        self.is_tuned() || matches!(self, Self::Split(..) | Self::Auto(_) | Self::Cublas(_))
+    }
+
+    /// Why it does not compute products of this form, if it does not.
+    pub(crate) fn refusal_of(self, form: Form) -> Option<Error> {
+        let (input, output) = (self.precision(), form.output(self.precision()));
+        let why = match self {
+            _ if form.is_plain() => return None,
+            _ if !self.takes_any_form() => {
+                "only the tuned kernels, auto and cuBLAS take --layout, --c-type and --batch"
+                    .to_owned()
+            }
+            _ if output == input.accumulator() => return None,
+            _ if input == Precision::F64 => format!("a product in f64 cannot write C in {output}"),
+            Self::Cublas(_) if input != output => {
+                format!("cuBLAS has no product of {input} that writes C in {output}")
+            }
+            _ => return None,
+        };
+        Some(Error::new(ErrorKind::Unavailable, why))
     }
 
     /// Whether it is a product in PTX, which the simulator can run and predict.
@@ -145,7 +170,7 @@ impl Contender {
         matches!(self, Self::Kernel(kernel) if kernel.is_tuned())
     }
 
-    /// `auto` and cuBLAS in TF32 are in no group, so only a user who names the type gets them.
+    /// `auto` and cuBLAS in TF32 or emulated f32 are in no group, so only a user who names the type gets them.
     fn group(self) -> Option<&'static str> {
         Some(match self {
             Self::Split(..) | Self::File(_) => return None,
@@ -155,7 +180,9 @@ impl Contender {
             Self::Cpu(CpuRung::Baseline, _) | Self::Operation { .. } => "cpu",
             Self::Cpu(..) => "cpu_ladder",
             Self::Kernel(_) => "ladder",
-            Self::Auto(precision) | Self::Cublas(precision) if precision.uses_tf32() => {
+            Self::Auto(precision) | Self::Cublas(precision)
+                if precision.is_f32_on_tensor_cores() =>
+            {
                 return None;
             }
             Self::Auto(_) => "auto",
@@ -182,6 +209,7 @@ impl Contender {
             || self.group() == Some(&name)
             || name == "f64" && self.serves(Precision::F64)
             || name == "all_tf32" && self.serves(Precision::Tf32)
+            || name == "all_f32_emulated" && self.serves(Precision::F32Emulated)
             || name == "all_3xtf32" && self.serves(Precision::Tf32x3)
             || matches!(self, Self::Kernel(kernel) if kernel.name() == kernel.entry()
                 && (kernel.number().is_some_and(|number| name.parse() == Ok(number))
@@ -196,7 +224,7 @@ impl Contender {
         {
             let known: Vec<_> = all.iter().map(Self::to_string).collect();
             let help = format!(
-                "choose from {}; or cpu, cpu_ladder, ladder, tuned, tiles, auto, cublas, all_tf32, all_3xtf32, f64, all",
+                "choose from {}; or cpu, cpu_ladder, ladder, tuned, tiles, auto, cublas, all_tf32, all_3xtf32, all_f32_emulated, f64, all",
                 known.join(", ")
             );
             return Err(Error::new(
@@ -223,7 +251,7 @@ impl fmt::Display for Contender {
             Self::Kernel(kernel) => f.write_str(kernel.name()),
             Self::Split(kernel, splits) => write!(f, "{}/{splits}", kernel.name()),
             Self::File(file) => f.write_str(&file.name),
-            Self::Auto(precision) => write!(f, "auto_{precision}"),
+            Self::Auto(precision) => f.write_str(&format!("auto_{precision}").replace('-', "_")),
             Self::Cublas(precision) => write!(f, "cublas_{precision}"),
         }
     }

@@ -6,7 +6,7 @@ use crate::files::fingerprint;
 use crate::kernel::{Kernel, helpers, products};
 
 fn of_code<'a>(host: &str, kernels: impl Iterator<Item = &'a Kernel>) -> String {
-    let ptx: Vec<_> = kernels.flat_map(|kernel| kernel.variants).map(|own| own.ptx).collect();
+    let ptx: Vec<_> = kernels.flat_map(|kernel| kernel.variants).map(|own| own.ptx()).collect();
     fingerprint(&(host, ptx))
 }
 
@@ -23,7 +23,9 @@ pub fn fingerprints(contenders: &[Contender]) -> Vec<[String; 4]> {
                 of_code(&common, [kernel].into_iter()),
             ),
             Contender::Auto(precision) => {
-                let candidates = products().filter(|kernel| kernel.precision() == precision);
+                let candidates = products().filter(|kernel| {
+                    [precision, precision.in_cublas()].contains(&kernel.precision())
+                });
                 ("other", of_code(&with_auto, candidates))
             }
             Contender::Cublas(_) => ("other", common.clone()),

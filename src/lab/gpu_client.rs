@@ -10,6 +10,7 @@ use super::request::{Entry, Request, Turn};
 use super::results::Measured;
 use super::rounds::{Pace, Run, Track, compete};
 use crate::device::{GpuInfo, TimeLimit};
+use crate::form::Form;
 use crate::verify::Trial;
 use crate::worker::Supervisor;
 use crate::{Result, Shape};
@@ -33,23 +34,28 @@ impl GpuClient {
         self.ask(&Request::CheckFit(shape), 0)
     }
 
-    pub fn verify_cases(&mut self, contender: Contender, large: bool) -> Result<Measured> {
+    pub fn verify_cases(
+        &mut self,
+        contender: Contender,
+        large: bool,
+        form: Form,
+    ) -> Result<Measured> {
         let name = self.enter(contender)?;
-        self.ask(&Request::VerifyCases { name, large }, 0)
+        self.ask(&Request::VerifyCases { name, large, form }, 0)
     }
 
     /// The contenders store A and B in the same type. Each is charged the same time for the copies.
     pub fn measure(
         &mut self,
         contenders: &[Contender],
-        shape: Shape,
+        (shape, form): (Shape, Form),
         iterations: Option<u32>,
     ) -> Vec<Result<Measured>> {
-        let outcomes = compete(&mut AtShape(self, shape), contenders, iterations);
+        let outcomes = compete(&mut AtShape(self, shape, form), contenders, iterations);
         if outcomes.iter().all(Result::is_err) {
             return outcomes;
         }
-        let copies = self.ask(&Request::Finish(shape, contenders[0].precision()), 0);
+        let copies = self.ask(&Request::Finish(shape, form, contenders[0].precision()), 0);
         let charged = |measured| Ok(Measured { copies_ms: Some(copies.clone()?), ..measured });
         outcomes.into_iter().map(|outcome| outcome.and_then(charged)).collect()
     }
@@ -74,7 +80,7 @@ impl GpuClient {
     }
 }
 
-struct AtShape<'a>(&'a mut GpuClient, Shape);
+struct AtShape<'a>(&'a mut GpuClient, Shape, Form);
 
 impl AtShape<'_> {
     fn ask<T: DeserializeOwned>(
@@ -82,9 +88,9 @@ impl AtShape<'_> {
         contender: Contender,
         request: impl FnOnce(Turn) -> Request,
     ) -> Result<T> {
-        let (Self(client, shape), (whole, splits)) = (self, contender.without_split());
-        let turn = Turn { name: client.enter(whole)?, shape: *shape, splits };
-        client.ask(&request(turn), contender.flops(*shape))
+        let (Self(client, shape, form), (whole, split)) = (self, contender.without_split());
+        let turn = Turn { name: client.enter(whole)?, shape: *shape, form: *form, split };
+        client.ask(&request(turn), contender.flops(*shape).saturating_mul(form.batch as u64))
     }
 }
 

@@ -42,8 +42,12 @@ pub fn check_free_memory(needed: u64) -> Result<()> {
 
 /// Rejects a shape that would make the operating system kill the process.
 pub fn check_host_fit(shape: Shape) -> Result<()> {
+    check_host_fit_of_batch(shape, 1)
+}
+
+pub fn check_host_fit_of_batch(shape: Shape, batch: usize) -> Result<()> {
     let free = free_memory().unwrap_or(u64::MAX);
     // The verifier holds the matrices in f64, and a copy of each.
-    let needed = |shape: Shape| 2 * shape.bytes(Precision::F64);
+    let needed = |shape: Shape| shape.bytes(Precision::F64).saturating_mul(2 * batch as u64);
     if needed(shape) > free { Err(shape.does_not_fit("main memory", needed, free)) } else { Ok(()) }
 }

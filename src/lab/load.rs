@@ -7,6 +7,7 @@ use crate::auto::Auto;
 #[cfg(feature = "cuda")]
 use crate::device::Gpu;
 use crate::device::{Device, Gemm, Launcher, Simulator};
+use crate::kernel::Split;
 use crate::{Contender, Error, ErrorKind, Kernel, Precision, Result};
 
 pub struct Loaded<'a, D: Device> {
@@ -15,27 +16,38 @@ pub struct Loaded<'a, D: Device> {
     toolkit: String,
     /// The same as `gemm`, for one of our kernels.
     launcher: Option<Rc<Launcher<D>>>,
+    pub takes_any_form: bool,
 }
 
 impl<'a, D: Device + 'a> Loaded<'a, D> {
     fn kernel(device: &D, kernel: &Kernel) -> Result<Self> {
         let launcher = Rc::new(Launcher::load(device, kernel)?);
         let toolkit = format!("nvcc {}", launcher.kernel.nvcc);
-        Ok(Self { gemm: launcher.clone(), toolkit, launcher: Some(launcher) })
+        Ok(Self {
+            gemm: launcher.clone(),
+            toolkit,
+            launcher: Some(launcher),
+            takes_any_form: kernel.is_tuned(),
+        })
     }
 
     fn auto(auto: Auto<D>) -> Self {
-        Self { toolkit: format!("nvcc {}", auto.nvcc()), gemm: Rc::new(auto), launcher: None }
+        Self {
+            toolkit: format!("nvcc {}", auto.nvcc()),
+            gemm: Rc::new(auto),
+            launcher: None,
+            takes_any_form: true,
+        }
     }
 
     pub fn has_split_k(&self) -> bool {
         self.launcher.as_ref().is_some_and(|launcher| launcher.kernel.tiling.slice_unit > 0)
     }
 
-    /// `auto` and cuBLAS choose their own factor.
-    pub fn with_splits(&self, splits: u32) -> Rc<dyn Gemm<D> + 'a> {
+    /// `auto` and cuBLAS choose for themselves.
+    pub fn with_split(&self, split: Split) -> Rc<dyn Gemm<D> + 'a> {
         match &self.launcher {
-            Some(launcher) => Rc::new((launcher.clone(), splits)),
+            Some(launcher) => Rc::new((launcher.clone(), split)),
             None => self.gemm.clone(),
         }
     }
@@ -79,6 +91,7 @@ impl<'a> Loaded<'a, Gpu> {
                 toolkit: format!("cuBLAS {}", cublas.version),
                 gemm: Rc::new(cublas),
                 launcher: None,
+                takes_any_form: true,
             }),
             _ => {
                 Err(Error::new(ErrorKind::Usage, format!("{contender} is not a product on a GPU")))

@@ -13,7 +13,8 @@ use super::results::Measured;
 use super::rounds::Run;
 use super::user_product::UserProduct;
 use super::{Contender, Timing, Workload};
-use crate::device::{Device, Gpu};
+use crate::device::{Call, Device, Gpu};
+use crate::form::Form;
 use crate::linalg::Engine;
 use crate::verify::Trial;
 use crate::worker::{self, still_alive};
@@ -57,24 +58,24 @@ impl<'a> Server<'a> {
     fn answer(&mut self, request: Request) -> Result<Value> {
         let gpu = self.gpu;
         match request {
-            Request::CheckFit(shape) => json(gpu.check_fit(shape, Precision::F32)),
+            Request::CheckFit(shape) => json(gpu.check_fit(shape, 1, Precision::F32)),
             Request::Enter(name, entry) => json(self.enter(name, entry)),
-            Request::VerifyCases { name, large } => match &self.entered[&name] {
+            Request::VerifyCases { name, large, form } => match &self.entered[&name] {
                 Entered::Product(loaded, precision) => {
-                    json(loaded.verify_cases(gpu, *precision, large, &still_alive))
+                    json(loaded.verify_cases(gpu, *precision, large, form, &still_alive))
                 }
                 Entered::Apart(..) => Err(Error::system(format!("{name} has no edge cases"))),
             },
             Request::Verify(turn, trial) => json(self.verify(turn, trial)),
             Request::Time(turn) => json(self.time(turn)),
-            Request::Finish(shape, precision) => {
+            Request::Finish(shape, form, precision) => {
                 self.fixture = None;
                 for entered in self.entered.values_mut() {
                     if let Entered::Apart(_, apart) = entered {
                         *apart = None;
                     }
                 }
-                json(time_copies(gpu, shape, precision))
+                json(time_copies(gpu, Call::in_form(shape, precision, form)))
             }
         }
     }
@@ -93,13 +94,18 @@ impl<'a> Server<'a> {
         Ok(())
     }
 
-    fn verify(&mut self, Turn { name, shape, splits }: Turn, trial: Trial) -> Result<Measured> {
+    fn verify(
+        &mut self,
+        Turn { name, shape, form, split }: Turn,
+        trial: Trial,
+    ) -> Result<Measured> {
         match self.entered.get_mut(&name).expect("the client enters it first") {
             Entered::Product(loaded, precision) => {
-                let fixture = fixture_for(&mut self.fixture, self.gpu, shape, *precision, trial)?;
-                fixture.verify(&*loaded.with_splits(splits), *precision)?;
-                Ok(loaded
-                    .describe(Measured { choice: loaded.gemm.choice(shape), ..<_>::default() }))
+                let fixture =
+                    fixture_for(&mut self.fixture, self.gpu, (shape, form), *precision, trial)?;
+                fixture.verify(&*loaded.with_split(split), *precision)?;
+                let choice = loaded.gemm.choice(Call::in_form(shape, *precision, form));
+                Ok(loaded.describe(Measured { choice, ..<_>::default() }))
             }
             Entered::Apart(entry, apart) => {
                 let Apart { engine, .. } = Apart::verified(apart, self.gpu, entry, shape)?;
@@ -109,14 +115,14 @@ impl<'a> Server<'a> {
         }
     }
 
-    fn time(&mut self, Turn { name, shape, splits }: Turn) -> Result<Run> {
+    fn time(&mut self, Turn { name, shape, form, split }: Turn) -> Result<Run> {
         let gpu = self.gpu;
         let (time, warning) = match self.entered.get_mut(&name).expect("the client enters it first")
         {
             Entered::Product(loaded, precision) => {
                 let fixture =
-                    fixture_for(&mut self.fixture, gpu, shape, *precision, Trial::Normal)?;
-                (fixture.time(&*loaded.with_splits(splits), *precision)?, gpu.timing_warning())
+                    fixture_for(&mut self.fixture, gpu, (shape, form), *precision, Trial::Normal)?;
+                (fixture.time(&*loaded.with_split(split), *precision)?, gpu.timing_warning())
             }
             Entered::Apart(entry, apart) => {
                 let Apart { workload, engine, .. } = Apart::verified(apart, gpu, entry, shape)?;
@@ -131,12 +137,12 @@ impl<'a> Server<'a> {
 fn fixture_for<'f, 'a>(
     kept: &'f mut Option<Fixture<'a>>,
     gpu: &'a Gpu,
-    shape: Shape,
+    product: (Shape, Form),
     precision: Precision,
     trial: Trial,
 ) -> Result<&'f mut Fixture<'a>> {
-    let same = kept.take().filter(|fixture| fixture.serves(shape, precision, trial));
-    let made = || Fixture::new(gpu, shape, precision, trial).inspect(|_| still_alive());
+    let same = kept.take().filter(|fixture| fixture.serves(product, precision, trial));
+    let made = || Fixture::new(gpu, product, precision, trial).inspect(|_| still_alive());
     Ok(kept.insert(same.map_or_else(made, Ok)?))
 }
 
@@ -152,7 +158,7 @@ impl<'a> Apart<'a> {
         }
         let (workload, engine) = match *entry {
             Entry::File(ref code, ref signature) => {
-                gpu.check_fit(shape, signature.input)?;
+                gpu.check_fit(shape, 1, signature.input)?;
                 let mut product = UserProduct::verified(gpu, code, signature, shape, &still_alive)?;
                 product.upload(signature, Trial::Normal)?;
                 (Workload::new(move || gpu.time(|| product.enqueue())), None)
@@ -167,8 +173,8 @@ impl<'a> Apart<'a> {
     }
 }
 
-fn time_copies(gpu: &Gpu, shape: Shape, precision: Precision) -> Result<f64> {
-    let mut host = shape.bytes_of_each(precision).map(|bytes| vec![1_u8; bytes as usize]);
+fn time_copies(gpu: &Gpu, call: Call) -> Result<f64> {
+    let mut host = call.stored_bytes().map(|bytes| vec![1_u8; bytes]);
     let [a, b, c] = &mut host;
     let (mut device_a, mut device_b, mut device_c) =
         (gpu.allocate("A", a.len())?, gpu.allocate("B", b.len())?, gpu.allocate("C", c.len())?);

@@ -6,8 +6,9 @@ use super::results::by_name;
 use super::{Contender, can_simulate};
 use crate::auto::Auto;
 use crate::card::Card;
-use crate::device::{Choice, Gemm, Simulator};
+use crate::device::{Call, Choice, Gemm, Launcher, Simulator};
 use crate::explain::{Prediction, is_only_long, profile_launches, profile_product, profile_rung};
+use crate::form::Form;
 use crate::kernel::products;
 use crate::sim::{Counters, Options};
 use crate::{Error, ErrorKind, Precision, Result, Shape};
@@ -21,6 +22,8 @@ pub struct PredictedRow {
     pub contender: Contender,
     #[serde(flatten)]
     pub shape: Shape,
+    #[serde(flatten)]
+    pub form: Form,
     pub prediction: Prediction,
     /// What `auto` would choose on that card.
     pub choice: Option<Choice>,
@@ -45,16 +48,23 @@ pub struct PublishedRow {
 
 impl PredictedRow {
     /// Fails if `card` does not run it, or the shape is past the simulator's limits.
-    pub fn new(contender: Contender, shape: Shape, card: Card) -> Result<Self> {
-        let mut choice = None;
+    pub fn new(contender: Contender, shape: Shape, form: Form, card: Card) -> Result<Self> {
+        contender.refusal_of(form).map_or(Ok(()), Err)?;
+        let (dry_run, mut choice) = (Simulator::dry_run(card), None);
+        let call = Call::in_form(shape, contender.precision(), form);
         let profile = match contender {
-            Contender::Kernel(kernel) => profile_rung(kernel, shape, card)?,
-            Contender::Split(kernel, splits) => profile_launches(kernel, splits, shape, card)?,
+            Contender::Kernel(kernel) if !kernel.is_tuned() => profile_rung(kernel, shape, card)?,
+            Contender::Kernel(kernel) | Contender::Split(kernel, _) => {
+                let launcher =
+                    Launcher::load(&dry_run, kernel).map_err(|why| why.during(kernel.name()))?;
+                profile_launches(dry_run, &(&launcher, contender.without_split().1), kernel, call)?
+            }
             Contender::Auto(precision) => {
-                choice = Auto::new(&Simulator::new(card), precision)?.choice(shape);
-                let Choice { kernel: name, splits } = choice.as_ref().expect("it has a kernel");
+                let auto = Auto::new(&dry_run, precision)?;
+                choice = auto.choice(call);
+                let Choice { kernel: name, .. } = choice.as_ref().expect("it has a kernel");
                 let kernel = products().find(|kernel| kernel.name() == name);
-                profile_launches(kernel.expect("it chooses among these"), *splits, shape, card)?
+                profile_launches(dry_run, &auto, kernel.expect("it chooses among these"), call)?
             }
             Contender::File(file) => {
                 let checked = file.checked_for(shape)?;
@@ -83,6 +93,7 @@ impl PredictedRow {
         Ok(Self {
             contender,
             shape,
+            form: form.for_row(contender.precision()),
             prediction,
             choice,
             measured_ms: None,

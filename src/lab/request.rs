@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Contender, Operation};
 use crate::device::Code;
-use crate::kernel::Rebuilt;
+use crate::form::Form;
+use crate::kernel::{Rebuilt, Split};
 use crate::user_kernel::Signature;
 use crate::verify::Trial;
 use crate::{Precision, Result, Shape};
@@ -27,12 +28,13 @@ pub enum Request {
     VerifyCases {
         name: String,
         large: bool,
+        form: Form,
     },
     Verify(Turn, Trial),
     /// Answered with a `Run`.
     Time(Turn),
     /// Frees the operands. Answered with the milliseconds that copying such matrices takes.
-    Finish(Shape, Precision),
+    Finish(Shape, Form, Precision),
 }
 
 /// What the worker needs to load a contender.
@@ -48,8 +50,9 @@ pub enum Entry {
 pub struct Turn {
     pub name: String,
     pub shape: Shape,
-    /// The split-K factor, for a contender that does not choose its own.
-    pub splits: u32,
+    pub form: Form,
+    /// For a contender that does not choose for itself.
+    pub split: Split,
 }
 
 impl Entry {

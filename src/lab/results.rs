@@ -10,6 +10,7 @@ use super::timing::Ratio;
 use super::{Contender, Machine, PredictedRow, PublishedRow, Timing};
 use crate::card::Card;
 use crate::device::Choice;
+use crate::form::Form;
 use crate::kernel::products;
 use crate::sim::Counters;
 use crate::{Error, ErrorKind, Precision, Shape};
@@ -17,6 +18,9 @@ use crate::{Error, ErrorKind, Precision, Shape};
 #[derive(Debug, Clone, Serialize)]
 pub struct Results {
     pub machine: Machine,
+    /// What was asked for. Each row has its own.
+    #[serde(skip)]
+    pub form: Form,
     pub rows: Vec<Row>,
     /// Apart from the rows, so that no ratio between those can rest on a prediction.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -73,6 +77,8 @@ pub struct Row {
     /// `None` for `verify`, which tries many.
     #[serde(flatten)]
     pub shape: Option<Shape>,
+    #[serde(flatten)]
+    pub form: Form,
     pub error: Option<Error>,
     #[serde(flatten)]
     pub measured: Measured,
@@ -80,7 +86,7 @@ pub struct Row {
     pub speedup_over_cpu: Option<f64>,
     pub speedup_with_copies: Option<f64>,
     /// The speed relative to cuBLAS in the same run, with the same shape and precision (f32 for
-    /// 3xTF32). 1 means equally fast.
+    /// 3xTF32 and emulated f32). 1 means equally fast.
     pub share_of_cublas: Option<f64>,
     /// Its 95% confidence interval.
     pub share_of_cublas_range: Option<[f64; 2]>,
@@ -98,6 +104,7 @@ impl Row {
         contender: Contender,
         device: Place,
         shape: Option<Shape>,
+        form: Form,
         outcome: crate::Result<Measured>,
     ) -> Self {
         let (error, mut measured) = (outcome.as_ref().err().cloned(), outcome.unwrap_or_default());
@@ -110,9 +117,9 @@ impl Row {
             let nvcc = file.checked().ok().and_then(|checked| checked.subject.nvcc.as_ref());
             measured.toolkit = nvcc.map(|release| format!("nvcc {release}"));
         }
-        let gflops = shape
-            .zip(measured.timing)
-            .map(|(shape, timing)| contender.flops(shape) as f64 / timing.median_ms / 1e6);
+        let gflops = shape.zip(measured.timing).map(|(shape, timing)| {
+            form.batch as f64 * contender.flops(shape) as f64 / timing.median_ms / 1e6
+        });
         let precision = contender.precision();
         Self {
             contender,
@@ -120,6 +127,7 @@ impl Row {
             precision,
             threads: contender.threads(),
             shape,
+            form: form.for_row(precision),
             error,
             measured,
             gflops,
@@ -163,7 +171,7 @@ impl Results {
             row.share_of_cublas_range = share.and_then(|share| share.range);
         }
         let (predictions, published, unpredicted) = Default::default();
-        Self { machine, rows, predictions, published, unpredicted }
+        Self { machine, form: Form::default(), rows, predictions, published, unpredicted }
     }
 
     fn rows_of(&self, contender: Contender) -> impl Iterator<Item = &Row> {
@@ -183,8 +191,9 @@ impl Results {
     }
 
     pub fn predict(&mut self, jobs: &[(Contender, Shape)], card: Card) {
-        let predict =
-            |&(contender, shape): &(Contender, Shape)| PredictedRow::new(contender, shape, card);
+        let predict = |&(contender, shape): &(Contender, Shape)| {
+            PredictedRow::new(contender, shape, self.form, card)
+        };
         let outcomes: Vec<_> = jobs.par_iter().with_max_len(1).map(predict).collect();
         for (&(contender, shape), outcome) in jobs.iter().zip(outcomes) {
             match outcome {
@@ -202,7 +211,13 @@ impl Results {
                     if error.kind() == ErrorKind::Fault
                         && matches!(contender, Contender::File(_)) =>
                 {
-                    self.rows.push(Row::new(contender, Place::Sim, Some(shape), Err(error)));
+                    self.rows.push(Row::new(
+                        contender,
+                        Place::Sim,
+                        Some(shape),
+                        self.form,
+                        Err(error),
+                    ));
                 }
                 Err(error) => self.unpredicted.push((contender, error)),
             }
@@ -211,7 +226,7 @@ impl Results {
 
     /// With no GPU, predictions are shown beside what others have published of cuBLAS.
     pub fn add_published(&mut self, contenders: impl Iterator<Item = Contender>, card: Card) {
-        if self.machine.gpu.is_none() && !self.predictions.is_empty() {
+        if self.machine.gpu.is_none() && !self.predictions.is_empty() && self.form.is_plain() {
             let mut names = HashSet::new();
             let distinct = contenders.filter(|contender| names.insert(contender.to_string()));
             self.published = distinct.filter_map(|own| PublishedRow::new(own, card)).collect();

@@ -1,14 +1,17 @@
 //! Results that `lab -o` or `bench -o` saved on a GPU, read again on any machine.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use serde::Deserialize;
 
 use super::{Contender, Machine, PredictedRow, Timing};
+use crate::auto::Measurement;
 use crate::card::Card;
 use crate::device::{Choice, GpuInfo};
 use crate::files::read_text;
-use crate::kernel::products;
+use crate::form::Form;
+use crate::kernel::{Split, products};
 use crate::{Error, ErrorKind, Result, Shape};
 
 pub struct Saved {
@@ -34,39 +37,89 @@ struct SavedRow {
     device: String,
     #[serde(flatten)]
     shape: Option<Shape>,
+    #[serde(flatten)]
+    form: Form,
     timing: Option<Timing>,
     choice: Option<Choice>,
     fingerprint: Option<String>,
 }
 
-impl Saved {
-    /// Keeps the rows that a GPU timed, of builds that have not been edited since.
-    pub fn read(path: &Path) -> Result<Self> {
-        let refuse = |why: String| {
-            Error::new(ErrorKind::Usage, format!("cannot use {}: {why}", path.display())).with_help(
-                "save it on a GPU with `gemmlab bench -o FILE.json`, from the same kernels",
-            )
+fn refusal(path: &Path, why: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Usage, format!("cannot use {}: {why}", path.display()))
+        .with_help("save it on a GPU with `gemmlab bench -o FILE.json`, from the same kernels")
+}
+
+/// The rows of `auto`'s table for the tuned builds' times in `folder/CARD/NAME.json`.
+pub fn measured_costs(folder: &Path) -> Result<String> {
+    let sorted = |folder: &Path| {
+        let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+        entries.map(|entry| entry.path()).collect::<BTreeSet<_>>()
+    };
+    let files = sorted(folder).into_iter().flat_map(|card| sorted(&card));
+    let rows = files.filter(|path| path.extension() == Some("json".as_ref())).map(|path| {
+        let Saved { card, rows } = Saved::read_current(&path)?;
+        Ok(rows
+            .iter()
+            .filter_map(|row| Some(row.measurement()?.row_for(&card)))
+            .collect::<String>())
+    });
+    rows.collect()
+}
+
+impl SavedRow {
+    fn contender(&self) -> Option<Contender> {
+        let Some((name, split)) = self.kernel.split_once('/') else {
+            return self.kernel.parse().ok();
         };
-        let File { machine, mut rows } =
-            serde_json::from_str(&read_text(path)?).map_err(|error| refuse(error.to_string()))?;
-        let is_current = |own: &str| products().any(|kernel| kernel.fingerprint == own);
-        rows.retain(|row| {
-            row.device == "gpu" && row.fingerprint.as_deref().is_some_and(is_current)
-        });
-        let card = Machine { gpu: machine.gpu, ..Machine::without_gpu() }.card();
-        let saved = Self { card, rows };
+        let split =
+            if split == "stream" { Split::StreamK } else { Split::Slices(split.parse().ok()?) };
+        Some(Contender::Split(name.parse::<Contender>().ok()?.kernel()?, split))
+    }
+
+    fn job(&self) -> Option<(Contender, Shape)> {
+        let Shape { m, n, k } = self.shape.filter(|_| self.timing.is_some())?;
+        let is_possible = (1..=Form::MAX_BATCH).contains(&self.form.batch);
+        Some((self.contender().filter(|_| is_possible)?, Shape::new(m, n, k).ok()?))
+    }
+
+    fn measurement(&self) -> Option<Measurement> {
+        let (contender, shape) = self.job()?;
+        let (whole, split) = contender.without_split();
+        let (kernel, split) = match &self.choice {
+            Some(Choice { kernel, split }) => (kernel.clone(), *split),
+            None => (whole.is_tuned().then(|| whole.to_string())?, split),
+        };
+        Some(Measurement { kernel, split, shape, form: self.form, ms: self.timing?.median_ms })
+    }
+}
+
+impl Saved {
+    pub fn read(path: &Path) -> Result<Self> {
+        let saved = Self::read_current(path)?;
         match saved.jobs().is_empty() {
-            true => Err(refuse("it has no GPU's time for any of today's kernels".to_owned())),
+            true => Err(refusal(path, "it has no GPU's time for any of today's kernels")),
             false => Ok(saved),
         }
     }
 
+    /// Keeps the rows that a GPU timed, of builds that have not been edited since.
+    fn read_current(path: &Path) -> Result<Self> {
+        let File { machine, mut rows } =
+            serde_json::from_str(&read_text(path)?).map_err(|error| refusal(path, error))?;
+        let is_current = |own: &str| products().any(|kernel| kernel.fingerprint == own);
+        rows.retain(|row| {
+            row.device == "gpu" && row.fingerprint.as_deref().is_some_and(is_current)
+        });
+        Ok(Self { card: Machine { gpu: machine.gpu, ..Machine::without_gpu() }.card(), rows })
+    }
+
+    /// All the rows of one run have the same.
+    pub fn form(&self) -> Form {
+        self.rows.iter().find(|row| row.job().is_some()).map_or_else(Form::default, |row| row.form)
+    }
+
     pub fn jobs(&self) -> Vec<(Contender, Shape)> {
-        let job = |row: &SavedRow| {
-            let Shape { m, n, k } = row.shape.filter(|_| row.timing.is_some())?;
-            Some((row.kernel.parse().ok()?, Shape::new(m, n, k).ok()?))
-        };
-        self.rows.iter().filter_map(job).collect()
+        self.rows.iter().filter_map(SavedRow::job).collect()
     }
 
     pub fn ms_of(&self, predicted: &PredictedRow) -> Option<f64> {

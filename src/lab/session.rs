@@ -10,6 +10,7 @@ use super::results::Measured;
 use super::rounds::compete;
 use super::verification::verify_cases;
 use super::{Contender, Machine, Place, Results, Row, Task, in_simulator};
+use crate::form::Form;
 use crate::{Error, ErrorKind, Kernel, Result, Shape};
 
 /// The lab's size in the simulator. It spans two of the largest tiles each way, and takes seconds.
@@ -20,6 +21,8 @@ pub struct Session {
     /// Where the kernels run, if anywhere.
     kernels_on: Option<Place>,
     gpu: Option<GpuClient>,
+    /// Of every product.
+    pub form: Form,
     /// Rebuilt kernels that failed to compile, by name.
     failed_rebuilds: Vec<(&'static str, Error)>,
 }
@@ -48,7 +51,7 @@ impl Session {
                 }
             },
         };
-        Ok(Self { machine, kernels_on, gpu, failed_rebuilds: Vec::new() })
+        Ok(Self { machine, kernels_on, gpu, form: Form::default(), failed_rebuilds: Vec::new() })
     }
 
     pub fn kernels_on(&self) -> Option<Place> {
@@ -92,8 +95,12 @@ impl Session {
         Ok(kernels.collect())
     }
 
-    /// Why it cannot run, if that is known without trying: it did not compile, or failed its check.
+    /// Why it cannot run, if that is known without trying: it does not take this form of product,
+    /// did not compile, or failed its check.
     pub fn refusal(&self, contender: Contender, task: Task) -> Option<Error> {
+        if let Some(error) = contender.refusal_of(self.form) {
+            return Some(error);
+        }
         if let (Contender::File(file), Task::Measure { shape, .. }) = (contender, task) {
             return file.checked_for(shape).err();
         }
@@ -132,10 +139,13 @@ impl Session {
         }
         let row = |(&(contender, task), outcome): (&(Contender, Task), _)| {
             let shape = if let Task::Measure { shape, .. } = task { Some(shape) } else { None };
-            Row::new(contender, self.place_of(contender).unwrap_or(Place::Gpu), shape, outcome)
+            let place = self.place_of(contender).unwrap_or(Place::Gpu);
+            // The CPU always has padded rows.
+            let form = Form { padded: self.form.padded || place == Place::Cpu, ..self.form };
+            Row::new(contender, place, shape, form, outcome)
         };
         let rows = jobs.iter().zip(outcomes.into_iter().flatten()).map(row).collect();
-        Results::new(self.machine, rows)
+        Results { form: self.form, ..Results::new(self.machine, rows) }
     }
 
     /// Whether two jobs are timed in the same rounds, on the same operands.
@@ -149,21 +159,23 @@ impl Session {
 
     /// There are several contenders only if they take turns.
     fn carry_out(&mut self, contenders: &[Contender], task: Task) -> Vec<Result<Measured>> {
-        let (first, precision) = (contenders[0], contenders[0].precision());
+        let (first, precision, form) = (contenders[0], contenders[0].precision(), self.form);
         match (self.place_of(first), task, &mut self.gpu) {
             (Some(Place::Cpu), Task::Measure { shape, iterations }, _) => {
                 compete(&mut OnCpu::new(shape, precision), contenders, iterations)
             }
             (Some(Place::Gpu), Task::Measure { shape, iterations }, Some(gpu)) => {
-                gpu.measure(contenders, shape, iterations)
+                gpu.measure(contenders, (shape, form), iterations)
             }
             (_, Task::Verify { large }, _) if let Contender::Cpu(rung, _) = first => {
-                vec![verify_cases(large, precision, |problem| Ok(rung.multiply(problem)))]
+                vec![verify_cases(large, precision, form, |problems| {
+                    Ok(rung.multiply(&problems[0]))
+                })]
             }
             (Some(Place::Gpu), Task::Verify { large }, Some(gpu)) => {
-                vec![gpu.verify_cases(first, large)]
+                vec![gpu.verify_cases(first, large, form)]
             }
-            (Some(Place::Sim), ..) => vec![in_simulator::run(first, task)],
+            (Some(Place::Sim), ..) => vec![in_simulator::run(first, task, form)],
             _ => vec![Err(Error::new(ErrorKind::Unavailable, "this contender needs a GPU"))],
         }
     }

@@ -64,6 +64,7 @@ impl Checked {
     pub fn code(&self) -> Code {
         let Subject { ptx, name, source, nvcc, registers, .. } = &*self.subject;
         Code {
+            name: "",
             ptx: ptx.clone(),
             cubin: &[],
             entry: name.symbol.clone(),

@@ -5,24 +5,27 @@ use sha2::{Digest, Sha256};
 use super::load::Loaded;
 use super::results::Measured;
 use crate::device::Device;
+use crate::form::Form;
+use crate::kernel::Split;
 use crate::matrix::Problem;
-use crate::verify::{self, verify};
+use crate::verify::{self, verify_batch};
 use crate::{Precision, Result};
 
 pub fn verify_cases(
     large: bool,
     precision: Precision,
-    mut multiply: impl FnMut(&Problem) -> Result<Vec<f64>>,
+    form: Form,
+    mut multiply: impl FnMut(&[Problem]) -> Result<Vec<f64>>,
 ) -> Result<Measured> {
     let (edge, mut hasher) = (verify::edge_cases(), Sha256::new());
     for &case in &edge {
-        verify(case, precision, |problem| {
-            multiply(problem).inspect(|c| hasher.update(bytemuck::cast_slice::<f64, u8>(c)))
+        verify_batch(case, precision, form, |problems| {
+            multiply(problems).inspect(|c| hasher.update(bytemuck::cast_slice::<f64, u8>(c)))
         })?;
     }
     let mut more = vec![verify::odd_cluster_case()];
     more.extend(large.then(verify::large_cases).unwrap_or_default());
-    more.iter().try_for_each(|&case| verify(case, precision, &mut multiply))?;
+    more.iter().try_for_each(|&case| verify_batch(case, precision, form, &mut multiply))?;
     let digest = hasher.finalize()[..8].iter().map(|byte| format!("{byte:02x}")).collect();
     Ok(Measured {
         cases: Some(edge.len() + more.len()),
@@ -32,22 +35,36 @@ pub fn verify_cases(
 }
 
 impl<'a, D: Device + 'a> Loaded<'a, D> {
-    /// With split-K too, if it has that. `still_alive` is called between launches.
+    /// Also with each way of dividing k and with unaligned rows, if it takes those. `still_alive`
+    /// is called between launches.
     pub fn verify_cases(
         &self,
         device: &D,
         precision: Precision,
         large: bool,
+        form: Form,
         still_alive: &dyn Fn(),
     ) -> Result<Measured> {
-        let multiply = |problem: &Problem, splits| {
+        let multiply = |problems: &[Problem], form, split| {
             still_alive();
-            self.with_splits(splits).multiply(device, problem)
+            self.with_split(split).multiply_batch(device, problems, form)
         };
-        let mut measured = verify_cases(large, precision, |problem| multiply(problem, 1))?;
-        for (case, splits) in verify::split_k_cases().into_iter().filter(|_| self.has_split_k()) {
-            verify(case, precision, |problem| multiply(problem, splits))
-                .map_err(|error| error.during(format_args!("with split-K {splits}")))?;
+        let whole = |problems: &[Problem]| multiply(problems, form, Split::NONE);
+        let mut measured = verify_cases(large, precision, form, whole)?;
+
+        let divided = verify::split_k_cases().map(|(case, split)| (case, form, split));
+        let dense = Form { padded: false, ..form };
+        let unaligned = verify::unaligned_cases().map(|case| (case, dense, Split::NONE));
+        let more = divided.into_iter().filter(|_| self.has_split_k());
+        for (case, form, split) in more.chain(unaligned.into_iter().filter(|_| self.takes_any_form))
+        {
+            let context = match split {
+                Split::NONE => "with unaligned rows".to_owned(),
+                Split::Slices(count) => format!("with split-K {count}"),
+                Split::StreamK => "with Stream-K".to_owned(),
+            };
+            verify_batch(case, precision, form, |problems| multiply(problems, form, split))
+                .map_err(|error| error.during(context))?;
             measured.cases = measured.cases.map(|cases| cases + 1);
         }
         Ok(self.describe(measured))

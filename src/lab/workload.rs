@@ -10,6 +10,7 @@ use super::rounds::{MAX_WARM_UP_RUNS, WARM_UP};
 #[cfg(feature = "cuda")]
 use crate::device::Gpu;
 use crate::device::{Call, Device, Gemm, Launcher, Operands, Simulator, TimeLimit};
+use crate::form::Form;
 use crate::verify::{Case, Trial, verify};
 use crate::{Contender, CpuRung, Kernel, Precision, Result, Shape};
 
@@ -36,8 +37,11 @@ impl<'a> Workload<'a> {
         let (simulator, case) = (Simulator::default(), Case::plain(shape));
         let launcher = Launcher::load(&simulator, kernel)?;
         verify(case, kernel.precision(), |problem| launcher.multiply(&simulator, problem))?;
-        let operands =
-            Operands::upload(&simulator, &Trial::Random.problem(case, kernel.precision()))?;
+        let operands = Operands::upload(
+            &simulator,
+            &[Trial::Random.problem(case, kernel.precision())],
+            Form::default(),
+        )?;
         let run = move || {
             let start = Instant::now();
             launcher.enqueue(&simulator, operands.call()).map(|()| start.elapsed())
@@ -57,9 +61,10 @@ impl<'a> Workload<'a> {
     pub fn on_gpu(gpu: &'a Gpu, contender: Contender, shape: Shape) -> Result<Self> {
         let (gemm, precision) = (Watched(Loaded::on_gpu(gpu, contender)?), contender.precision());
         for trial in Trial::ALL {
-            Fixture::new(gpu, shape, precision, trial)?.verify(&gemm, precision)?;
+            Fixture::new(gpu, (shape, Form::default()), precision, trial)?
+                .verify(&gemm, precision)?;
         }
-        let fixture = Fixture::new(gpu, shape, precision, Trial::Normal)?;
+        let fixture = Fixture::new(gpu, (shape, Form::default()), precision, Trial::Normal)?;
         let mut workload = Self::new(move || fixture.time(&gemm, precision));
         super::Timing::measure(MAX_WARM_UP_RUNS, WARM_UP, || workload.time_once())?;
         Ok(workload)

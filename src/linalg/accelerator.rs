@@ -15,12 +15,13 @@ use super::pool::{Pool, Pooled};
 use super::stack::Stack;
 use super::{Activation, Element, overflow_warning};
 use crate::auto::Auto;
-use crate::device::{Call, Device, Gemm, Launcher, LoadedKernel, TimeLimit};
+use crate::device::{Bias, Call, Device, Gemm, Helpers, Launcher, TimeLimit};
+use crate::form::Operand;
 use crate::kernel;
 use crate::launch::Launch;
 use crate::{Error, ErrorKind, Kernel, Precision, Result, Shape};
 
-/// All or part of a matrix. A part must be 16-byte aligned to be passed to `gemm`.
+/// All or part of a matrix.
 #[derive(Clone, Copy)]
 pub struct Block {
     pub address: u64,
@@ -31,6 +32,12 @@ pub struct Block {
 }
 
 impl Block {
+    /// As `count` matrices that lie one below the other.
+    pub fn as_batch(self, count: usize) -> Operand {
+        let stride = if count > 1 { self.rows / count * self.ld } else { 0 };
+        Operand { stride, ..Operand::plain(self.address, self.ld) }
+    }
+
     pub fn part(self, rows: Range<usize>, cols: Range<usize>) -> Self {
         let address =
             self.address + ((rows.start * self.ld + cols.start) * self.precision.bytes()) as u64;
@@ -83,7 +90,7 @@ pub enum Argument<'a> {
 pub struct Accelerator<D: Device> {
     products: RefCell<HashMap<Precision, Auto<D>>>,
     named: RefCell<HashMap<&'static str, Launcher<D>>>,
-    others: RefCell<HashMap<(&'static str, Precision), LoadedKernel<D>>>,
+    helpers: Rc<Helpers<D>>,
     /// Whether rounding to each type has overflowed, since the warnings were last taken.
     overflows: RefCell<HashMap<Precision, Flag<D>>>,
     // Last, so that its device outlives what was loaded on it.
@@ -103,7 +110,7 @@ impl<D: Device> Accelerator<D> {
             products: RefCell::default(),
             named: RefCell::default(),
             overflows: RefCell::default(),
-            others: RefCell::default(),
+            helpers: Rc::default(),
             pool: Pool::new(device, max_idle_buffers),
         }
     }
@@ -114,14 +121,14 @@ impl<D: Device> Accelerator<D> {
 
     /// Fails if the card or its driver is too old for our kernels. Such a card counts as no GPU.
     pub fn try_loading(&self) -> Result<()> {
-        let (kernel, sm) = (kernel::helper("transpose", Precision::F32), self.device().sm());
+        let (kernel, sm) = (kernel::helper("repack", Precision::F32), self.device().sm());
         if kernel.target_for(sm).is_none() {
             return Err(Error::new(
                 ErrorKind::NoGpu,
                 kernel.unsupported_card_error(sm).to_string(),
             ));
         }
-        LoadedKernel::load(self.device(), kernel).map(drop)
+        self.helpers.kernel(self.device(), "repack", Precision::F32).map(drop)
     }
 
     pub fn take_warnings(&self) -> Vec<String> {
@@ -133,10 +140,31 @@ impl<D: Device> Accelerator<D> {
             .collect()
     }
 
+    /// Gives the pool's idle memory, and the products' workspaces, back to the driver.
+    pub fn free_idle(&self) {
+        self.pool.free_idle();
+        self.helpers.free_workspaces();
+    }
+
+    pub fn allocate_bytes(&self, name: &str, bytes: usize) -> Result<Pooled<D>> {
+        self.retrying_when_full(|| self.pool.allocate(name, bytes))
+    }
+
+    /// If `attempt` runs out of memory, frees what is idle and tries once more.
+    fn retrying_when_full<T>(&self, attempt: impl Fn() -> Result<T>) -> Result<T> {
+        attempt().or_else(|error| match error.kind() {
+            ErrorKind::OutOfMemory => {
+                self.free_idle();
+                attempt()
+            }
+            _ => Err(error),
+        })
+    }
+
     pub fn allocate(&self, rows: usize, cols: usize, precision: Precision) -> Result<Stored<D>> {
         let ld = precision.aligned(cols);
         let name = format!("a matrix of {rows}x{cols}");
-        let buffer = self.pool.allocate(&name, rows * ld * precision.bytes())?;
+        let buffer = self.allocate_bytes(&name, rows * ld * precision.bytes())?;
         Ok(Stored { block: Block { address: buffer.address(), rows, cols, ld, precision }, buffer })
     }
 
@@ -156,32 +184,31 @@ impl<D: Device> Accelerator<D> {
     }
 
     pub fn flag(&self) -> Result<Flag<D>> {
-        let buffer = self.pool.allocate("a flag", size_of::<u32>())?;
+        let buffer = self.allocate_bytes("a flag", size_of::<u32>())?;
         buffer.upload(&0_u32.to_le_bytes()).map(|()| Flag(buffer))
     }
 
     fn call(alpha: f64, [a, b]: [Block; 2], beta: f64, c: Block) -> Call {
         let (shape, precision) = (Shape { m: c.rows, n: c.cols, k: a.cols }, a.precision);
-        let [a, b, c] = [a, b, c].map(|block| (block.address, block.ld));
-        Call { shape, precision, alpha, beta, a, b, c, epilogue: None }
+        Call { alpha, beta, ..Call::new(shape, precision, [a, b, c].map(|own| own.as_batch(1))) }
     }
 
     /// By `kernel`, or else by `auto`.
-    fn enqueue(&self, kernel: Option<&'static Kernel>, call: Call) -> Result<()> {
+    pub fn enqueue(&self, kernel: Option<&'static Kernel>, call: Call) -> Result<()> {
         check_interrupt()?;
         let device = self.device();
-        // Loading, `auto`'s check and split-K allocate outside the pool, before they write C.
-        self.pool.retrying_when_full(|| match kernel {
+        // Loading, `auto`'s check and the workspaces allocate outside the pool, before they write C.
+        self.retrying_when_full(|| match kernel {
             Some(kernel) => cached(self.named.borrow_mut().entry(kernel.name()), || {
-                Launcher::load(device, kernel)
+                Launcher::load_with(device, kernel, &self.helpers)
             })?
             .enqueue(device, call),
             None => cached(self.products.borrow_mut().entry(call.precision), || {
-                Auto::new(device, call.precision)
+                Auto::with_helpers(device, call.precision, &self.helpers)
             })?
             .enqueue(device, call),
         })?;
-        device.watch(TimeLimit::for_flops(call.shape.flops()));
+        device.watch(TimeLimit::for_flops(call.flops()));
         Ok(())
     }
 
@@ -189,29 +216,30 @@ impl<D: Device> Accelerator<D> {
         self.enqueue(None, Self::call(alpha, factors, beta, c))
     }
 
-    /// As `gemm`, with A and B rounded to `input`, and by `kernel` if there is one.
+    /// As `gemm`, with A and B rounded to `input`.
     pub fn gemm_in(
         &self,
         input: Precision,
-        kernel: Option<&'static Kernel>,
         alpha: f64,
         [a, b]: [Block; 2],
         beta: f64,
         c: Block,
     ) -> Result<()> {
-        // The TF32 kernels read f32, and round it themselves.
-        if input == a.precision || input.uses_tf32() {
+        // These kernels read f32, and round or split it themselves.
+        if input == a.precision || input.is_f32_on_tensor_cores() {
             let factors = [a, b].map(|block| Block { precision: input, ..block });
-            return self.enqueue(kernel, Self::call(alpha, factors, beta, c));
+            return self.gemm(alpha, factors, beta, c);
         }
         let (a, b) = (self.round(a, input)?, self.round(b, input)?);
-        self.enqueue(kernel, Self::call(alpha, [a.block, b.block], beta, c))
+        self.gemm(alpha, [a.block, b.block], beta, c)
     }
 
     pub fn layer(&self, [w, x, bias]: [Block; 3], activation: Activation, y: Block) -> Result<()> {
-        let epilogue = Some(((bias.address, bias.ld), activation));
-        let call = Call { epilogue, ..Self::call(1.0, [w, x], 0.0, y) };
-        self.enqueue(Some(kernel::helper("gemm", w.precision)), call)
+        let bias = Some(Bias { address: bias.address, strides: [bias.ld, 0] });
+        self.enqueue(
+            None,
+            Call { bias, activation: Some(activation), ..Self::call(1.0, [w, x], 0.0, y) },
+        )
     }
 
     /// Runs a kernel of `kernels/linalg` with enough blocks for `count` matrices of `rows` × `cols`.
@@ -234,10 +262,7 @@ impl<D: Device> Accelerator<D> {
             Argument::Matrix(block) => vec![block.address.to_le_bytes().to_vec(), int(block.ld)],
             Argument::Strided(stack) => vec![stack.to_argument()],
         });
-        let mut others = self.others.borrow_mut();
-        let kernel = cached(others.entry((name, precision)), || {
-            LoadedKernel::load(self.device(), kernel::helper(name, precision))
-        })?;
+        let kernel = self.helpers.kernel(self.device(), name, precision)?;
         let mut launch = kernel.tiling.launch(
             Shape { m: rows, n: cols, k: 0 },
             count as u32,
@@ -263,8 +288,20 @@ impl<D: Device> Accelerator<D> {
         self.copy(stack, &Stack::cut_from(copy.block, count)).map(|()| copy)
     }
 
+    /// `stack` as one block, and the copy that this needed, if any.
+    pub fn staged(
+        &self,
+        stack: &Stack,
+        precision: Precision,
+    ) -> Result<(Block, Option<Stored<D>>)> {
+        match stack.as_block(precision) {
+            Some(block) => Ok((block, None)),
+            None => self.gather(stack, precision).map(|copy| (copy.block, Some(copy))),
+        }
+    }
+
     /// From f32, to f16 or bf16.
-    fn round(&self, from: Block, precision: Precision) -> Result<Stored<D>> {
+    pub fn round(&self, from: Block, precision: Precision) -> Result<Stored<D>> {
         let (Block { rows, cols, .. }, mut flags) = (from, self.overflows.borrow_mut());
         let overflowed = cached(flags.entry(precision), || self.flag())?.address();
         let to = self.allocate(rows, cols, precision)?;
@@ -275,7 +312,7 @@ impl<D: Device> Accelerator<D> {
     pub fn transpose(&self, from: Block) -> Result<Stored<D>> {
         let Block { rows, cols, precision, .. } = from;
         let to = self.allocate(cols, rows, precision)?;
-        let arguments = [Int(rows), Int(cols), Matrix(from), Matrix(to.block)];
-        self.run("transpose", precision, [1, rows, cols], &arguments).map(|()| to)
+        let copy = (Operand { transposed: true, ..from.as_batch(1) }, to.block.address);
+        self.helpers.repack(self.device(), precision, [1, cols, rows], copy, None).map(|()| to)
     }
 }

@@ -101,7 +101,8 @@ impl Engine {
     /// TF32. A GPU then uses its tensor cores. Accumulators and results stay f32. Other calls
     /// are unchanged. An input that overflows to infinity leaves [a warning](Self::take_warnings).
     ///
-    /// [`Precision::Tf32x3`] uses the tensor cores at about the accuracy of f32, so on the CPU it is f32.
+    /// [`Precision::Tf32x3`] and [`Precision::F32Emulated`] use the tensor cores at the accuracy of
+    /// f32, so on the CPU they are f32.
     ///
     /// ```
     /// use gemmlab::{Precision, linalg::Engine};

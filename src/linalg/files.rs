@@ -83,7 +83,7 @@ impl Plan {
         if operation != Operation::Matmul
             && precision.is_some_and(|precision| precision != precision.accumulator())
         {
-            let message = "only matmul takes f16, bf16, tf32 or 3xtf32";
+            let message = "only matmul takes f16, bf16, tf32, 3xtf32 or f32-emulated";
             return Err(usage(message.to_owned()).with_help("choose f32 or f64"));
         }
 
@@ -225,9 +225,11 @@ impl Plan {
         drop(inputs);
 
         let file = self.encode(&result, &mut warnings)?;
-        if self.precision == Precision::Tf32x3 && engine.is_cpu() {
-            warnings
-                .push("the CPU has no tensor cores, so f32 was used instead of 3xtf32".to_owned());
+        if self.precision != self.precision.in_cublas() && engine.is_cpu() {
+            let precision = self.precision;
+            warnings.push(format!(
+                "the CPU has no tensor cores, so f32 was used instead of {precision}"
+            ));
         }
         warnings.extend(engine.take_warnings());
         warnings.dedup();

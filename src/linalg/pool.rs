@@ -5,8 +5,8 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::rc::Rc;
 
+use crate::Result;
 use crate::device::Device;
-use crate::{ErrorKind, Result};
 
 pub struct Pool<D: Device> {
     /// Buffers that were dropped, oldest first, each with its size in bytes.
@@ -35,24 +35,13 @@ impl<D: Device> Pool<D> {
         let same_size = self.idle.borrow().iter().rposition(|&(size, _)| size == bytes);
         let buffer = match same_size.and_then(|index| self.idle.borrow_mut().remove(index)) {
             Some((_, buffer)) => buffer,
-            None => self.retrying_when_full(|| self.device.allocate(name, bytes))?,
+            None => self.device.allocate(name, bytes)?,
         };
         Ok(Pooled { buffer: Some(buffer), bytes, pool: self.clone() })
     }
 
     pub fn free_idle(&self) {
         self.idle.borrow_mut().clear();
-    }
-
-    /// If `attempt` runs out of memory, frees the idle buffers and tries once more.
-    pub fn retrying_when_full<T>(&self, attempt: impl Fn() -> Result<T>) -> Result<T> {
-        attempt().or_else(|error| match error.kind() {
-            ErrorKind::OutOfMemory => {
-                self.free_idle();
-                attempt()
-            }
-            _ => Err(error),
-        })
     }
 }
 

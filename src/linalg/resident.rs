@@ -144,7 +144,7 @@ impl<T: Element> Resident<T> {
             accelerator => {
                 let (a, b, c) = (self.block_of(a)?, self.block_of(b)?, self.block_of(self)?);
                 let input = self.engine.input_type::<T>();
-                accelerator.gemm_in(input, None, alpha.widen(), [a, b], beta.widen(), c)
+                accelerator.gemm_in(input, alpha.widen(), [a, b], beta.widen(), c)
             },
         )
     }

@@ -70,14 +70,14 @@ impl RawDevice {
     /// Its contents are undefined.
     pub fn allocate(&self, bytes: usize) -> Result<Allocation> {
         on_device!(self, accelerator => {
-            let buffer = accelerator.pool.allocate(&format!("an array of {bytes} bytes"), bytes)?;
+            let buffer = accelerator.allocate_bytes(&format!("an array of {bytes} bytes"), bytes)?;
             Ok(Allocation { address: buffer.address(), _buffer: Box::new(buffer) })
         })
     }
 
-    /// Gives the pool's idle memory back to the driver.
+    /// Gives idle memory back to the driver.
     pub fn free_idle(&self) {
-        on_device!(self, accelerator => accelerator.pool.free_idle())
+        on_device!(self, accelerator => accelerator.free_idle())
     }
 
     /// Copies from the host.

@@ -97,5 +97,9 @@ fn fields(machine: &Machine, row: &Row) -> Vec<(&'static str, String)> {
         ("share_of_cublas_high", text(row.share_of_cublas_range.map(|[_, high]| high))),
         ("clock_mhz", text(row.measured.clock_mhz)),
         ("power_w", text(row.measured.power_w)),
+        ("layout", row.form.layout.to_string()),
+        ("c_type", row.form.c_type.to_string()),
+        ("batch", row.form.batch.to_string()),
+        ("padded", row.form.padded.to_string()),
     ]
 }

@@ -4,6 +4,8 @@ use super::layout::{paragraph, plural, printable, speed_chart, table};
 use super::scoreboard::{Entry, Scoreboard};
 use super::{predicted, simulated, timed};
 use crate::device::Choice;
+use crate::form::Form;
+use crate::kernel::Split;
 use crate::lab::{Contender, Machine, Place, Results, Row};
 use crate::{Error, ErrorKind, Precision};
 
@@ -20,7 +22,7 @@ pub fn bench(results: &Results) -> String {
 fn screen(results: &Results, board: Option<&Scoreboard<'_>>) -> String {
     let (simulated, timed): (Vec<_>, Vec<_>) =
         shown_rows(results).partition(|row| row.device == Place::Sim);
-    let mut sections = vec![machine(&results.machine)];
+    let mut sections = vec![machine(&results.machine), form(results)];
     // The lab is one table, although its slow rows have smaller sizes.
     for rows in timed.chunk_by(|a, b| board.is_some() || a.shape == b.shape) {
         sections.extend([timed::section(rows), choices(rows)]);
@@ -80,6 +82,7 @@ pub fn verify(results: &Results) -> String {
     join(
         vec![
             machine(&results.machine),
+            form(results),
             table(&["kernel", "device", "result", ">cases", "digest"], rows),
         ],
         results,
@@ -90,8 +93,21 @@ pub fn verdict(row: &Row) -> String {
     row.error.as_ref().map_or("correct".to_owned(), |error| error.kind().to_string())
 }
 
-pub fn choice(Choice { kernel, splits }: &Choice) -> String {
-    if *splits > 1 { format!("{kernel}, with split-K {splits}") } else { kernel.clone() }
+pub fn choice(Choice { kernel, split }: &Choice) -> String {
+    match *split {
+        Split::NONE => kernel.clone(),
+        Split::Slices(count) => format!("{kernel}, with split-K {count}"),
+        Split::StreamK => format!("{kernel}, with Stream-K"),
+    }
+}
+
+/// Nothing, for the rungs' own kind of product.
+fn form(results: &Results) -> String {
+    let Form { layout, c_type, batch, .. } = results.form;
+    match results.form.is_plain() {
+        true => String::new(),
+        false => format!("Layout {layout}, C in {c_type}, batch of {batch}.\n"),
+    }
 }
 
 pub fn choices(rows: &[&Row]) -> String {

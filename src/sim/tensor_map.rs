@@ -7,6 +7,8 @@ use crate::tensor_map::{Axis, TensorMap};
 const MAGIC: u64 = u64::from_le_bytes(*b"gemm map");
 /// In that encoding an axis has a word for its size, and one for its stride and then its box.
 const BOX_BITS: u32 = 16;
+/// In the word for the swizzle.
+const ROUNDS_TO_TF32: u64 = 1 << 8;
 
 impl TensorMap {
     /// Which word of the encoding holds `address`.
@@ -15,14 +17,15 @@ impl TensorMap {
     /// A run of bytes that is its own box, as a bulk copy with no map moves.
     pub(super) fn of_bytes(address: u64, bytes: u64) -> Self {
         let axes = vec![Axis { size: bytes, stride_bytes: 1, box_size: bytes }];
-        Self { address, axes, swizzle_bytes: 0 }
+        Self { address, axes, swizzle_bytes: 0, rounds_to_tf32: false }
     }
 
     pub fn encode(&self) -> Result<[u8; Self::BYTES], Error> {
         if let Some(why) = self.validation_error() {
             return Err(Error::Call(format!("bad tensor map: {why}")));
         }
-        let mut words = vec![MAGIC, self.address, self.swizzle_bytes, self.axes.len() as u64];
+        let options = self.swizzle_bytes | if self.rounds_to_tf32 { ROUNDS_TO_TF32 } else { 0 };
+        let mut words = vec![MAGIC, self.address, options, self.axes.len() as u64];
         for axis in &self.axes {
             words.extend([axis.size, axis.stride_bytes << BOX_BITS | axis.box_size]);
         }
@@ -31,13 +34,15 @@ impl TensorMap {
 
     /// `None` if `encode` did not make these words.
     pub(super) fn decode(words: [u64; Self::BYTES / 8]) -> Option<Self> {
-        let [magic, address, swizzle_bytes, rank, axes @ ..] = words;
+        let [magic, address, options, rank, axes @ ..] = words;
+        let (swizzle_bytes, rounds_to_tf32) =
+            (options & !ROUNDS_TO_TF32, options & ROUNDS_TO_TF32 != 0);
         let axes = axes.as_chunks().0.iter().take(rank as usize).map(|&[size, packed]| Axis {
             size,
             stride_bytes: packed >> BOX_BITS,
             box_size: packed % (1 << BOX_BITS),
         });
-        Some(Self { address, axes: axes.collect(), swizzle_bytes })
+        Some(Self { address, axes: axes.collect(), swizzle_bytes, rounds_to_tf32 })
             .filter(|map| magic == MAGIC && map.validation_error().is_none())
     }
 
@@ -62,6 +67,18 @@ impl TensorMap {
             rest /= axis.box_size;
         }
         Some((address, left_in_row?))
+    }
+
+    /// Sixteen bytes, as a load delivers them. Rounding is to nearest even, and leaves infinities
+    /// and NaN alone, as Triton's tests of `round_f32_to_tf32` show on hardware.
+    pub(super) fn loaded(&self, piece: u128) -> u128 {
+        if !self.rounds_to_tf32 {
+            return piece;
+        }
+        bytemuck::cast(bytemuck::cast::<_, [u32; 4]>(piece).map(|bits| {
+            let is_finite = f32::from_bits(bits).is_finite();
+            if is_finite { (bits + 0xfff + (bits >> 13 & 1)) & !0x1fff } else { bits }
+        }))
     }
 
     /// By the rules in `cuda.h`, but for the last: it does not say where a narrower box's rows land.

@@ -30,8 +30,12 @@ fn copy(axes: &[Axis], coordinates: &str, blocks: u32, options: &Options) -> (Ve
     let mut memory = Memory::default();
     let addresses = [(0..=255).collect(), vec![0; 256]]
         .map(|bytes| memory.allocate_from("tensor", bytes).unwrap());
-    let maps =
-        addresses.map(|address| TensorMap { address, axes: axes.to_vec(), swizzle_bytes: 0 });
+    let maps = addresses.map(|address| TensorMap {
+        address,
+        axes: axes.to_vec(),
+        swizzle_bytes: 0,
+        rounds_to_tf32: false,
+    });
     let program = copy_box(axes.len(), coordinates, maps[0].box_bytes());
     let launch =
         Launch { grid: Dim3([blocks, 1, 1]), block: Dim3([1; 3]), dynamic_shared_bytes: 0 };
@@ -58,8 +62,12 @@ fn a_store_writes_on_to_the_next_16_bytes_past_a_row() {
     let mut memory = Memory::default();
     let source = memory.allocate_from("source", vec![7; 64]).unwrap();
     let target = memory.allocate_from("target", vec![1; 64]).unwrap();
-    let map =
-        |address, size| TensorMap { address, axes: vec![axis(size, 4, 16)], swizzle_bytes: 0 };
+    let map = |address, size| TensorMap {
+        address,
+        axes: vec![axis(size, 4, 16)],
+        swizzle_bytes: 0,
+        rounds_to_tf32: false,
+    };
     let arguments = [map(source, 16), map(target, 5)].map(|map| map.encode().unwrap().to_vec());
     let launch = Launch { grid: Dim3([2, 1, 1]), block: Dim3([1; 3]), dynamic_shared_bytes: 0 };
     run(&copy_box(1, "0", 64), launch, &arguments, &mut memory, &Options::default()).unwrap();

@@ -85,6 +85,11 @@ impl MapArgument {
             dense_stride = stride_bytes.saturating_mul(size);
             Axis { size, stride_bytes, box_size: self.box_size[index] }
         });
-        Ok(TensorMap { address, axes: axes.collect(), swizzle_bytes: self.swizzle_bytes })
+        Ok(TensorMap {
+            address,
+            axes: axes.collect(),
+            swizzle_bytes: self.swizzle_bytes,
+            rounds_to_tf32: false,
+        })
     }
 }

@@ -25,11 +25,13 @@ pub struct Convention {
     pub input: Option<Precision>,
 }
 
-/// The parameters of every rung.
-const CONTRACT: [Role; 11] = {
+/// The parameters of every rung, with A and B in the first layout that the kernel takes.
+fn contract_of(tiling: Tiling) -> Vec<Role> {
     use Role::*;
-    [M, N, K, Alpha, A, Lda, B, Ldb, Beta, C, Ldc]
-};
+    let [a_transposed, b_transposed] = tiling.layouts().next().unwrap_or_default().of_each();
+    let (a, b) = (if a_transposed { At } else { A }, if b_transposed { Bt } else { B });
+    vec![M, N, K, Alpha, a, Lda, b, Ldb, Beta, C, Ldc]
+}
 
 fn usage(message: impl Into<String>, help: &str) -> Error {
     Error::new(ErrorKind::Usage, message).with_help(help)
@@ -43,13 +45,15 @@ impl Convention {
         let types = types_of(subject);
         let classes = classes_of(subject);
         let under_contract = subject.declared.is_some() && self.args.is_empty();
+        let declared = subject.declared.map(|(tiling, _)| tiling);
         let mut roles = match &self.args[..] {
-            [] if under_contract => CONTRACT.to_vec(),
+            [] if let Some(tiling) = declared => contract_of(tiling),
             [] => guess_roles(&classes)?,
             named => named.to_vec(),
         };
-        let tiling = self.tiling(subject.declared.map(|(tiling, _)| tiling))?;
+        let tiling = self.tiling(declared)?;
         roles.extend(tiling.c_box_rows.map(|_| Role::CMap));
+        roles.extend(declared.and_then(|own| own.abilities).map(|_| Role::Extras));
         check_roles(&roles, parameters, &classes, types.is_some(), tiling.box_rows.is_some())?;
         let has_size = [Role::M, Role::N, Role::K].iter().any(|size| roles.contains(size));
         if !has_size && self.only_size.is_none() {
@@ -138,6 +142,7 @@ impl Convention {
             persistent: false,
             cluster_blocks: 0,
             c_box_rows: None,
+            abilities: None,
         })
     }
 }
@@ -238,8 +243,9 @@ fn check_roles(
         (1..).zip(roles.iter().zip(parameters).zip(classes))
     {
         let fits = match role {
-            A | B if takes_maps => parameter.bytes == TensorMap::BYTES,
+            A | At | B | Bt if takes_maps => parameter.bytes == TensorMap::BYTES,
             CMap => parameter.bytes == TensorMap::BYTES,
+            Extras => parameter.bytes == size_of::<crate::extras::Extras>(),
             A | At | B | Bt | C | Bias => class == Class::Pointer && parameter.bytes == 8,
             Alpha | Beta => class == Class::Float && [2, 4, 8].contains(&parameter.bytes),
             // Bare PTX does not tell a pointer from a 64-bit integer.

@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::form::Operand;
 use crate::launch::{Dim3, Launch};
 use crate::matrix::{Matrix, Problem};
 use crate::precision::MARKER;
@@ -39,6 +40,8 @@ pub enum Role {
     /// The tensor map of C, for a kernel that declares one.
     #[serde(rename = "c_map")]
     CMap,
+    /// The last parameter of a tuned kernel, which is all zero for a plain product.
+    Extras,
 }
 
 impl Role {
@@ -110,7 +113,11 @@ impl Array {
 impl Signature {
     /// As `--args` names them.
     pub fn roles(&self) -> Vec<Role> {
-        self.parameters.iter().map(|&(role, _)| role).filter(|&role| role != Role::CMap).collect()
+        self.parameters
+            .iter()
+            .map(|&(role, _)| role)
+            .filter(|role| !matches!(role, Role::CMap | Role::Extras))
+            .collect()
     }
 
     pub fn has(&self, role: Role) -> bool {
@@ -185,6 +192,12 @@ impl Signature {
                 }
                 _ => return None,
             };
+            // A kernel for emulated f32 is given two matrices of f16 in the place of each.
+            let cols = if precision == Precision::F32Emulated {
+                Precision::F16.aligned(cols)
+            } else {
+                cols
+            };
             let padding = usize::from(padded) * padding_vectors * precision.aligned(1);
             let ld = if self.has(stride) { precision.aligned(cols) + padding } else { cols };
             Some(Array { role, name, rows, ld, precision })
@@ -252,9 +265,13 @@ impl Signature {
         encode: impl Fn(&TensorMap) -> Result<[u8; TensorMap::BYTES]>,
     ) -> Result<Vec<Vec<u8>>> {
         let find = |name| placed.iter().find(|(array, _)| array.name == name);
-        let [a, b, c, bias] = ["A", "B", "C", "the bias"]
-            .map(|name| find(name).map_or((0, 0), |(array, address)| (*address, array.ld)));
-        let maps = self.tiling.tensor_maps(shape, self.input, [a, b]);
+        let [a, b, c, bias] = ["A", "B", "C", "the bias"].map(|name| {
+            find(name).map_or_else(Operand::default, |(array, address)| Operand {
+                transposed: matches!(array.role, Role::At | Role::Bt),
+                ..Operand::plain(*address, array.ld)
+            })
+        });
+        let maps = self.tiling.tensor_maps(shape, 1, self.input, [a, b]);
         let argument = |&(role, bytes): &(Role, usize)| {
             let float = |value| {
                 let precision = [Precision::F32, Precision::F64, self.output, self.input]
@@ -263,26 +280,29 @@ impl Signature {
                 Ok(precision.unwrap_or(Precision::F16).encode(&[value]))
             };
             let integer = match (role, &maps) {
-                (Role::A, Some([map, _])) | (Role::B, Some([_, map])) => {
+                (Role::A | Role::At, Some([map, _])) | (Role::B | Role::Bt, Some([_, map])) => {
                     return Ok(encode(map)?.to_vec());
                 }
                 (Role::CMap, _) => {
-                    let map =
-                        self.tiling.c_map(shape, 1, c).expect("the role follows from the tiling");
+                    let map = self
+                        .tiling
+                        .c_map(shape, 1, self.output, c)
+                        .expect("the role follows from the tiling");
                     return Ok(encode(&map)?.to_vec());
                 }
+                (Role::Extras, _) => return Ok(vec![0; bytes]),
                 (Role::Alpha, _) => return float(alpha),
                 (Role::Beta, _) => return float(beta),
                 (Role::M, _) => shape.m as u64,
                 (Role::N, _) => shape.n as u64,
                 (Role::K, _) => shape.k as u64,
-                (Role::A | Role::At, _) => a.0,
-                (Role::B | Role::Bt, _) => b.0,
-                (Role::C, _) => c.0,
-                (Role::Bias, _) => bias.0,
-                (Role::Lda, _) => a.1 as u64,
-                (Role::Ldb, _) => b.1 as u64,
-                (Role::Ldc, _) => c.1 as u64,
+                (Role::A | Role::At, _) => a.address,
+                (Role::B | Role::Bt, _) => b.address,
+                (Role::C, _) => c.address,
+                (Role::Bias, _) => bias.address,
+                (Role::Lda, _) => a.ld as u64,
+                (Role::Ldb, _) => b.ld as u64,
+                (Role::Ldc, _) => c.ld as u64,
             };
             Ok(integer.to_le_bytes().into_iter().take(bytes).collect())
         };

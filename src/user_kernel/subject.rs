@@ -54,7 +54,7 @@ impl Subject {
             .collect();
         variants.sort_by_key(|(_, code)| code.is_none());
         for (variant, machine_code) in variants {
-            let module = Module::parse(variant.ptx)?;
+            let module = Module::parse(variant.ptx())?;
             if module.target.runs_on(card.sm) {
                 return Ok(Self {
                     name: Name { symbol: kernel.entry().to_owned(), ..Name::of(kernel.name()) },
@@ -62,7 +62,7 @@ impl Subject {
                     registers: variant.registers_on(card.sm),
                     machine_code,
                     rejection: None,
-                    ptx: variant.ptx.into(),
+                    ptx: variant.ptx().into(),
                     nvcc: Some(variant.nvcc.into()),
                     preprocessor: Preprocessor::default(),
                     reading: Reading::default(),

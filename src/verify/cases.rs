@@ -4,6 +4,7 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
 use crate::Shape;
+use crate::kernel::Split;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Case {
@@ -65,10 +66,23 @@ pub fn odd_cluster_case() -> Case {
     case([273, 260, 33], -0.5, 0.0, true)
 }
 
-/// For a kernel that supports split-K: each with its number of splits. The steps along k divide
-/// unevenly, and the first has whole tiles that TMA can store.
-pub fn split_k_cases() -> [(Case, u32); 2] {
-    [(case([70, 132, 259], 1.0, 0.0, false), 3), (case([9, 17, 131], -0.5, 2.0, true), 2)]
+/// For a kernel that can divide k. The steps along k divide unevenly, and the first case has whole
+/// tiles that TMA can store.
+pub fn split_k_cases() -> [(Case, Split); 3] {
+    [
+        (case([70, 132, 259], 1.0, 0.0, false), Split::Slices(3)),
+        (case([9, 17, 131], -0.5, 2.0, true), Split::Slices(2)),
+        (case([9, 261, 451], -0.5, 2.0, true), Split::StreamK),
+    ]
+}
+
+/// For a contender that takes any leading dimension, to be run with no padding for alignment.
+pub fn unaligned_cases() -> [Case; 3] {
+    [
+        case([1, 67, 35], 1.0, 0.0, false),
+        case([35, 79, 19], 1.0, 0.0, false),
+        case([67, 72, 136], -0.5, 2.0, true),
+    ]
 }
 
 /// For a GPU: sizes around powers of two, a long k, several tiles for a persistent block, and

@@ -1,5 +1,6 @@
 //! Verifies a product. One verifier serves the tests, `lab`, `bench`, `verify` and `check`.
 
+mod batch;
 mod cases;
 mod freivalds;
 mod inputs;
@@ -8,7 +9,8 @@ mod residual;
 #[cfg(test)]
 mod tests;
 
-pub use cases::{Case, edge_cases, large_cases, odd_cluster_case, split_k_cases};
+pub use batch::{check_each, verify_batch};
+pub use cases::{Case, edge_cases, large_cases, odd_cluster_case, split_k_cases, unaligned_cases};
 pub use inputs::Trial;
 pub use reference::{Reference, check_result, correct_elements};
 pub use residual::scaled_residual;

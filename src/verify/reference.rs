@@ -196,7 +196,7 @@ impl Checker<'_> {
                 "these sums are exact, so this is not a rounding error: check the indexing, alpha \
              and beta",
             ),
-            _ if precision.uses_tf32() => {
+            _ if precision.is_f32_on_tensor_cores() => {
                 wrong(format!("{mismatch}, and {precision} explains at most {bound:.1e}"))
                     .with_help("check for a missing term, or for inputs rounded to a narrower type")
             }

@@ -40,7 +40,9 @@ fn is_random(problem: &Problem) -> bool {
 #[test]
 fn the_cpu_baseline_passes_in_every_precision_and_at_long_k() {
     for case in edge_cases().into_iter().chain([plain(LARGE), plain("3x2x3000000")]) {
-        for precision in Precision::ALL.into_iter().filter(|precision| !precision.uses_tf32()) {
+        for precision in
+            Precision::ALL.into_iter().filter(|precision| !precision.is_f32_on_tensor_cores())
+        {
             verify(case, precision, |problem| Ok(CpuRung::Baseline.multiply(problem))).unwrap();
         }
     }

@@ -98,7 +98,8 @@ impl Check {
 
 fn beside_nearest_rung(own: Counters, shape: Shape, card: Card) -> Result<Comparison> {
     let alike = |rung: &&Kernel| {
-        let on_tensor_cores = rung.precision().bytes() == 2 || rung.precision().uses_tf32();
+        let on_tensor_cores =
+            rung.precision().bytes() == 2 || rung.precision().is_f32_on_tensor_cores();
         on_tensor_cores == (own.tensor_flops > 0) && rung.target_for(card.sm).is_some()
     };
     let rungs: Vec<_> = ladder().filter(alike).collect();

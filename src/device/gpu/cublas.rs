@@ -8,6 +8,7 @@ use cust::stream::Stream;
 use super::cublas_bindings::{self as sys, Library};
 use super::{Gpu, find_cublas, watchdog};
 use crate::device::{Call, Gemm, GpuInfo};
+use crate::form::Operand;
 use crate::{Error, ErrorKind, Precision, Result, Shape};
 
 /// For Blackwell and Hopper: the compute capability, the first cuBLAS for it, and its CUDA release.
@@ -76,57 +77,56 @@ impl Drop for Cublas {
     }
 }
 
+fn data_type(precision: Precision) -> sys::cudaDataType {
+    match precision.stored() {
+        Precision::F16 => sys::CUDA_R_16F,
+        Precision::Bf16 => sys::CUDA_R_16BF,
+        Precision::F64 => sys::CUDA_R_64F,
+        _ => sys::CUDA_R_32F,
+    }
+}
+
+/// It has no bias or activation.
 impl Gemm<Gpu> for &Cublas {
     fn enqueue(&self, _: &Gpu, call: Call) -> Result<()> {
-        let Call { shape: Shape { m, n, k }, precision, alpha, beta, a, b, c, .. } = &call;
-        let input = match precision {
-            Precision::F32 | Precision::Tf32 | Precision::Tf32x3 => sys::CUDA_R_32F,
-            Precision::F16 => sys::CUDA_R_16F,
-            Precision::Bf16 => sys::CUDA_R_16BF,
-            Precision::F64 => sys::CUDA_R_64F,
+        let Call { shape: Shape { m, n, k }, batch, precision, output, a, b, c, .. } = call;
+        let (wide, narrow) = ([call.alpha, call.beta], [call.alpha as f32, call.beta as f32]);
+        let [alpha, beta]: [*const c_void; 2] = match precision {
+            Precision::F64 => wide.each_ref().map(|scalar| ptr::from_ref(scalar).cast()),
+            _ => narrow.each_ref().map(|scalar| ptr::from_ref(scalar).cast()),
         };
-        let narrow = [*alpha as f32, *beta as f32];
-        let (output, compute, [alpha, beta]): (_, _, [*const c_void; 2]) = match precision {
-            Precision::F64 => (
-                sys::CUDA_R_64F,
-                sys::CUBLAS_COMPUTE_64F,
-                [alpha, beta].map(|scalar| ptr::from_ref(scalar).cast()),
-            ),
-            _ => (
-                sys::CUDA_R_32F,
-                match precision {
-                    Precision::Tf32 => sys::CUBLAS_COMPUTE_32F_FAST_TF32,
-                    _ => sys::CUBLAS_COMPUTE_32F,
-                },
-                narrow.each_ref().map(|scalar| ptr::from_ref(scalar).cast()),
-            ),
+        // CUBLAS_COMPUTE_32F accumulates in f32, and does not use TF32.
+        let compute = match precision {
+            Precision::F64 => sys::CUBLAS_COMPUTE_64F,
+            Precision::Tf32 => sys::CUBLAS_COMPUTE_32F_FAST_TF32,
+            _ => sys::CUBLAS_COMPUTE_32F,
         };
-        // cuBLAS is column-major, where our matrices read as their transposes. So ask for
-        // Cᵀ = Bᵀ·Aᵀ. CUBLAS_COMPUTE_32F accumulates in f32, and does not use TF32.
-        // SAFETY: alpha and beta are on the host, in the type of C; each buffer holds its rows × ld elements.
-        check(unsafe {
-            self.library.cublasGemmEx(
-                self.handle,
-                sys::CUBLAS_OP_N,
-                sys::CUBLAS_OP_N,
-                *n as i32,
-                *m as i32,
-                *k as i32,
-                alpha,
-                b.0 as _,
-                input,
-                b.1 as i32,
-                a.0 as _,
-                input,
-                a.1 as i32,
-                beta,
-                c.0 as _,
-                output,
-                c.1 as i32,
-                compute,
-                sys::CUBLAS_GEMM_DEFAULT,
-            )
-        })
+        let operation =
+            |own: Operand| if own.transposed { sys::CUBLAS_OP_T } else { sys::CUBLAS_OP_N };
+        let (input, output) = (data_type(precision), data_type(output));
+        let [m, n, k, lda, ldb, ldc] = [m, n, k, a.ld, b.ld, c.ld].map(|size| size as i32);
+        // cuBLAS is column-major, where our matrices read as their transposes. So ask for Cᵀ = Bᵀ·Aᵀ.
+        // SAFETY: alpha and beta are on the host, in the type of the accumulators, and each buffer
+        // holds the matrices that its operand describes.
+        #[rustfmt::skip]
+        let status = unsafe {
+            if batch == 1 {
+                self.library.cublasGemmEx(
+                    self.handle, operation(b), operation(a), n, m, k,
+                    alpha, b.address as _, input, ldb, a.address as _, input, lda,
+                    beta, c.address as _, output, ldc, compute, sys::CUBLAS_GEMM_DEFAULT,
+                )
+            } else {
+                self.library.cublasGemmStridedBatchedEx(
+                    self.handle, operation(b), operation(a), n, m, k,
+                    alpha, b.address as _, input, ldb, b.stride as _,
+                    a.address as _, input, lda, a.stride as _,
+                    beta, c.address as _, output, ldc, c.stride as _,
+                    batch as i32, compute, sys::CUBLAS_GEMM_DEFAULT,
+                )
+            }
+        };
+        check(status)
     }
 }
 

@@ -149,6 +149,31 @@ pub struct Library {
         computeType: cublasComputeType_t,
         algo: cublasGemmAlgo_t,
     ) -> cublasStatus_t,
+    pub cublasGemmStridedBatchedEx: unsafe extern "C" fn(
+        handle: cublasHandle_t,
+        transa: cublasOperation_t,
+        transb: cublasOperation_t,
+        m: ::std::os::raw::c_int,
+        n: ::std::os::raw::c_int,
+        k: ::std::os::raw::c_int,
+        alpha: *const ::std::os::raw::c_void,
+        A: *const ::std::os::raw::c_void,
+        Atype: cudaDataType,
+        lda: ::std::os::raw::c_int,
+        strideA: ::std::os::raw::c_longlong,
+        B: *const ::std::os::raw::c_void,
+        Btype: cudaDataType,
+        ldb: ::std::os::raw::c_int,
+        strideB: ::std::os::raw::c_longlong,
+        beta: *const ::std::os::raw::c_void,
+        C: *mut ::std::os::raw::c_void,
+        Ctype: cudaDataType,
+        ldc: ::std::os::raw::c_int,
+        strideC: ::std::os::raw::c_longlong,
+        batchCount: ::std::os::raw::c_int,
+        computeType: cublasComputeType_t,
+        algo: cublasGemmAlgo_t,
+    ) -> cublasStatus_t,
 }
 impl Library {
     pub unsafe fn new<P>(path: P) -> Result<Self, ::libloading::Error>
@@ -171,6 +196,8 @@ impl Library {
         let cublasSetStream_v2 =
             unsafe { __library.get(b"cublasSetStream_v2\0") }.map(|sym| *sym)?;
         let cublasGemmEx = unsafe { __library.get(b"cublasGemmEx\0") }.map(|sym| *sym)?;
+        let cublasGemmStridedBatchedEx =
+            unsafe { __library.get(b"cublasGemmStridedBatchedEx\0") }.map(|sym| *sym)?;
         Ok(Library {
             __library,
             cublasCreate_v2,
@@ -178,6 +205,7 @@ impl Library {
             cublasGetVersion_v2,
             cublasSetStream_v2,
             cublasGemmEx,
+            cublasGemmStridedBatchedEx,
         })
     }
     pub unsafe fn cublasCreate_v2(&self, handle: *mut cublasHandle_t) -> cublasStatus_t {
@@ -241,6 +269,60 @@ impl Library {
                 C,
                 Ctype,
                 ldc,
+                computeType,
+                algo,
+            )
+        }
+    }
+    pub unsafe fn cublasGemmStridedBatchedEx(
+        &self,
+        handle: cublasHandle_t,
+        transa: cublasOperation_t,
+        transb: cublasOperation_t,
+        m: ::std::os::raw::c_int,
+        n: ::std::os::raw::c_int,
+        k: ::std::os::raw::c_int,
+        alpha: *const ::std::os::raw::c_void,
+        A: *const ::std::os::raw::c_void,
+        Atype: cudaDataType,
+        lda: ::std::os::raw::c_int,
+        strideA: ::std::os::raw::c_longlong,
+        B: *const ::std::os::raw::c_void,
+        Btype: cudaDataType,
+        ldb: ::std::os::raw::c_int,
+        strideB: ::std::os::raw::c_longlong,
+        beta: *const ::std::os::raw::c_void,
+        C: *mut ::std::os::raw::c_void,
+        Ctype: cudaDataType,
+        ldc: ::std::os::raw::c_int,
+        strideC: ::std::os::raw::c_longlong,
+        batchCount: ::std::os::raw::c_int,
+        computeType: cublasComputeType_t,
+        algo: cublasGemmAlgo_t,
+    ) -> cublasStatus_t {
+        unsafe {
+            (self.cublasGemmStridedBatchedEx)(
+                handle,
+                transa,
+                transb,
+                m,
+                n,
+                k,
+                alpha,
+                A,
+                Atype,
+                lda,
+                strideA,
+                B,
+                Btype,
+                ldb,
+                strideB,
+                beta,
+                C,
+                Ctype,
+                ldc,
+                strideC,
+                batchCount,
                 computeType,
                 algo,
             )

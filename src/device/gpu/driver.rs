@@ -94,6 +94,7 @@ forward! {
     cuDevicePrimaryCtxRetain(context: *mut Handle, device: i32);
     cuDevicePrimaryCtxSetFlags_v2(device: i32, flags: u32);
     cuCtxSetCurrent(context: Handle);
+    cuCtxGetDevice(device: *mut i32);
 
     cuMemGetInfo_v2(free: *mut usize, total: *mut usize);
     cuMemsetD8_v2(to: u64, value: u8, count: usize);

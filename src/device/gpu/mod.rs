@@ -20,6 +20,7 @@ use std::ffi::c_void;
 use std::process::Command;
 use std::time::Duration;
 
+use cust::context::CurrentContext;
 use cust::device::DeviceAttribute;
 use cust::error::CudaResult;
 use cust::prelude::{Context, CudaFlags, DeviceBuffer, Event, EventFlags, Stream, StreamFlags};
@@ -50,6 +51,8 @@ pub struct Gpu {
     device: cust::device::Device,
     gate: Gate,
     stream: Stream,
+    /// The handle of that stream, or of the caller's own.
+    launch_stream: usize,
     // Last, so that it outlives everything made in it.
     _context: Context,
 }
@@ -69,7 +72,20 @@ impl Gpu {
             return Err(Error::new(ErrorKind::Usage, message)
                 .with_help("choose one that `gemmlab doctor` lists, with --gpu-index"));
         }
-        let device = cust::device::Device::get_device(index as u32).map_err(errors::no_gpu)?;
+        Self::on(cust::device::Device::get_device(index as u32).map_err(errors::no_gpu)?)
+    }
+
+    /// The GPU of the calling thread's context.
+    pub(crate) fn current() -> Result<Self> {
+        Self::on(CurrentContext::get_device().trying_to("find the current context")?)
+    }
+
+    /// Puts all later launches on `stream`, which must outlive this.
+    pub(crate) fn launch_on(&mut self, stream: &Stream) {
+        self.launch_stream = stream.as_inner().expose_provenance();
+    }
+
+    fn on(device: cust::device::Device) -> Result<Self> {
         let start = || -> CudaResult<Self> {
             let context = Context::new(device)?;
             let info = describe(device, driver_version())?;
@@ -83,6 +99,7 @@ impl Gpu {
                 sensors: OnceCell::new(),
                 device,
                 gate: Gate::default(),
+                launch_stream: stream.as_inner().expose_provenance(),
                 stream,
                 _context: context,
             })
@@ -135,19 +152,18 @@ impl Gpu {
             .map_err(Clone::clone)
     }
 
-    pub(crate) fn check_fit(&self, shape: Shape, precision: Precision) -> Result<()> {
-        if shape.bytes(precision) > self.free_bytes()? {
-            Err(self.out_of_memory(shape, precision))
+    pub(crate) fn check_fit(&self, shape: Shape, batch: usize, precision: Precision) -> Result<()> {
+        if shape.bytes(precision).saturating_mul(batch as u64) > self.free_bytes()? {
+            Err(self.out_of_memory(shape, batch, precision))
         } else {
             Ok(())
         }
     }
 
-    pub(crate) fn out_of_memory(&self, shape: Shape, precision: Precision) -> crate::Error {
-        self.free_bytes().map_or_else(
-            |error| error,
-            |free| shape.does_not_fit("GPU memory", |shape| shape.bytes(precision), free),
-        )
+    pub(crate) fn out_of_memory(&self, shape: Shape, batch: usize, precision: Precision) -> Error {
+        let needed = |shape: Shape| shape.bytes(precision).saturating_mul(batch as u64);
+        self.free_bytes()
+            .map_or_else(|error| error, |free| shape.does_not_fit("GPU memory", needed, free))
     }
 
     fn free_bytes(&self) -> Result<u64> {
@@ -287,26 +303,32 @@ impl Device for Gpu {
 
     fn launch(&self, function: &Function, launch: Launch, arguments: &[Vec<u8>]) -> Result<()> {
         let arguments: Vec<_> = arguments.iter().map(|argument| aligned(argument)).collect();
-        let pointers: Vec<_> = arguments
+        let mut pointers: Vec<_> = arguments
             .iter()
             .map(|argument| argument.as_ptr().cast_mut().cast::<c_void>())
             .collect();
         let ([x, y, z], [threads_x, threads_y, threads_z]) = (launch.grid.0, launch.block.0);
         // SAFETY: callers check the size of each argument against the kernel's parameters.
         // The driver copies them before it returns.
-        let launched = unsafe {
-            self.stream.launch(
-                &function.get()?,
-                (x, y, z),
-                (threads_x, threads_y, threads_z),
+        let code = unsafe {
+            driver::cuLaunchKernel(
+                function.get()?.to_raw().cast(),
+                x,
+                y,
+                z,
+                threads_x,
+                threads_y,
+                threads_z,
                 launch.dynamic_shared_bytes,
-                &pointers,
+                std::ptr::with_exposed_provenance_mut(self.launch_stream),
+                pointers.as_mut_ptr(),
+                std::ptr::null_mut(),
             )
         };
-        launched.map_err(|error| match errors::code_of(error) {
-            1 => errors::failure(701, "launch this block, grid and shared memory"),
-            code => errors::failure(code, "launch the kernel"),
-        })
+        match code {
+            1 => Err(errors::failure(701, "launch this block, grid and shared memory")),
+            code => errors::check(code, "launch the kernel"),
+        }
     }
 
     fn watch(&self, limit: TimeLimit) {

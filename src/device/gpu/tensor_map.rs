@@ -5,6 +5,8 @@ use crate::Result;
 use crate::tensor_map::{Axis, TensorMap};
 
 // From cuda.h.
+const UINT64: u32 = 4;
+const TFLOAT32: u32 = 11;
 const NO_INTERLEAVE: u32 = 0;
 const L2_PROMOTION_128_BYTES: u32 = 2;
 const FILL_WITH_ZEROS: u32 = 0;
@@ -14,8 +16,12 @@ const FILL_WITH_ZEROS: u32 = 0;
 struct Encoded([u8; TensorMap::BYTES]);
 
 pub fn encode(map: &TensorMap) -> Result<[u8; TensorMap::BYTES]> {
-    // A copy does no arithmetic, so the unsigned type of the element's size will do.
-    let element = if map.element_bytes() == 8 { 4 } else { map.element_bytes().ilog2() };
+    let element = match map.element_bytes() {
+        _ if map.rounds_to_tf32 => TFLOAT32,
+        // Any other copy does no arithmetic, so the unsigned type of the element's size will do.
+        8 => UINT64,
+        bytes => bytes.ilog2(),
+    };
     let swizzle = (map.swizzle_bytes / 16).max(1).ilog2();
     let along = |field: fn(&Axis) -> u64| map.axes.iter().map(field);
     let sizes: Vec<_> = along(|axis| axis.size).collect();

@@ -27,7 +27,7 @@ fn files() -> impl Iterator<Item = &'static Kernel> {
 }
 
 fn describe(rung: &Kernel, variant: &Variant) -> String {
-    let target = Module::parse(variant.ptx).unwrap().target;
+    let target = Module::parse(variant.ptx()).unwrap().target;
     format!("{} for {target} from nvcc {}", rung.name(), variant.nvcc)
 }
 
@@ -106,7 +106,7 @@ fn the_secondary_builds_are_correct_on_all_those_shapes_too() {
 #[test]
 fn the_f64_kernel_for_sm_80_is_correct_on_the_edge_case_shapes() {
     let kernel = builds().find(|kernel| kernel.name() == "tuned_f64").unwrap();
-    assert!(kernel.variants[0].ptx.contains(".m16n8k8.") && kernel.ptx().contains(".m8n8k4."));
+    assert!(kernel.variants[0].ptx().contains(".m16n8k8.") && kernel.ptx().contains(".m8n8k4."));
     check(Card::A100, kernel, kernel.variants.last().unwrap(), 1, &edge_cases());
 }
 
@@ -127,7 +127,7 @@ fn every_rung_launches_within_the_limits_of_every_card_that_it_is_for() {
     for &card in Card::ALL {
         for rung in builds().filter(|rung| rung.target_for(card.sm).is_some()) {
             let runs =
-                |variant: &&Variant| Module::parse(variant.ptx).unwrap().target.runs_on(card.sm);
+                |variant: &&Variant| Module::parse(variant.ptx()).unwrap().target.runs_on(card.sm);
             let variant = rung.variants.iter().find(runs).unwrap();
             if rung.name().ends_with("_deep") && card.shared_kb < 144 {
                 let refusal = Launcher::load(&Simulator::new(card), rung).err().unwrap();
@@ -191,7 +191,7 @@ fn offsets_past_32_bits_reach_the_correct_rows() {
             }
         }
 
-        let module = Module::parse(variant.ptx).unwrap();
+        let module = Module::parse(variant.ptx()).unwrap();
         let tiling = kernel::Tiling::declared_in(&module, rung.entry()).unwrap();
         let output = problem.output.bytes();
         let (a, b, c) = ((base, ld), (base + 64, ld), (base + 128, 4 * LD / output));

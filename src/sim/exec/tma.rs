@@ -91,9 +91,10 @@ impl<'a> Block<'a> {
     fn deliver(&mut self, step: Step<'_>, transfer: &Transfer, destinations: &[(u64, Stamp)]) {
         let lane = step.lanes.trailing_zeros() as usize;
         for (shared, global) in transfer.pieces() {
-            let value = global.map_or(Value::default(), |(from, bytes)| {
+            let mut value = global.map_or(Value::default(), |(from, bytes)| {
                 self.read(step, lane, from, bytes, Kind::Read)
             });
+            value.bits = transfer.map.loaded(value.bits);
             for &(shift, stamp) in destinations {
                 let address = shared.wrapping_add(shift);
                 if let Some(cell) = self.locate(step, lane, address, PIECE, Kind::Write) {

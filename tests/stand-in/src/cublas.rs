@@ -2,9 +2,8 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use half::{bf16, f16};
-
 use crate::driver::export;
+use crate::extras::Extras;
 use crate::rehearsal::{self, Element, Product};
 use crate::state::{STATE, State, in_context, injected, setting};
 
@@ -28,41 +27,47 @@ static STREAM: AtomicUsize = AtomicUsize::new(0);
 #[derive(Clone, Copy)]
 struct Matrix {
     address: u64,
-    element: u32,
+    element: Element,
     ld: i32,
+    stride: i64,
+    transposed: bool,
+}
+
+fn element_of(data_type: u32) -> Option<Element> {
+    let all = [
+        (R_16F, Element::F16),
+        (R_16BF, Element::Bf16),
+        (R_32F, Element::F32),
+        (R_64F, Element::F64),
+    ];
+    all.into_iter().find(|own| own.0 == data_type).map(|own| own.1)
 }
 
 impl Matrix {
-    fn bytes(self) -> usize {
-        match self.element {
-            R_64F => 8,
-            R_32F => 4,
-            _ => 2,
-        }
+    fn column_address(self, product: i32, col: i32) -> u64 {
+        let elements = i64::from(product) * self.stride + i64::from(col) * i64::from(self.ld);
+        self.address + elements as u64 * self.element.bytes() as u64
     }
 
-    fn column_address(self, col: i32) -> u64 {
-        self.address + col as u64 * self.ld as u64 * self.bytes() as u64
-    }
-
-    fn column(self, state: &State, col: i32, rows: i32) -> Result<Vec<f64>, u32> {
-        if rows == 0 {
-            return Ok(Vec::new());
-        }
-        let bytes = state
-            .memory
-            .read(self.column_address(col), rows as usize * self.bytes())
-            .map_err(|_| EXECUTION_FAILED)?;
-        Ok(match self.element {
-            R_16F => {
-                bytes.as_chunks().0.iter().map(|&bits| f16::from_le_bytes(bits).to_f64()).collect()
-            }
-            R_16BF => {
-                bytes.as_chunks().0.iter().map(|&bits| bf16::from_le_bytes(bits).to_f64()).collect()
-            }
-            R_64F => bytes.as_chunks().0.iter().map(|&bits| f64::from_le_bytes(bits)).collect(),
-            _ => bytes.as_chunks().0.iter().map(|&bits| f32::from_le_bytes(bits).into()).collect(),
-        })
+    /// Those of op(this), which has `rows` and `cols`.
+    fn columns(
+        self,
+        state: &State,
+        product: i32,
+        [rows, cols]: [i32; 2],
+    ) -> Result<Vec<Vec<f64>>, u32> {
+        let [length, count] = if self.transposed { [cols, rows] } else { [rows, cols] };
+        let column = |col| match length as usize * self.element.bytes() {
+            0 => Ok(Vec::new()),
+            bytes => (state.memory.read(self.column_address(product, col), bytes))
+                .map(|own| {
+                    own.chunks(self.element.bytes()).map(|one| self.element.read(one)).collect()
+                })
+                .map_err(|_| EXECUTION_FAILED),
+        };
+        let stored = (0..count).map(column).collect::<Result<Vec<Vec<f64>>, _>>()?;
+        let row = |col: usize| stored.iter().map(|column| column[col]).collect();
+        Ok(if self.transposed { (0..cols as usize).map(row).collect() } else { stored })
     }
 }
 
@@ -87,21 +92,34 @@ export! {
         0
     }
     fn cublasGemmEx(
-        _handle: usize, transpose_a: u32, transpose_b: u32, m: i32, n: i32, k: i32, alpha: *const f32,
+        handle: usize, transpose_a: u32, transpose_b: u32, m: i32, n: i32, k: i32, alpha: *const f32,
         a: u64, a_type: u32, lda: i32, b: u64, b_type: u32, ldb: i32, beta: *const f32,
-        c: u64, c_type: u32, ldc: i32, compute: u32, _algorithm: i32
+        c: u64, c_type: u32, ldc: i32, compute: u32, algorithm: i32
     ) {
-        if m.min(n).min(k) < 0 || lda < m.max(1) || ldb < k.max(1) || ldc < m.max(1) {
+        cublasGemmStridedBatchedEx(
+            handle, transpose_a, transpose_b, m, n, k, alpha, a, a_type, lda, 0, b, b_type, ldb, 0, beta,
+            c, c_type, ldc, 0, 1, compute, algorithm
+        )
+    }
+    fn cublasGemmStridedBatchedEx(
+        _handle: usize, transpose_a: u32, transpose_b: u32, m: i32, n: i32, k: i32, alpha: *const f32,
+        a: u64, a_type: u32, lda: i32, a_stride: i64, b: u64, b_type: u32, ldb: i32, b_stride: i64, beta: *const f32,
+        c: u64, c_type: u32, ldc: i32, c_stride: i64, batch: i32, compute: u32, _algorithm: i32
+    ) {
+        let (a_rows, b_rows) = (if transpose_a == 0 { m } else { k }, if transpose_b == 0 { k } else { n });
+        if m.min(n).min(k).min(batch) < 0 || transpose_a.max(transpose_b) > 2 || lda < a_rows.max(1) || ldb < b_rows.max(1) || ldc < m.max(1) {
             return INVALID_VALUE;
         }
         let in_tf32 = (a_type, compute) == (R_32F, COMPUTE_32F_FAST_TF32);
         let (acc_type, wanted) = if a_type == R_64F { (R_64F, COMPUTE_64F) } else { (R_32F, if in_tf32 { compute } else { COMPUTE_32F }) };
-        if (transpose_a, transpose_b, b_type, c_type, compute) != (0, 0, a_type, acc_type, wanted) || ![R_32F, R_64F, R_16F, R_16BF].contains(&a_type) {
+        let (Some(input), Some(output)) = (element_of(a_type), element_of(c_type)) else { return NOT_SUPPORTED };
+        if (b_type, compute) != (a_type, wanted) || ![a_type, acc_type].contains(&c_type) {
             return NOT_SUPPORTED;
         }
-        let matrices = [(a, a_type, lda), (b, b_type, ldb), (c, c_type, ldc)].map(|(address, element, ld)| Matrix { address, element, ld });
+        let matrices = [(a, input, lda, a_stride, transpose_a), (b, input, ldb, b_stride, transpose_b), (c, output, ldc, c_stride, 0)]
+            .map(|(address, element, ld, stride, operation)| Matrix { address, element, ld, stride, transposed: operation != 0 });
         let [alpha, beta] = [alpha, beta].map(|scalar| if acc_type == R_64F { *scalar.cast() } else { f64::from(*scalar) });
-        in_context(|state| multiply(state, [m, n, k], alpha, beta, matrices, in_tf32))
+        in_context(|state| multiply(state, [m, n, k, batch], alpha, beta, matrices, in_tf32))
     }
 }
 
@@ -112,7 +130,7 @@ fn to_tf32(value: f64) -> f64 {
 
 fn multiply(
     state: &mut State,
-    [m, n, k]: [i32; 3],
+    [m, n, k, batch]: [i32; 4],
     alpha: f64,
     beta: f64,
     [a, b, c]: [Matrix; 3],
@@ -123,36 +141,41 @@ fn multiply(
     let product = Product {
         sizes: [n, m, k].map(|size| size as usize),
         scalars: [alpha, beta],
-        matrices: [b, a, c].map(|matrix| (matrix.address, matrix.ld as usize)),
-        input: match a.element {
-            R_16F => Element::F16,
-            R_16BF => Element::Bf16,
-            R_64F => Element::F64,
-            _ => Element::F32,
-        },
+        matrices: [b, a, c].map(|Matrix { address, ld, stride, transposed, .. }| {
+            rehearsal::Matrix { address, ld: ld as usize, stride: stride as usize, transposed }
+        }),
+        input: a.element,
+        output: c.element,
         splits: 1,
+        extras: Extras { more_products: batch.max(1) as u32 - 1, ..Extras::default() },
     };
     if rehearsal::is_on() && product.is_large() {
         return if state.is_timing { Ok(()) } else { product.multiply(state) };
     }
     let input = |value: f64| if in_tf32 { to_tf32(value) } else { value };
-    let a_columns = (0..k).map(|col| a.column(state, col, m)).collect::<Result<Vec<_>, _>>()?;
-    for col in (0..n).filter(|_| m > 0) {
-        let mut acc = vec![0.0; m as usize];
-        for (a_column, factor) in a_columns.iter().zip(b.column(state, col, k)?) {
-            acc.iter_mut()
-                .zip(a_column)
-                .for_each(|(sum, value)| *sum += input(*value) * input(factor));
+    for product in (0..batch).filter(|_| m > 0) {
+        let a_columns = a.columns(state, product, [m, k])?;
+        let pairs = b.columns(state, product, [k, n])?.into_iter().zip(c.columns(
+            state,
+            product,
+            [m, n],
+        )?);
+        for (col, (factors, old)) in (0..).zip(pairs) {
+            let mut acc = vec![0.0; m as usize];
+            for (a_column, factor) in a_columns.iter().zip(factors) {
+                acc.iter_mut()
+                    .zip(a_column)
+                    .for_each(|(sum, value)| *sum += input(*value) * input(factor));
+            }
+            let mut bytes = vec![0; m as usize * c.element.bytes()];
+            for ((sum, old), to) in acc.iter().zip(old).zip(bytes.chunks_mut(c.element.bytes())) {
+                c.element.write(alpha * sum + if beta == 0.0 { 0.0 } else { beta * old }, to);
+            }
+            state
+                .memory
+                .write(c.column_address(product, col), &bytes)
+                .map_err(|_| EXECUTION_FAILED)?;
         }
-        let results = acc
-            .iter()
-            .zip(c.column(state, col, m)?)
-            .map(|(sum, old)| alpha * sum + if beta == 0.0 { 0.0 } else { beta * old });
-        let bytes: Vec<_> = match c.element {
-            R_64F => results.flat_map(f64::to_le_bytes).collect(),
-            _ => results.flat_map(|value| (value as f32).to_le_bytes()).collect(),
-        };
-        state.memory.write(c.column_address(col), &bytes).map_err(|_| EXECUTION_FAILED)?;
     }
     Ok(())
 }

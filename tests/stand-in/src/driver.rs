@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_char, c_void};
 use std::slice;
 
 use crate::launch::{Dim3, Launch};
-use crate::rehearsal::{self, Product};
+use crate::rehearsal;
 use crate::sim::{self, FindingKind, Module, Options, Program};
 use crate::state::*;
 use crate::tensor_map::{Axis, TensorMap};
@@ -111,6 +111,9 @@ export! {
     fn cuCtxSetCurrent(context: usize) {
         HAS_CONTEXT.set(context != 0);
         0
+    }
+    fn cuCtxGetDevice(device: *mut i32) {
+        in_context(|_| answer(device, DEVICE.load(std::sync::atomic::Ordering::Relaxed) as i32))
     }
     fn cuCtxSynchronize() { in_context(State::wait) }
 
@@ -224,11 +227,11 @@ export! {
                 return Err(INVALID_VALUE);
             }
             // In the order of the enums in cuda.h.
-            let element_bytes = *[1, 2, 4, 4, 8, 8, 2, 4, 8, 2].get(element as usize).ok_or(INVALID_VALUE)?;
+            let element_bytes = *[1, 2, 4, 4, 8, 8, 2, 4, 8, 2, 4, 4].get(element as usize).ok_or(INVALID_VALUE)?;
             let swizzle_bytes = *[0, 32, 64, 128].get(swizzle as usize).ok_or(INVALID_VALUE)?;
             let stride = |axis: usize| if axis == 0 { element_bytes } else { *strides.add(axis - 1) };
             let axes = (0..rank as usize).map(|axis| Axis { size: *sizes.add(axis), stride_bytes: stride(axis), box_size: (*box_sizes.add(axis)).into() });
-            let described = TensorMap { address, axes: axes.collect(), swizzle_bytes };
+            let described = TensorMap { address, axes: axes.collect(), swizzle_bytes, rounds_to_tf32: element == 11 };
             answer(map, described.encode().map_err(|_| INVALID_VALUE)?)
         })
     }
@@ -280,7 +283,7 @@ fn launch(
     mut arguments: Vec<Vec<u8>>,
     stream: usize,
 ) -> Status {
-    let (module, Function { name, program, shared_opt_in }) = &state.functions[function - 1];
+    let (module, Function { name, .. }) = &state.functions[function - 1];
     let ptx = state.modules[module - 1].as_ref().ok_or(INVALID_HANDLE)?;
     let name = name.clone();
     let told_to = |what| injected(what, &name);
@@ -299,16 +302,14 @@ fn launch(
         arguments[4].fill(0);
     }
 
-    let large = rehearsal::is_on().then(|| Product::of_launch(ptx, &arguments, shape.grid.0[2]));
-    if let Some(product) = large.flatten().filter(Product::is_large) {
-        match (state.is_timing, name.starts_with("sum_slices")) {
-            (true, _) => {}
-            (false, true) => product.reduce(state)?,
-            (false, false) => product.multiply(state)?,
+    if rehearsal::is_on() {
+        let input = rehearsal::Element::of_kernel(ptx);
+        if rehearsal::replaces(state, &name, input, &arguments, shape.grid.0)? {
+            return state.launch(stream, KERNEL_MS, &name);
         }
-        return state.launch(stream, KERNEL_MS, &name);
     }
 
+    let (_, Function { program, shared_opt_in, .. }) = &state.functions[function - 1];
     let options = Options { card: card(), shared_opt_in: *shared_opt_in, ..Options::default() };
     let outcome = sim::run(program, shape, &arguments, &mut state.memory, &options)
         .map_err(|_| INVALID_VALUE)?;

@@ -27,6 +27,7 @@ mod cublas;
 mod driver;
 mod nvml;
 mod rehearsal;
+mod rehearsed_copies;
 mod state;
 
 // The simulator, and the plain types that it imports.
@@ -35,6 +36,8 @@ pub mod card;
 #[path = "../../../src/error.rs"]
 #[allow(dead_code)]
 pub mod error;
+#[path = "../../../src/extras.rs"]
+pub mod extras;
 #[path = "../../../src/launch.rs"]
 pub mod launch;
 #[path = "../../../src/sim/mod.rs"]

@@ -46,6 +46,8 @@ pub struct State {
     pub erratic_launches: u32,
     /// Whether an odd number of events has been recorded.
     pub is_timing: bool,
+    /// Whether the latest product was rehearsed, and so left nothing for Stream-K's fix-up.
+    pub was_rehearsed: bool,
     /// Each with its argument. They run when the host next waits, and hold up the stream until then.
     pub host_functions: Vec<(HostFunction, usize)>,
 }
@@ -68,6 +70,7 @@ pub static STATE: LazyLock<Mutex<State>> = LazyLock::new(|| {
         slowdown: 1.0,
         erratic_launches: 0,
         is_timing: false,
+        was_rehearsed: false,
         host_functions: Vec::new(),
     })
 });
