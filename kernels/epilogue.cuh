@@ -109,9 +109,11 @@ class Output {
         }
     }
 
-    // Stores one run, at the origin.
+    // Stores one run, at the origin. Its part past the last column may be undefined.
     template <int N>
     __device__ void store(Run<N> sums) const {
+#pragma unroll
+        for (int e = 1; e < N; ++e) sums.at[e] = e < cols ? sums.at[e] : 0;
         store<N, 1>([&](int) { return sums; }, [](int) { return Place{}; });
     }
 

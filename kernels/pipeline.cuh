@@ -7,8 +7,8 @@
 // A line is a row of A or a column of B. A matrix is K-major if its lines are contiguous, as A's
 // are, and B's if it is stored transposed. This copies LINES of them, a step at a time.
 template <typename T, int THREADS, int LINES, int BLOCK_K, bool K_MAJOR, Layout LAYOUT>
-struct LineLoader
-    : TileLoader<T, THREADS, K_MAJOR ? LINES : BLOCK_K, K_MAJOR ? BLOCK_K : LINES, LAYOUT> {
+struct LineLoader : TileLoader<T, THREADS, K_MAJOR ? LINES : BLOCK_K, K_MAJOR ? BLOCK_K : LINES,
+                               LAYOUT, !K_MAJOR> {
     using Base = typename LineLoader::TileLoader;
 
     // Moves the start of the matrix along k.

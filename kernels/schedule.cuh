@@ -42,8 +42,10 @@ struct TileOrder {
 
     // Every other group of rows runs from right to left, and so starts on columns that L2 has.
     __device__ Origin operator[](unsigned number) const {
-        const int product = number / (tiles_y * tiles_x);
-        const auto [y, x] = nth_tile(number % (tiles_y * tiles_x), tiles_y, tiles_x, group_m);
+        // The tensor cores wait for this, and most products can do without the division.
+        const unsigned each = tiles_y * tiles_x;
+        const int product = number < each ? 0 : number / each;
+        const auto [y, x] = nth_tile(number - product * each, tiles_y, tiles_x, group_m);
         const int column = y / group_m % 2 ? tiles_x - 1 - x : x;
         return {product, y * tile_rows, column * tile_cols};
     }
@@ -102,7 +104,8 @@ class Schedule {
         unsigned tile = number;
         number += workers();
         if (!LOOPS || tile < whole) {
-            const KSplit split = split_of_block<BLOCK_K>(k);
+            const KSplit all = {0, (k + BLOCK_K - 1) / BLOCK_K};
+            const KSplit split = gridDim.z == 1 ? all : split_of_block<BLOCK_K>(k);
             work.first_step = split.first_step, work.steps = split.steps, work.partial = nullptr;
         } else {
             if (worker() >= extras.sharers) return false;

@@ -69,13 +69,16 @@ struct PredicatedCopy {
 enum class Layout { ROW_MAJOR, SWIZZLED, TRANSPOSED };
 
 // Copies ROWS x COLS tiles in vectors of 16 bytes, or to transpose them, element by element.
-template <typename T, int THREADS, int ROWS, int COLS, Layout LAYOUT>
+// With WALKS_ROWS, successive tiles lie one above the other, and so have no rows past the edge.
+template <typename T, int THREADS, int ROWS, int COLS, Layout LAYOUT, bool WALKS_ROWS>
 class TileLoader {
     static constexpr bool TRANSPOSES = LAYOUT == Layout::TRANSPOSED;
     static constexpr int WIDTH = TRANSPOSES ? 1 : 16 / sizeof(T);
     // A warp transposes 4 rows of 8 at a time: full sectors, and with the padding, all banks.
     static constexpr int ACROSS = TRANSPOSES ? 8 : COLS / WIDTH, DOWN = THREADS / ACROSS;
     static constexpr int THREAD_ROWS = ROWS / DOWN, PER_ROW = COLS / (ACROSS * WIDTH);
+    // Many rows that lie evenly apart share a pointer, which saves registers.
+    static constexpr int POINTERS = WALKS_ROWS && THREAD_ROWS > 4 ? 1 : THREAD_ROWS;
 
    public:
     using Tile = std::conditional_t<TRANSPOSES, T[COLS][ROWS + 4], T[ROWS][COLS]>;
@@ -87,10 +90,10 @@ class TileLoader {
     // before the last. Past the edges of the matrix they repeat its last row or vector.
     __device__ TileLoader(const T* matrix, int ld, int rows, int cols, int row0, int col0,
                           size_t step)
-        : step(step) {
+        : step(step), ld(ld) {
         const int col = min(col0 + x(0), (cols - 1) / WIDTH * WIDTH);
 #pragma unroll
-        for (int r = 0; r < THREAD_ROWS; ++r)
+        for (int r = 0; r < POINTERS; ++r)
             from[r] = &matrix[offset(min(row0 + y(r * PER_ROW), rows - 1), col, ld) + step];
     }
 
@@ -100,9 +103,10 @@ class TileLoader {
 #pragma unroll
         for (int v = 0; v < COUNT; ++v) {
             if (v * PARTS / COUNT != part) continue;
-            if (v % PER_ROW == 0) from[v / PER_ROW] -= step;
+            const int r = v / PER_ROW, own = r % POINTERS;
+            if (v % PER_ROW == 0 && r < POINTERS) from[r] -= step;
             copies[v].start(predicate, address(to, v),
-                            from[v / PER_ROW] + v % PER_ROW * ACROSS * WIDTH);
+                            &from[own][offset((r - own) * DOWN, v % PER_ROW * ACROSS * WIDTH, ld)]);
         }
     }
 
@@ -131,8 +135,9 @@ class TileLoader {
 
    private:
     const unsigned thread = opaque(threadIdx.x);
-    const T* from[THREAD_ROWS];
+    const T* from[POINTERS];
     const size_t step;
+    const int ld;
     PredicatedCopy<WIDTH * sizeof(T)> copies[COUNT];
 
     __device__ int y(int v) {

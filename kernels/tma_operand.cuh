@@ -31,8 +31,9 @@ struct OperandTile {
     // For the i-th `wgmma` of a step, which takes 32 bytes of each line, from this box on.
     template <bool K_MAJOR>
     __device__ unsigned long long descriptor(int box, int i) const {
-        const In* start = K_MAJOR ? &boxes[box][0][i * WGMMA_K] : boxes[box][i * WGMMA_K];
-        return make_smem_descriptor(start, sizeof(boxes[0]));
+        // The address is its lowest field, in units of 16 bytes, so one addition moves it.
+        constexpr int STEP_BYTES = WGMMA_K * sizeof(In) * (K_MAJOR ? 1 : BOX_COLS);
+        return make_smem_descriptor(boxes[box][0], sizeof(boxes[0])) + i * STEP_BYTES / 16;
     }
 
    private:

@@ -28,6 +28,8 @@ MIN_FFMA_PER_CYCLE = {"tuned_simt": 0.87, "tuned_simt_medium": 0.87}
 FIRST_TYPES = {"tuned_gemv": ["f32"], "tuned_hopper": ["f16", "bf16"], "tuned_tf32": ["tf32"]}
 # These can start an FFMA in every cycle, so each cycle that issues anything else is lost.
 FULL_RATE_CARDS = [86, 90]
+# `auto` does not use the f64 tensor cores on these.
+CARDS_WITH_SLOW_DMMA = [86, 89]
 # A name, what asks for it in PTX, and the machine instruction that must then appear.
 FEATURES = [
     ("multicast", ".multicast::cluster", r"UTMALDG.*\.MULTICAST"),
@@ -245,6 +247,7 @@ def failed_checks(build: Assembled) -> list[str]:
         f"setmaxnreg claims more than {build.registers} registers a thread allow": build.setmaxnreg_fits,
         f"{build.blocks} blocks fit on an SM, and __launch_bounds__ asks for {ptx.intended_blocks}": (
             build.blocks >= ptx.intended_blocks
+            or (ptx.math_opcode == "DMMA" and build.card in CARDS_WITH_SLOW_DMMA)
         ),
     }
     return [message for message, passed in checks.items() if not passed]

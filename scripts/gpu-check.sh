@@ -7,7 +7,7 @@
 set -uo pipefail
 
 FIRST=(verify-tuned targets ladder)
-ON_GPU=("${FIRST[@]}" verify-ladder tiles variants profile sanitize linalg run python bench counters)
+ON_GPU=("${FIRST[@]}" verify-ladder forms tiles variants profile sanitize linalg run python bench counters)
 OFFLINE=(simulate predict)
 ARCHIVE='gpu-check.tar.gz'
 
@@ -66,12 +66,13 @@ binary=$scripts/gemmlab
 [[ -x $binary ]] || binary=$scripts/../target/release/gemmlab
 [[ -x $binary ]] || binary=$(command -v gemmlab)
 out=gpu-check-$(date +%Y%m%d-%H%M%S)
-steps=gpu kernels=tuned,ladder,all_tf32,all_3xtf32,auto,auto_f64,cublas
+steps=gpu kernels=tuned,ladder,all_tf32,all_3xtf32,all_f32_emulated,auto,auto_f64,cublas
 resume='' again='' sizes='' wheel='' jobs='' deadline=570 grids=()
 large=--large launch_limit=30 lab_size=4096 linalg_size=1000 counted_size=256 profiled_size=2048
 bench_sizes=512,1024,2048,4096 variant_sizes=4096,8192
 tile_sizes=4096,8192,1000,1536,2304,3072,4095,8192x128x8192,16x8192x8192,4096x1x4096
 drawn_sizes=$(random_shapes 12)
+thin_sizes=4096x1x4096,1x8192x8192,4095x1x4095 batches=(4096:64 512:128 16:1024)
 while (($#)); do
     case $1 in
     --binary | --out | --steps | --resume | --kernels | --sizes | --tune | --wheel | --seconds | --jobs)
@@ -90,6 +91,7 @@ while (($#)); do
     --small)
         large='' launch_limit=10 lab_size=32 linalg_size=40 counted_size=16 profiled_size=16
         bench_sizes=9x7x5 variant_sizes=16 tile_sizes=16x16x72 drawn_sizes=5x9x7
+        thin_sizes=9x1x7 batches=(2:9)
         ;;
     -h | --help) usage && exit 0 ;;
     *) usage >&2 && refuse "unknown argument: $1" ;;
@@ -418,14 +420,38 @@ ours() {
 }
 
 peer_of() {
-    echo "cublas_${1/3xtf32/f32}"
+    case $1 in
+    3xtf32 | f32?emulated) echo cublas_f32 ;;
+    *) echo "cublas_$1" ;;
+    esac
+}
+
+# usable_like PATTERN TYPE: `usable`, for the tuned builds whose names match, or with a `!` do not.
+usable_like() {
+    local name alike=()
+    for name in ${tuned[@]+"${tuned[@]}"}; do
+        if [[ $name =~ ${1#!} ]]; then [[ $1 == !* ]] || alike+=("$name"); else [[ $1 != !* ]] || alike+=("$name"); fi
+    done
+    usable "$2" ${alike[@]+"${alike[@]}"}
+}
+
+# The one in which a build needs no copy before it.
+layout_of() {
+    case $1 in
+    tuned_hopper_tf32) echo nt ;;
+    tuned_*_[nt]t | tuned_*_tn) echo "${1: -2}" ;;
+    *) echo nn ;;
+    esac
 }
 
 # profile NAME KERNEL SIZE FLAGS...: the first launch, which is at the full size.
 profile() {
     [[ ! -e $scratch/no-counters || ($mode == list && -f steps/$1) ]] || return 0
-    step "$1" "$2" 60 verdict_for_profile ncu --target-processes all --clock-control none --launch-count 1 "${@:4}" \
-        gemmlab bench --device gpu --kernels "$2" --sizes "$3" --iterations 1
+    # Emulated f32 first splits A and B.
+    local skipped=0
+    [[ $2 != *emulated ]] || skipped=2
+    step "$1" "$2" 60 verdict_for_profile ncu --target-processes all --clock-control none --launch-skip $skipped --launch-count 1 "${@:4}" \
+        gemmlab bench --device gpu --kernels "$2" --sizes "$3" --iterations 1 --layout "$(layout_of "$2")"
 }
 
 # As text, since a report's own file is too large to keep.
@@ -445,13 +471,33 @@ group_verify_tuned() {
 
 group_targets() {
     local type at classify_with=if_cublas_ran
-    for type in bf16 f32 f64 f16 tf32 3xtf32; do
+    for type in bf16 f32 f32_emulated f64 f16 tf32 3xtf32; do
         case $type in
         bf16 | f32) at=$tile_sizes,$drawn_sizes ;;
+        f32_emulated) at=$variant_sizes ;;
         *) at=$lab_size ;;
         esac
         time_kernels "targets-$type" "auto_$type,$(peer_of $type)" "$at"
     done
+    time_kernels targets-bf16-c auto_bf16,cublas_bf16 "$tile_sizes,$drawn_sizes" --c-type bf16
+}
+
+# Transposed operands, batches and vectors, each beside cuBLAS on the same problem.
+group_forms() {
+    local type layout batch flags classify_with=if_cublas_ran
+    for type in bf16 f32; do
+        for layout in nt tn tt; do
+            flags=(--layout "$layout" --c-type "$type")
+            on_gpu "verify-$type-$layout" "auto_$type,cublas_$type" verify --kernels "auto_$type,cublas_$type" "${flags[@]}" --batch 2
+            time_kernels "forms-$type-$layout" "auto_$type,cublas_$type" "$lab_size,$linalg_size" "${flags[@]}"
+        done
+        for batch in "${batches[@]}"; do
+            time_kernels "batch-$type-${batch%:*}" "auto_$type,cublas_$type" "${batch#*:}" --batch "${batch%:*}"
+        done
+        ! usable_like gemv $type || time_kernels "vectors-$type" "$listed,auto_$type,cublas_$type" "$thin_sizes" --layout nt
+    done
+    time_kernels forms-tf32-nt auto_tf32,cublas_tf32 "$lab_size" --layout nt
+    time_kernels forms-f32_emulated-nt auto_f32_emulated,cublas_f32 "$lab_size" --layout nt
 }
 
 group_ladder() {
@@ -465,7 +511,7 @@ group_verify_ladder() {
     verify_each ${rungs[@]+"${rungs[@]}"} ${others[@]+"${others[@]}"}
 }
 
-# Every tile and split-K factor that `auto` chooses among.
+# Every tile, split-K factor and Stream-K that `auto` chooses among for these shapes.
 group_tiles() {
     local type at
     for type in bf16 f32 f64 tf32; do
@@ -473,7 +519,7 @@ group_tiles() {
         bf16 | f32) at=$tile_sizes ;;
         *) at=$linalg_size,$lab_size ;;
         esac
-        usable $type ${tuned[@]+"${tuned[@]}"} || continue
+        usable_like '!gemv|_[nt]t$|_tn$' $type || continue
         time_kernels "tiles-$type" "$listed,auto_$type,cublas_$type" "${sizes:-$at}" --splits --iterations 15
     done
 }
@@ -484,6 +530,7 @@ group_variants() {
     local grid name settings flags classify_with=if_it_compiles all=(${grids[@]+"${grids[@]}"})
     ((${#all[@]})) || all=(
         'tuned_hopper_bf16 --sweep GROUP_M=4,8,16,32 STEPS_PER_STORE=1,4,8 HELD_BOXES=2,4'
+        'tuned_hopper_f32_emulated GROUP_M=4,8,16,32 CLUSTER=1,2'
         'tuned_simt --sweep BLOCK_K=8,16 MAX_STAGES=2,3,4 SPREAD=1,3,7'
         'tuned_simt_medium BLOCK_K=8,16 MAX_STAGES=3,4 SPREAD=1,3'
         'tuned_f64 --sweep GROUP_M=8,16 MAX_STAGES=3,4 AHEAD=2,4'
@@ -596,7 +643,10 @@ print(gemmlab.device_name())"
 }
 
 group_bench() {
-    ! ours || time_kernels bench "$listed,auto_f32,auto_bf16,cublas_f32,cublas_f16,cublas_bf16,cublas_tf32,cublas_f64" "$bench_sizes" --iterations 10
+    local name all=(${rungs[@]+"${rungs[@]}"})
+    # The matrix-vector kernel would take most of the time, on shapes that it is not for.
+    for name in ${tuned[@]+"${tuned[@]}"}; do [[ $name == *gemv* ]] || all+=("$name"); done
+    ! usable any ${all[@]+"${all[@]}"} || time_kernels bench "$listed,auto_f32,auto_bf16,cublas_f32,cublas_f16,cublas_bf16,cublas_tf32,cublas_f64" "$bench_sizes" --iterations 10
 }
 
 # The hardware's side of simulated-counts.json, and the profiles that remain.
@@ -611,7 +661,7 @@ group_counters() {
             profile_in_full "$name" "$profiled_size"
         done
     fi
-    usable any ${tuned[@]+"${tuned[@]}"} || return 0
+    usable_like '!gemv' any || return 0
     for name in "${list[@]}"; do is_chosen "$name" || profile_in_full "$name" "$lab_size"; done
 }
 

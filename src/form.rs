@@ -8,9 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::Precision;
 
 /// Which of A and B are stored transposed.
-#[derive(
-    Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize, clap::ValueEnum,
-)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Transposes {
     #[default]

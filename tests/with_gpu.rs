@@ -456,12 +456,13 @@ fn no_cublas_costs_only_its_own_rows() {
 
 #[test]
 fn with_nothing_set_auto_takes_hoppers_kernel_after_a_trial_that_covers_split_k() {
-    let bench = "bench --kernels auto_bf16 --sizes 8x8x4096 --iterations 1";
-    on_card(&[], bench).exits(0).says("chose tuned_hopper_bf16_medium, with split-K");
+    let bench = "bench --kernels auto_bf16 --sizes 32x32x4096 --iterations 1";
+    on_card(&[], bench).exits(0).says("chose tuned_hopper_bf16").says("with split-K");
     on_card(&[("FAULTS", "wrong:sum_slices")], bench)
         .exits(0)
-        .says("`tuned_hopper_bf16_medium` failed its check");
-    on_card(&[("FAULTS", "reject:tuned_hopper")], bench).exits(0).says("chose clusters_bf16");
+        .says("warning: `tuned_hopper_bf16")
+        .says("failed its check");
+    on_card(&[("FAULTS", "reject:tuned_hopper")], bench).exits(0).says("chose tuned_mma_bf16");
 }
 
 /// The body of the next test, in a process of its own.
@@ -487,7 +488,7 @@ fn in_rust_a_gpu_that_fails_or_hangs_is_an_error_and_only_a_missing_one_means_th
         ("STAND_IN_INIT", "100", "none"),
         ("STAND_IN_INIT", "803", "system"),
         ("GEMMLAB_GPU_INDEX", "7", "usage"),
-        ("STAND_IN_FAULTS", "hang:tuned_hopper", "timeout"),
+        ("STAND_IN_FAULTS", "hang:tuned_gemv", "timeout"),
     ] {
         let mut child = with_stand_in(std::env::current_exe().unwrap());
         child.env("STAND_IN_CARD", "h100").env(variable, value).env("EXPECTED", expected);
@@ -499,10 +500,11 @@ fn in_rust_a_gpu_that_fails_or_hangs_is_an_error_and_only_a_missing_one_means_th
 
 #[test]
 fn auto_falls_back_with_a_warning_when_its_choice_is_wrong() {
-    on_card(&[("FAULTS", "wrong:tuned_simt")], "bench --kernels auto_f32 --sizes 8")
+    on_card(&[("FAULTS", "wrong:tuned_simt")], "bench --kernels auto_f32 --sizes 40")
         .exits(0)
         .says("auto_f32 chose double_buffer")
-        .says("warning: `tuned_simt_small` failed its check");
+        .says("warning: `tuned_simt")
+        .says("failed its check");
 }
 
 #[test]
@@ -544,10 +546,10 @@ fn solve_layer_and_f64_are_compared_with_the_cpu() {
             "{row}"
         );
     }
-    for (task, faults) in [("layer", "wrong:gemm"), ("solve", "wrong:swap_rows")] {
+    for (task, faults) in [("layer", "fault:tuned_simt"), ("solve", "wrong:swap_rows")] {
         on_card(&[("FAULTS", faults)], &format!("lab --task {task} --size 40"))
             .exits(1)
-            .says("wrong-result");
+            .says(if task == "solve" { "wrong-result" } else { "fault" });
     }
 }
 
@@ -576,9 +578,9 @@ fn files_are_multiplied_on_the_gpu_if_it_runs_our_kernels_and_else_on_the_cpu() 
     {
         on_card(&[settings], &call).exits(2).says("the GPU cannot be used").says(why);
     }
-    on_card(&[("FAULTS", "hang:tuned_hopper")], &format!("{call} --precision bf16"))
+    on_card(&[("FAULTS", "hang:tuned_gemv")], &format!("{call} --precision bf16"))
         .exits(1)
-        .says("checking `tuned_hopper_bf16")
+        .says("checking `tuned_gemv_bf16")
         .says("a kernel was still running after 10 s");
     for precision in ["tf32", "3xtf32"] {
         let call = format!("{call} --precision {precision}");
@@ -587,6 +589,9 @@ fn files_are_multiplied_on_the_gpu_if_it_runs_our_kernels_and_else_on_the_cpu() 
         on_card(&[("CARD", "t4")], &call).exits(2).says("needs compute capability 8.0 or later");
         on_card(&[], &call.replacen("matmul", "solve", 1)).exits(2).says("only matmul takes");
     }
+    let emulated = format!("{call} --precision f32-emulated");
+    on_card(&[], &emulated).exits(0).says("computed in f32-emulated");
+    on_card(&[("CARD", "a100")], &emulated).exits(2).says("needs compute capability 9.0");
     on_card(&[], &format!("{call} --precision 3xtf32 --device cpu"))
         .says("f32 was used instead of 3xtf32");
     on_card(&[], &format!("matmul {0} {0} -o {0}", a.display()))

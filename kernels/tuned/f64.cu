@@ -6,7 +6,7 @@
 // B^T * A^T, in which each vector lands in the registers where `mma` needs it.
 //
 // Variants: sm_80 f64, sm_90 f64
-// Tile small: BLOCK_M=64 BLOCK_N=64 WARP_M=32 BLOCKS_PER_SM=2 STREAM_K=0
+// Tile small: BLOCK_M=64 BLOCK_N=64 WARP_M=32 BLOCKS_PER_SM=3 STREAM_K=0
 // Sweep: GROUP_M=16
 // Sweep: MAX_STAGES=4
 // Sweep: AHEAD=4

@@ -226,6 +226,8 @@ __device__ inline void consume(SharedStorage& shared, PipelineState& state, TmaS
     // f32 starts again in every step, and the CUDA cores, which round to nearest, add up the steps.
     Accumulators of_step = {};
     Accumulators& high = EMULATES ? of_step : acc;
+#pragma unroll
+    for (int i = 0; EMULATES && i < 4 * FRAGMENTS_N; ++i) acc[i / 4][i % 4] = 0;
     int previous_stage = 0;
 #pragma unroll 1
     for (int step = 0; step < steps; ++step, state.advance()) {
@@ -233,7 +235,7 @@ __device__ inline void consume(SharedStorage& shared, PipelineState& state, TmaS
         shared.full[state.stage].wait(state.phase);
 
         wgmma_fence(high);
-        multiply<A_K_MAJOR, B_K_MAJOR>(high, a[HIGH], warpgroup, b[HIGH], !EMULATES);
+        multiply<A_K_MAJOR, B_K_MAJOR>(high, a[HIGH], warpgroup, b[HIGH], !EMULATES && step > 0);
         wgmma_commit();
         if constexpr (EMULATES) {
             multiply<A_K_MAJOR, B_K_MAJOR>(corrections, a[HIGH], warpgroup, b[LOW], true);
@@ -293,9 +295,10 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM) CLUSTER_DIM
     const int y = warp * C_BOX_ROWS;
     PipelineState state;
     TmaStores stores(c_map, extras.c_type, shared.c_boxes[warp]);
+    Accumulators acc[1] = {};
     TileSchedule schedule(m, n, k, extras);
     for (Work work; schedule.next(work);) {
-        Accumulators acc[1] = {}, corrections = {};
+        Accumulators corrections = {};
         // The layouts are part of the instruction, so each pair has its own copy of the loop.
         const auto by = [&](auto consume) {
             consume(shared, state, stores, warp / 4, work.steps, acc[0], corrections);
@@ -319,11 +322,12 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM) CLUSTER_DIM
         } else {
             store_fragments<BLOCK_N>(out, y, 0, acc);
             stores.skip();
+            __syncwarp();  // Tells ptxas that the main loop can use uniform registers again.
         }
     }
     stores.store_held();
 
     // Shared memory must outlive the stores that read it, and the other block's arrivals.
-    if (elect_one()) tma_store_wait<0>();
+    if (!EMULATES && elect_one()) tma_store_wait<0>();
     if constexpr (CLUSTER > 1) cluster_sync<CLUSTER>();
 }

@@ -28,6 +28,8 @@ constexpr int WARPS_Y = BLOCK_M / WARP_M, WARPS_X = BLOCK_N / WARP_N;
 constexpr int THREADS = WARPS_Y * WARPS_X * 32;
 constexpr int BLOCKS_PER_SM = 1;
 constexpr int STREAM_K = 1;
+// A T4 copies through registers, and has none left for a loop over tiles.
+constexpr bool LOOPS = STREAM_K && HAS_CP_ASYNC;
 constexpr int GROUP_M = 16;
 constexpr int MAX_STAGES = 4;
 constexpr int A_TRANSPOSED = 0, B_TRANSPOSED = 0;
@@ -60,7 +62,7 @@ DECLARE_LAUNCH(tuned_mma, .threads_x = THREADS, .threads_y = 1, .tile_rows = BLO
                .tile_cols = BLOCK_N, .dynamic_shared_bytes = TilePipeline::SHARED_BYTES,
                .split_k_unit = BLOCK_K)
 DECLARE_ABILITIES(tuned_mma, .layouts = layout_bit(A_TRANSPOSED, B_TRANSPOSED),
-                  .stream_k_blocks = STREAM_K ? BLOCKS_PER_SM : 0, .group_m = GROUP_M)
+                  .stream_k_blocks = LOOPS ? BLOCKS_PER_SM : 0, .group_m = GROUP_M)
 
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
     tuned_mma(int m, int n, int k, float alpha, const In* a, int lda, const In* b, int ldb,
@@ -71,7 +73,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
     const int x = warp % WARPS_X * WARP_N;
 
     if (extras.is_skipped()) return;
-    Schedule<BLOCK_M, BLOCK_N, BLOCK_K, GROUP_M, STREAM_K> schedule(m, n, k, extras);
+    Schedule<BLOCK_M, BLOCK_N, BLOCK_K, GROUP_M, LOOPS> schedule(m, n, k, extras);
     for (Work work; schedule.next(work);) {
         TilePipeline pipeline(m, n, k, a, lda, b, ldb, extras, work);
         unsigned a_frag[2][FRAGMENTS_M][4], b_frag[2][FRAGMENTS_N][2];
@@ -113,6 +115,6 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
 
         const Output out = Output::of<BLOCK_N>(work, m, n, alpha, beta, c, ldc, extras);
         store_fragments<BLOCK_N>(out, y, x, acc);
-        if (STREAM_K) __syncthreads();  // Nobody still reads what the next tile overwrites.
+        if (LOOPS) __syncthreads();  // Nobody still reads what the next tile overwrites.
     }
 }

@@ -13,6 +13,8 @@ const MAX_VECTORS: usize = 8;
 /// times that overlap in part add up.
 const DRAM_EFFICIENCY: f64 = 0.854;
 const OVERLAP: f64 = 4.6;
+/// A transposed copy takes as much memory as its matrix, so it must gain more than a rounding error.
+const TRANSPOSING_PENALTY: f64 = 1.04;
 
 /// Of one build on one card.
 pub struct Costs {
@@ -56,6 +58,9 @@ impl Costs {
         builds: &[&'static Kernel],
     ) -> Result<Vec<Self>> {
         let (measurements, mut all) = (table.measurements(), Vec::new());
+        // Cards of one compute capability share the table's rows, but not their memory.
+        let is_same = |card: &&Card| (card.sm, card.multiprocessors) == (sm, sms);
+        let card = Card::ALL.iter().find(is_same).copied().unwrap_or(Card::like(sm));
         for &kernel in builds {
             let waves = table.lines_of(kernel.name());
             if waves.is_empty() {
@@ -63,10 +68,10 @@ impl Costs {
             }
             let mut costs = Self {
                 kernel,
-                tiling: kernel.tiling()?,
+                tiling: kernel.tiling_on(sm)?,
                 waves,
                 reduction: table.lines_of(REDUCTION)[0],
-                card: Card::like(sm),
+                card,
                 sms: sms.max(1),
                 measured: Vec::new(),
                 usual_ratio: 1.0,
@@ -90,9 +95,12 @@ impl Costs {
         if self.tiling.is_matrix_vector() && call.shape.n > MAX_VECTORS {
             return None;
         }
+        let mut copies = call.repacking_for(self.tiling).into_iter().zip([call.a, call.b]);
+        let transposes = copies.any(|(to, own)| to == Some(!own.transposed));
+        let penalty = if transposes { TRANSPOSING_PENALTY } else { 1.0 };
         let splits = self.tiling.splits(call.shape, call.batch, self.sms);
-        let times =
-            splits.map(|split| (split, self.ns(call, split) * self.correction(call, split)));
+        let times = splits
+            .map(|split| (split, penalty * self.ns(call, split) * self.correction(call, split)));
         times.min_by(|a, b| a.1.total_cmp(&b.1))
     }
 

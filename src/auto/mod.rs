@@ -22,7 +22,7 @@ use crate::kernel::{Split, products};
 use crate::{Error, ErrorKind, Kernel, Precision, Result, Shape};
 
 /// Below this k, plain f32 is the more accurate, and the pass that splits the inputs cannot pay.
-const MIN_EMULATED_K: usize = 512;
+pub const MIN_EMULATED_K: usize = 512;
 
 pub struct Auto<D: Device> {
     precision: Precision,

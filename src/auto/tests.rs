@@ -1,12 +1,26 @@
 use rayon::prelude::*;
 
+use super::table::Table;
 use super::*;
 use crate::device::Simulator;
-use crate::verify::{Case, edge_cases, verify};
+use crate::form::Transposes;
+use crate::verify::{Case, edge_cases, verify, verify_batch};
+
+fn call(precision: Precision, shape: &str) -> Call {
+    Call::in_form(shape.parse().unwrap(), precision, Form::default())
+}
 
 fn choice(card: Card, precision: Precision, shape: &str) -> String {
     let auto = Auto::new(&Simulator::new(card), precision).unwrap();
-    auto.choice(shape.parse().unwrap()).unwrap().to_string()
+    auto.choice(call(precision, shape)).unwrap().to_string()
+}
+
+fn named(name: &str) -> &'static Kernel {
+    products().find(|kernel| kernel.name() == name).unwrap()
+}
+
+fn among(simulator: &Simulator, kernels: &[&'static Kernel]) -> Auto<Simulator> {
+    Auto::among(simulator, kernels[0].precision(), &Rc::default(), kernels.iter().copied()).unwrap()
 }
 
 #[test]
@@ -22,6 +36,7 @@ fn it_is_correct_on_the_edge_case_shapes_on_every_kind_of_card() {
         (Card::L4, F64),
         (Card::A100, F64),
         (Card::A100, Tf32x3),
+        (Card::H100, F32Emulated),
     ];
     kinds.into_par_iter().for_each(|(card, precision)| {
         let simulator = Simulator::new(card);
@@ -29,71 +44,96 @@ fn it_is_correct_on_the_edge_case_shapes_on_every_kind_of_card() {
         for case in edge_cases().into_iter().chain([long]) {
             verify(case, precision, |problem| auto.multiply(&simulator, problem)).unwrap();
         }
+        let form = Form { layout: Transposes::Tn, batch: 2, padded: false, ..Form::default() };
+        let multiply = |problems: &[_]| auto.multiply_batch(&simulator, problems, form);
+        verify_batch(Case::plain(Shape::new(35, 79, 19).unwrap()), precision, form, multiply)
+            .unwrap();
         assert_eq!(auto.take_warnings(), [""; 0]);
         assert_eq!(
-            auto.choice(long.shape).unwrap().splits > 1,
+            auto.choice(call(precision, "9x17x3001")).unwrap().split != Split::NONE,
             card != Card::V100 && (card, precision) != (Card::L4, F64)
         );
     });
 }
 
 #[test]
-fn a_large_product_gets_the_largest_tuned_build_that_the_card_runs_without_split_k() {
-    for (card, precision, rung) in [
+fn a_large_product_gets_the_fastest_family_that_the_card_runs() {
+    for (card, precision, entry) in [
         (Card::V100, Precision::F32, "tuned_simt"),
         (Card::V100, Precision::F16, "tensor_cores"),
         (Card::T4, Precision::F16, "tuned_mma"),
-        (Card::A100, Precision::Bf16, "tuned_mma_bf16"),
-        (Card::L4, Precision::Bf16, "tuned_mma_bf16"),
+        (Card::A100, Precision::Bf16, "tuned_mma"),
+        (Card::L4, Precision::Bf16, "tuned_mma"),
         (Card::H100, Precision::F32, "tuned_simt"),
-        (Card::H100, Precision::Bf16, "tuned_hopper_bf16"),
+        (Card::H100, Precision::Bf16, "tuned_hopper"),
         (Card::V100, Precision::F64, "gemm_f64"),
         (Card::L4, Precision::F64, "gemm_f64"),
         (Card::RTX5090, Precision::F64, "gemm_f64"),
         (Card::A100, Precision::F64, "tuned_f64"),
         (Card::H100, Precision::F64, "tuned_f64"),
-        (Card::H100, Precision::Tf32, "tuned_tf32_large"),
-        (Card::H100, Precision::Tf32x3, "tuned_tf32_3xtf32"),
+        (Card::A100, Precision::Tf32, "tuned_tf32"),
+        (Card::H100, Precision::Tf32, "tuned_hopper"),
+        (Card::H100, Precision::Tf32x3, "tuned_tf32"),
+        (Card::H100, Precision::F32Emulated, "tuned_hopper"),
     ] {
-        assert_eq!(choice(card, precision, "8192"), rung);
+        let chosen = Choice::from(choice(card, precision, "8192"));
+        assert_eq!(named(&chosen.kernel).entry(), entry, "{precision} on the {}", card.name);
     }
-    let error = Auto::new(&Simulator::new(Card::T4), Precision::Bf16).err().unwrap();
-    assert!(error.to_string().contains("needs compute capability 8.0 or later"), "{error}");
+    for (card, precision, needs) in [
+        (Card::T4, Precision::Bf16, "8.0 or later"),
+        (Card::A100, Precision::F32Emulated, "9.0 exactly"),
+    ] {
+        let error = Auto::new(&Simulator::new(card), precision).err().unwrap();
+        assert!(
+            error.to_string().contains(&format!("needs compute capability {needs}")),
+            "{error}"
+        );
+    }
 }
 
 #[test]
-fn small_skinny_and_deep_products_still_fill_the_card() {
-    for card in [Card::T4, Card::A100, Card::H100] {
-        let f64 = card.f64_tensor_share.map(|_| Precision::F64);
-        for precision in [Precision::F32, Precision::F16].into_iter().chain(f64) {
-            let auto = Auto::new(&Simulator::new(card), precision).unwrap();
-            let candidates = &auto.state.borrow().candidates;
-            for text in ["1000", "8192x128x8192", "128x8192x8192", "64x64x1000000"] {
-                let shape = text.parse().unwrap();
-                let (index, splits) = auto.plan(candidates, shape).unwrap();
-                let blocks = candidates[index]
-                    .launcher
-                    .kernel
-                    .tiling
-                    .launch(shape, splits, card.multiprocessors)
-                    .grid
-                    .volume();
-                let busy =
-                    blocks as f64 / blocks.next_multiple_of(card.multiprocessors.into()) as f64;
-                assert!(
-                    busy >= 0.55,
-                    "{text} in {precision} on the {}: {:?}",
-                    card.name,
-                    auto.choice(shape)
-                );
-            }
-        }
+fn each_awkward_shape_gets_the_build_that_was_made_for_it() {
+    use Precision::*;
+    for (precision, shape, wanted) in [
+        (Bf16, "1536", "tuned_hopper_bf16_192"),
+        (Bf16, "4096x1x4096", "tuned_gemv_bf16"),
+        (F32, "1x4096x4096", "tuned_gemv"),
+        (F32, "16x8192x8192", "tuned_simt_narrow"),
+        (F32, "1536x1536x16384", "with Stream-K"),
+        (F32Emulated, "4096x4096x64", "tuned_simt"),
+    ] {
+        let chosen = choice(Card::H100, precision, shape);
+        assert!(chosen.contains(wanted), "{shape} in {precision}: {chosen}");
     }
+    let auto = Auto::new(&Simulator::new(Card::A100), F16).unwrap();
+    let form = Form { layout: Transposes::Nt, ..Form::default() };
+    let chosen = auto.choice(Call::in_form(Shape::cube(4096).unwrap(), F16, form)).unwrap();
+    assert_eq!(chosen.kernel, "tuned_mma_nt");
+}
+
+#[test]
+fn a_measured_time_overrules_the_estimate_at_its_shape_and_near_it() {
+    let measured = |kernel: &str, ms| {
+        let (kernel, shape) = (kernel.to_owned(), Shape::cube(4096).unwrap());
+        Measurement { kernel, split: Split::NONE, shape, form: Form::default(), ms }
+            .row_for(&Card::H100)
+    };
+    let choice = |rows: &str, shape| {
+        let text = include_str!("costs.txt").lines().filter(|row| !row.contains('{'));
+        let text = text.chain([rows]).collect::<Vec<_>>().join("\n");
+        let builds = ["tuned_hopper", "tuned_hopper_medium", "tuned_mma"].map(named).into_iter();
+        let mut planner = Planner::with_table(&Table::read(&text, 90), 90, 132, builds).unwrap();
+        planner.plan(call(Precision::F16, shape)).unwrap().0.name()
+    };
+    assert_eq!(choice("", "4096"), "tuned_hopper");
+    let upset = measured("tuned_hopper", 0.5) + &measured("tuned_hopper_medium", 0.3);
+    assert_eq!([choice(&upset, "4096"), choice(&upset, "5000")], ["tuned_hopper_medium"; 2]);
+    // A build is not passed over merely because it alone has been measured.
+    assert_eq!(choice(&measured("tuned_hopper", 0.5), "4096"), "tuned_hopper");
 }
 
 #[test]
 fn a_rung_that_gives_a_wrong_answer_is_dropped_with_a_warning() {
-    let named = |name| products().find(|kernel| kernel.name() == name).unwrap();
     // The tile that it declares is twice as tall as the one that it computes.
     let ptx = named("coalesced").ptx().replace("32, 0, 0, 0, 32};", "64, 0, 0, 0, 32};");
     let wrong = &*Box::leak(Box::new(Kernel::from_ptx(named("coalesced"), ptx)));
@@ -104,28 +144,26 @@ fn a_rung_that_gives_a_wrong_answer_is_dropped_with_a_warning() {
         })
     };
 
-    let auto =
-        Auto::among(&simulator, Precision::F32, [named("naive"), wrong].into_iter()).unwrap();
+    let auto = among(&simulator, &[named("naive"), wrong]);
     product(&auto).unwrap();
-    assert_eq!(auto.choice(Shape::cube(40).unwrap()).unwrap().to_string(), "naive");
+    assert_eq!(auto.choice(call(Precision::F32, "40")).unwrap().to_string(), "naive");
     let [warning] = &auto.take_warnings()[..] else { panic!("expected one warning") };
     assert!(warning.contains("`coalesced` failed its check"), "{warning}");
 
-    let alone = Auto::among(&simulator, Precision::F32, [wrong].into_iter()).unwrap();
+    let alone = among(&simulator, &[wrong]);
     assert!(product(&alone).unwrap_err().to_string().contains("no kernel left"));
 }
 
 #[test]
 fn a_wrong_answer_from_a_cluster_leaves_the_builds_that_have_none() {
-    let named = |name| products().find(|kernel| kernel.name() == name).unwrap();
     // This kernel subtracts the product from the accumulators instead of adding it.
     let ptx = named("tuned_hopper").ptx().replace("p, 1, 1, 0, 1;", "p, -1, 1, 0, 1;");
     let wrong = &*Box::leak(Box::new(Kernel::from_ptx(named("tuned_hopper"), ptx)));
-    let (simulator, case) = (Simulator::default(), Case::plain(Shape::new(40, 40, 150).unwrap()));
+    let (simulator, large) = (Simulator::default(), call(Precision::F16, "4096"));
     let kernels = [named("tuned_mma"), wrong, named("tuned_hopper_unclustered")];
-    let auto = Auto::among(&simulator, Precision::F16, kernels.into_iter()).unwrap();
-    assert_eq!(auto.choice(case.shape).unwrap().to_string(), "tuned_hopper");
-    verify(case, Precision::F16, |problem| auto.multiply(&simulator, problem)).unwrap();
-    assert_eq!(auto.choice(case.shape).unwrap().to_string(), "tuned_hopper_unclustered");
+    let auto = among(&simulator, &kernels);
+    assert_eq!(auto.choice(large).unwrap().to_string(), "tuned_hopper");
+    auto.prepare_all(&simulator).unwrap();
+    assert_eq!(auto.choice(large).unwrap().to_string(), "tuned_hopper_unclustered");
     assert_eq!(auto.take_warnings().len(), 1);
 }

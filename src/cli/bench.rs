@@ -14,7 +14,7 @@ use crate::kernel::Setting;
 use crate::lab::{
     Machine, Place, Results, SIMULATED_SIZE, Saved, Session, Task, can_simulate_batch,
 };
-use crate::{Contender, Error, ErrorKind, Kernel, Result, Shape, report};
+use crate::{Contender, Error, ErrorKind, Result, Shape, report};
 
 const SIZES: [usize; 4] = [512, 1024, 2048, 4096];
 
@@ -152,8 +152,9 @@ fn measure(args: &Args) -> Result<Results> {
         (false, false) => &SIZES,
     })?;
     let predict_at = if in_simulator { sizes_or(largest)? } else { run_at.clone() };
-    let sms =
-        session.machine().gpu.as_ref().map_or(card.multiprocessors, |gpu| gpu.multiprocessors);
+    let gpu = session.machine().gpu.as_ref();
+    let sizes = gpu.map_or((card.sm, card.multiprocessors), |gpu| (gpu.sm, gpu.multiprocessors));
+    let split_for = args.splits.then_some((sizes, form.batch));
 
     let task = |shape| Task::Measure { shape, iterations: args.runs.iterations };
     let is_run = |&(contender, shape): &(Contender, Shape)| match contender {
@@ -167,10 +168,10 @@ fn measure(args: &Args) -> Result<Results> {
                 && (only_predicts || predicts && !can_simulate_batch(shape, form.batch)))
         }
     };
-    let jobs = pairs(&contenders, &run_at, args.splits.then_some((sms, form.batch)))?;
+    let jobs = pairs(&contenders, &run_at, split_for)?;
     let jobs: Vec<_> =
         jobs.into_iter().filter(is_run).map(|(own, shape)| (own, task(shape))).collect();
-    let mut to_predict = pairs(&contenders, &predict_at, args.splits.then_some((sms, form.batch)))?;
+    let mut to_predict = pairs(&contenders, &predict_at, split_for)?;
     to_predict.retain(|&(own, shape)| predicts && session.refusal(own, task(shape)).is_none());
 
     let mut results = output::run_with_progress(session, &jobs);
@@ -204,23 +205,23 @@ fn usual(args: &Args, session: &Session) -> Vec<Contender> {
     all.into_iter().filter(is_wanted).filter(takes_form).collect()
 }
 
-/// Each contender at each shape. With a number of SMs and a batch, a tuned kernel is followed by its splits.
+/// Each contender at each shape. Given a card's compute capability and SMs, and a batch, a tuned
+/// kernel is followed by its splits.
 fn pairs(
     contenders: &[Contender],
     shapes: &[Shape],
-    split_for: Option<(u32, usize)>,
+    split_for: Option<((u32, u32), usize)>,
 ) -> Result<Vec<(Contender, Shape)>> {
     let mut pairs = vec![Vec::new(); shapes.len()];
     for &contender in contenders {
         // A build that did not compile has no variant.
-        let kernel =
-            contender.kernel().filter(|own| split_for.is_some() && !own.variants.is_empty());
-        let tiling = kernel.map(Kernel::tiling).transpose()?;
+        let divided = contender.kernel().filter(|own| !own.variants.is_empty()).zip(split_for);
+        let tiling = divided.map(|(kernel, ((sm, _), _))| kernel.tiling_on(sm)).transpose()?;
         for (&shape, at_shape) in shapes.iter().zip(&mut pairs) {
             at_shape.push((contender, shape));
-            if let (Some(kernel), Some(tiling), Some((sms, batch))) = (kernel, tiling, split_for) {
+            if let (Some((kernel, ((_, sms), batch))), Some(tiling)) = (divided, tiling) {
                 let splits = tiling.splits(shape, batch, sms).skip(1);
-                at_shape.extend(splits.map(|splits| (Contender::Split(kernel, splits), shape)));
+                at_shape.extend(splits.map(|split| (Contender::Split(kernel, split), shape)));
             }
         }
     }

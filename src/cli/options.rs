@@ -4,7 +4,6 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::Result;
-use clap::ValueEnum;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use crate::Precision;
@@ -53,19 +52,24 @@ impl DeviceArgs {
 pub struct FormArgs {
     /// Which of A and B are stored transposed. The tuned kernels, auto and cuBLAS take these three
     /// options, and the rungs only their defaults
-    #[arg(long, value_enum, default_value = "nn")]
+    #[arg(long, default_value = "nn", value_parser = one_of(&Transposes::ALL, &["nn", "nt", "tn", "tt"]))]
     layout: Transposes,
     /// The type of C. A product in f64 has a C in f64
-    #[arg(long, default_value = "f32", value_parser = c_types())]
+    #[arg(long, default_value = "f32", value_parser = one_of(&[Precision::F32, Precision::F16, Precision::Bf16], &["f32", "f16", "bf16"]))]
     c_type: Precision,
     /// How many products of each size are computed by one call
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=Form::MAX_BATCH as i64))]
     batch: u32,
 }
 
-fn c_types() -> impl TypedValueParser<Value = Precision> {
-    PossibleValuesParser::new(["f32", "f16", "bf16"])
-        .try_map(|name| Precision::from_str(&name, false))
+/// The value that is written as one of `names`.
+fn one_of<T: Copy + ToString + Send + Sync>(
+    values: &'static [T],
+    names: &'static [&'static str],
+) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(names).try_map(|name| {
+        values.iter().copied().find(|value| value.to_string() == name).ok_or("it is not known")
+    })
 }
 
 impl FormArgs {

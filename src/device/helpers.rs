@@ -26,7 +26,7 @@ pub enum Workspace {
 
 /// Kernels are loaded, and workspaces grown, when they are first needed.
 pub struct Helpers<D: Device> {
-    kernels: RefCell<HashMap<&'static str, Rc<LoadedKernel<D>>>>,
+    pub(super) kernels: RefCell<HashMap<&'static str, Rc<LoadedKernel<D>>>>,
     workspaces: RefCell<[Option<Grown<D>>; 4]>,
 }
 

@@ -74,7 +74,7 @@ pub(crate) fn named_builds() -> impl Iterator<Item = &'static Kernel> {
 /// The candidates of `auto`: the f64 product that every card runs, and the builds. Of those that are
 /// not tuned, the slowest are first.
 pub(crate) fn products() -> impl Iterator<Item = &'static Kernel> {
-    [helper("gemm", Precision::F64)].into_iter().chain(builds())
+    [helper("gemm_f64", Precision::F64)].into_iter().chain(builds())
 }
 
 /// The kernels that are neither rungs nor tuned products.
@@ -160,6 +160,18 @@ impl Kernel {
     /// How to launch [`Kernel::ptx`].
     pub fn tiling(&self) -> Result<Tiling> {
         Tiling::declared_in(&Module::parse(self.ptx())?, self.entry)
+    }
+
+    /// That of the variant which a card of compute capability `sm` loads. They differ in their
+    /// shared memory, and in whether they have Stream-K.
+    pub(crate) fn tiling_on(&self, sm: u32) -> Result<Tiling> {
+        for variant in self.variants {
+            let module = Module::parse(variant.ptx())?;
+            if module.target.runs_on(sm) {
+                return Tiling::declared_in(&module, self.entry);
+            }
+        }
+        self.tiling()
     }
 
     /// Its place in the ladder.

@@ -99,7 +99,7 @@ fn the_lab_charts_predictions_beside_the_cpu_and_keeps_them_out_of_its_rows() {
         .says("GFLOP/s, measured naive")
         .says("GFLOP/s, predicted");
     gemmlab("lab --size 8 --precision bf16 --gpu t4 --verbose").exits(0).says("not predicted");
-    gemmlab("lab --size 8 --precision f16 --gpu t4")
+    gemmlab("lab --size 40 --precision f16 --gpu t4")
         .exits(0)
         .says("Clusters and multicast not on the T4")
         .says("auto_f16 f16 Runs tuned_mma");

@@ -1,5 +1,8 @@
 //! Every variant of every rung and tuned kernel, through the launcher, in the simulator.
 
+mod emulation;
+mod epilogue;
+mod forms;
 mod synchronization;
 mod tf32;
 
@@ -9,7 +12,9 @@ use rayon::prelude::*;
 
 use super::*;
 use crate::card::Card;
-use crate::kernel::{self, Kernel, Variant, builds};
+use crate::extras::Extras;
+use crate::form::{Form, Operand, Transposes};
+use crate::kernel::{self, Kernel, Split, Variant, builds};
 use crate::sim::{self, Counters, Memory, Module, Options, Program};
 use crate::verify::{Case, Trial, edge_cases, odd_cluster_case, verify};
 use crate::{CpuRung, ErrorKind, Precision, Shape, ladder};
@@ -26,6 +31,10 @@ fn files() -> impl Iterator<Item = &'static Kernel> {
     builds().filter(|kernel| kernel.name() == kernel.entry())
 }
 
+fn named(name: &str) -> &'static Kernel {
+    kernel::products().find(|kernel| kernel.name() == name).unwrap()
+}
+
 fn describe(rung: &Kernel, variant: &Variant) -> String {
     let target = Module::parse(variant.ptx()).unwrap().target;
     format!("{} for {target} from nvcc {}", rung.name(), variant.nvcc)
@@ -35,10 +44,10 @@ fn check(card: Card, rung: &Kernel, variant: &Variant, splits: u32, cases: &[Cas
     let simulator = Simulator::new(card);
     let launcher = Launcher::from(LoadedKernel::load_variant(&simulator, rung, variant).unwrap());
     for &case in cases {
-        verify(case, rung.precision(), |problem| (&launcher, splits).multiply(&simulator, problem))
-            .unwrap_or_else(|error| {
-                panic!("{} on {}: {error}", describe(rung, variant), card.name)
-            });
+        verify(case, rung.precision(), |problem| {
+            (&launcher, Split::Slices(splits)).multiply(&simulator, problem)
+        })
+        .unwrap_or_else(|error| panic!("{} on {}: {error}", describe(rung, variant), card.name));
     }
 }
 
@@ -105,7 +114,7 @@ fn the_secondary_builds_are_correct_on_all_those_shapes_too() {
 /// The two share no `mma` instruction, and the quick tests above take only the newer.
 #[test]
 fn the_f64_kernel_for_sm_80_is_correct_on_the_edge_case_shapes() {
-    let kernel = builds().find(|kernel| kernel.name() == "tuned_f64").unwrap();
+    let kernel = named("tuned_f64");
     assert!(kernel.variants[0].ptx().contains(".m16n8k8.") && kernel.ptx().contains(".m8n8k4."));
     check(Card::A100, kernel, kernel.variants.last().unwrap(), 1, &edge_cases());
 }
@@ -113,7 +122,9 @@ fn the_f64_kernel_for_sm_80_is_correct_on_the_edge_case_shapes() {
 #[test]
 fn tiles_are_taken_once_each_when_the_last_group_of_rows_is_short() {
     let case = Case { beta: 1.0, ..Case::plain(Shape::new(128 * 18 + 1, 257, 1).unwrap()) };
-    for rung in files().filter(|rung| rung.source().contains("nth_tile")) {
+    for rung in
+        files().filter(|rung| rung.source().contains("GROUP_M") && rung.name() != "tuned_gemv")
+    {
         let simulator = Simulator::new(Card { multiprocessors: 5, ..Card::H100 });
         let launcher = Launcher::load(&simulator, rung).unwrap();
         Trial::Integers
@@ -173,15 +184,24 @@ fn offsets_past_32_bits_reach_the_correct_rows() {
     // A, B and C lie side by side in one huge matrix, of which only their pages are ever touched.
     const SIZE: usize = 6;
     const LD: usize = 450_000_000;
-    for (rung, variant) in variants() {
+    // The emulated kernel reads only copies, which the launcher makes with short rows.
+    for (rung, variant) in
+        variants().into_iter().filter(|own| own.0.precision() != Precision::F32Emulated)
+    {
         let mut memory = Memory::with_capacity(16 << 30);
         let base = memory.allocate("all three", 4 * (5 * LD + 64)).unwrap();
         let problem =
             Trial::Integers.problem(Case::plain(Shape::cube(SIZE).unwrap()), rung.precision());
         let ld = 4 * LD / rung.precision().bytes();
+        let module = Module::parse(variant.ptx()).unwrap();
+        let tiling = kernel::Tiling::declared_in(&module, rung.entry()).unwrap();
+        let transposed = tiling.layouts().next().unwrap().of_each();
         for row in 0..SIZE {
             let start = base + (4 * LD * row) as u64;
-            for (matrix, column) in [(&problem.a, 0), (&problem.b, 64)] {
+            for (index, (matrix, column)) in
+                [(&problem.a, 0), (&problem.b, 64)].into_iter().enumerate()
+            {
+                let matrix = matrix.rearranged(transposed[index], matrix.ld);
                 memory
                     .write(
                         start + column,
@@ -191,22 +211,16 @@ fn offsets_past_32_bits_reach_the_correct_rows() {
             }
         }
 
-        let module = Module::parse(variant.ptx()).unwrap();
-        let tiling = kernel::Tiling::declared_in(&module, rung.entry()).unwrap();
         let output = problem.output.bytes();
-        let (a, b, c) = ((base, ld), (base + 64, ld), (base + 128, 4 * LD / output));
-        let call = Call {
-            shape: problem.shape(),
-            precision: rung.precision(),
-            epilogue: None,
-            alpha: 1.0,
-            beta: 0.0,
-            a,
-            b,
-            c,
-        };
+        let [a, b] = [0, 1].map(|index| Operand {
+            transposed: transposed[index],
+            ..Operand::plain(base + 64 * index as u64, ld)
+        });
+        let c = Operand::plain(base + 128, 4 * LD / output);
+        let call = Call::new(problem.shape(), rung.precision(), [a, b, c]);
         let launch = tiling.launch(call.shape, 1, 1);
-        let arguments = call.arguments(&Simulator::default(), tiling, 1).unwrap();
+        let arguments =
+            call.arguments(&Simulator::default(), tiling, 1, Extras::default()).unwrap();
         let outcome = sim::run(
             &Program::new(&module, rung.entry()).unwrap(),
             launch,
@@ -274,18 +288,22 @@ fn the_top_rungs_and_tuned_kernels_have_no_bank_conflicts_and_waste_no_sector() 
     let shape @ Shape { m, n, k } = Shape::new(256, 256, 192).unwrap();
     let tops = variants()
         .into_par_iter()
-        .filter(|(rung, _)| rung.number().is_none_or(|number| number == 8 || number > 10));
+        .filter(|(rung, _)| rung.number().is_none_or(|number| number == 8 || number > 10))
+        // These read their operands more than once, by design.
+        .filter(|(rung, _)| {
+            rung.entry() != "tuned_gemv" && rung.precision() != Precision::F32Emulated
+        });
     tops.for_each(|(rung, variant)| {
         let simulator = Simulator::default();
         let launcher =
             Launcher::from(LoadedKernel::load_variant(&simulator, rung, variant).unwrap());
-        launcher
-            .multiply(&simulator, &Trial::Random.problem(Case::plain(shape), rung.precision()))
-            .unwrap();
+        let tiling = launcher.kernel.tiling;
+        let form = Form { layout: tiling.layouts().next().unwrap(), ..Form::default() };
+        let problem = Trial::Random.problem(Case::plain(shape), rung.precision());
+        launcher.multiply_batch(&simulator, &[problem], form).unwrap();
         let counters = simulator.take_counters();
 
         // Each block reads its rows of A once, each cluster its columns of B, and C is written once.
-        let tiling = launcher.kernel.tiling;
         let [down, across] = tiling.tiles(shape).map(|tiles| tiles as usize);
         let down = down / tiling.cluster() as usize;
         let output = rung.precision().accumulator().bytes();

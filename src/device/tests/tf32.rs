@@ -3,11 +3,11 @@
 use super::*;
 use crate::matrix::Problem;
 
-fn product(card: Card, name: &str, splits: u32, problem: &Problem) -> Vec<f64> {
-    let (simulator, kernel) = (Simulator::new(card), builds().find(|kernel| kernel.name() == name));
-    (&Launcher::load(&simulator, kernel.unwrap()).unwrap(), splits)
-        .multiply(&simulator, problem)
-        .unwrap()
+pub fn product(card: Card, name: &str, splits: u32, problem: &Problem) -> Vec<f64> {
+    let simulator = Simulator::new(card);
+    let launcher = Launcher::load(&simulator, named(name)).unwrap();
+    let problem = Problem { precision: named(name).precision(), ..problem.clone() };
+    (&launcher, Split::Slices(splits)).multiply(&simulator, &problem).unwrap()
 }
 
 /// The norm of the error against f64, over the norm of the result.
@@ -61,9 +61,9 @@ fn tf32_rounds_to_nearest_and_keeps_nan_and_infinity() {
     problem.b.data[0] = 1.0;
     problem.a.data.iter_mut().step_by(problem.a.ld).zip(inputs).for_each(|(to, from)| *to = from);
     let column = |name| -> Vec<_> {
-        product(Card::A100, name, 1, &problem).into_iter().step_by(problem.c.ld).collect()
+        product(Card::H100, name, 1, &problem).into_iter().step_by(problem.c.ld).collect()
     };
-    for name in ["tf32", "tuned_tf32"] {
+    for name in ["tf32", "tuned_tf32", "tuned_hopper_tf32"] {
         assert_eq!(column(name)[..4], [1.0, -1.0 - step, 2.0, f64::INFINITY], "{name}");
         assert!(column(name)[4].is_nan(), "{name}");
     }

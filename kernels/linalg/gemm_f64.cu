@@ -17,9 +17,9 @@ constexpr int GROUP_M = 8;
 using AMap = ThreadMap<Real, THREADS, BLOCK_M, BLOCK_K>;
 using BMap = ThreadMap<Real, THREADS, BLOCK_K, BLOCK_N>;
 
-DECLARE_LAUNCH(gemm, .threads_x = THREADS, .threads_y = 1, .tile_rows = BLOCK_M,
+DECLARE_LAUNCH(gemm_f64, .threads_x = THREADS, .threads_y = 1, .tile_rows = BLOCK_M,
                .tile_cols = BLOCK_N)
-DECLARE_ABILITIES(gemm, .layouts = layout_bit(false, false))
+DECLARE_ABILITIES(gemm_f64, .layouts = layout_bit(false, false))
 
 __device__ inline void multiply_tile(int m, int n, int k, const Real* a, int lda, const Real* b,
                                      int ldb, int row0, int col0, const Output& out) {
@@ -80,8 +80,8 @@ __device__ inline void multiply_tile(int m, int n, int k, const Real* a, int lda
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS)
-    gemm(int m, int n, int k, Real alpha, const Real* a, int lda, const Real* b, int ldb, Real beta,
-         Real* c, int ldc, const Extras extras) {
+    gemm_f64(int m, int n, int k, Real alpha, const Real* a, int lda, const Real* b, int ldb,
+             Real beta, Real* c, int ldc, const Extras extras) {
     Schedule<BLOCK_M, BLOCK_N, BLOCK_K, GROUP_M, false> schedule(m, n, k, extras);
     for (Work work; schedule.next(work);) {
         multiply_tile(m, n, k, a + work.product * extras.a_stride, lda,
