@@ -53,10 +53,10 @@ def test_another_thread_runs_meanwhile_and_ctrl_c_stops_the_call(script, call):
 def test_hopper_is_the_default_and_its_hang_is_an_error(script, tmp_path):
     product = """
         import gemmlab as np, pytest
-        a = np.ones((8, 8), "float32")
+        a = np.ones((64, 64), "float32")
         product = lambda: np.matmul(a, a, kernel="auto_bf16").sum()
     """
-    script(product + "    assert product() == 512", STAND_IN_LOG="log")
+    script(product + "    assert product() == 64**3", STAND_IN_LOG="log")
     assert "launch tuned_hopper" in (tmp_path / "log").read_text()
     script(
         product + '    pytest.raises(np.Error, product).match("tuned_hopper.*still running")',

@@ -15,6 +15,9 @@ const DRAM_EFFICIENCY: f64 = 0.854;
 const OVERLAP: f64 = 4.6;
 /// A transposed copy takes as much memory as its matrix, so it must gain more than a rounding error.
 const TRANSPOSING_PENALTY: f64 = 1.04;
+/// The predictor underrates large tiles, with their one block on each SM. So each halving of the
+/// tile, from 128×256 to 64×32, must gain this much.
+const SMALLER_TILE_PENALTY: f64 = 1.01;
 
 /// Of one build on one card.
 pub struct Costs {
@@ -98,6 +101,9 @@ impl Costs {
         let mut copies = call.repacking_for(self.tiling).into_iter().zip([call.a, call.b]);
         let transposes = copies.any(|(to, own)| to == Some(!own.transposed));
         let penalty = if transposes { TRANSPOSING_PENALTY } else { 1.0 };
+        let area = f64::from(self.tiling.tile_rows * self.tiling.tile_cols);
+        let penalty =
+            penalty * SMALLER_TILE_PENALTY.powf((128.0 * 256.0 / area).log2().clamp(0.0, 4.0));
         let splits = self.tiling.splits(call.shape, call.batch, self.sms);
         let times = splits
             .map(|split| (split, penalty * self.ns(call, split) * self.correction(call, split)));

@@ -6,6 +6,7 @@ use super::options::{
     DeviceArgs, DeviceChoice, Iterations, SaveArgs, card, shape_to_time, with_cards,
 };
 use super::{Verdict, output, user_files};
+use crate::auto::MIN_EMULATED_K;
 use crate::card::Card;
 use crate::course::CheckFlags;
 use crate::lab::{Place, Results, SIMULATED_SIZE, Task};
@@ -33,7 +34,7 @@ pub struct Args {
     /// What to compare
     #[arg(long, value_enum, default_value = "matmul")]
     task: LabTask,
-    /// Only this type [default: those of the ladder; f64 for solve, and f32 for layer]
+    /// Only this type [default: those of the ladder, and f32-emulated; f64 for solve, and f32 for layer]
     #[arg(long, value_enum)]
     precision: Option<Precision>,
     #[arg(long, value_parser = card, help = with_cards("The card to predict for, if not this machine's GPU or, with none, the H100"))]
@@ -68,7 +69,7 @@ impl Args {
             }
             LabTask::Matmul => {
                 let mut contenders = match self.precision {
-                    None => Contender::all(),
+                    None => Contender::all_with_emulated_f32(),
                     Some(precision) => Contender::products()
                         .filter(|contender| match contender {
                             Contender::Cpu(_, own) => *own == Precision::F32,
@@ -134,6 +135,10 @@ pub fn run(args: &Args, json: bool) -> Result<Verdict> {
             (Contender::Cpu(rung, _), _) => rung.within_reach(size),
             (Contender::Operation { .. }, Place::Sim) => cut(SIMULATED_OPERATION_SIZE),
             (Contender::File(file), Place::Sim) => file.nearest_below(size, SIMULATED_SIZE),
+            // At a shorter k, it would not emulate.
+            (Contender::Auto(Precision::F32Emulated), Place::Sim) => {
+                Shape { k: size.k.min(MIN_EMULATED_K), ..cut(SIMULATED_SIZE) }
+            }
             (_, Place::Sim) => cut(SIMULATED_SIZE),
             _ => size,
         };

@@ -8,6 +8,9 @@ use crate::sim::Options;
 use crate::user_kernel::{Bound, Subject};
 use crate::{Error, ErrorKind, Kernel, Result, Shape};
 
+/// A persistent block of emulated f32 needs most of these at 8192³.
+const MAX_STEPS: u32 = 1 << 27;
+
 /// The profile of each launch of `call`, whose addresses do not matter, and which of them is
 /// `kernel`'s. `gemm` has been loaded on `dry_run`.
 pub fn profile_each_launch(
@@ -40,7 +43,7 @@ pub fn profile_each_launch(
         let kernel = known.unwrap_or(kernel);
         let subject = Subject::from_rung(kernel, &card)?;
         let is_persistent = subject.declared.is_some_and(|(tiling, _)| tiling.persistent);
-        let options = Options { card, is_persistent, ..Options::default() };
+        let options = Options { card, is_persistent, max_steps: MAX_STEPS, ..Options::default() };
         bound.values = skipped.arguments;
         profile(&subject, skipped.launch, &mut bound, Some((stacked, Vec::new())), &options)?
             .map_err(|findings| {

@@ -92,6 +92,14 @@ impl Contender {
         Self::products().filter(usual).collect()
     }
 
+    /// The lab's: all those, with emulated f32 beside f32.
+    pub(crate) fn all_with_emulated_f32() -> Vec<Self> {
+        let beside = |own| {
+            matches!(own, Self::Auto(Precision::F32)).then_some(Self::Auto(Precision::F32Emulated))
+        };
+        Self::all().into_iter().flat_map(|own| [own].into_iter().chain(beside(own))).collect()
+    }
+
     /// Those in f64: the CPU, `auto` and cuBLAS.
     pub fn all_in_f64() -> Vec<Self> {
         let wanted =

@@ -184,7 +184,8 @@ impl<'a> Scoreboard<'a> {
             _ if own.speed.is_none() => false,
             // bf16 speaks for the tensor cores, where there is that type.
             Contender::Auto(_) | Contender::Cublas(_) => {
-                !has_bf16 || of(own, Precision::F32) || of(own, Precision::Bf16)
+                let charted = [Precision::F32, Precision::F32Emulated, Precision::Bf16];
+                !has_bf16 || charted.into_iter().any(|precision| of(own, precision))
             }
             Contender::File(_) => true,
             _ => {
