@@ -9,11 +9,20 @@ template <int N>
 struct alignas(N * sizeof(Real)) Run {
     Real at[N];
 
-    // Adds the run at an aligned address.
-    __device__ void operator+=(const Real* from) {
-        const Run other = *reinterpret_cast<const Run*>(from);
+    // Adds `count` aligned runs that lie `stride` apart, in order, with several loads in flight.
+    __device__ static Run sum(const Real* first, size_t stride, int count) {
+        constexpr int IN_FLIGHT = 8;
+        Run total = {};
+        for (; count > 0; count -= IN_FLIGHT, first += IN_FLIGHT * stride) {
+            Run few[IN_FLIGHT] = {};
 #pragma unroll
-        for (int e = 0; e < N; ++e) at[e] += other.at[e];
+            for (int i = 0; i < IN_FLIGHT; ++i) {
+                if (i < count) few[i] = *reinterpret_cast<const Run*>(first + i * stride);
+            }
+#pragma unroll
+            for (int i = 0; i < IN_FLIGHT * N; ++i) total.at[i % N] += few[i / N].at[i % N];
+        }
+        return total;
     }
 };
 struct Place {

@@ -12,7 +12,7 @@ DECLARE_LAUNCH(sum_shares, .threads_x = THREADS, .threads_y = 1, .tile_rows = 1,
 
 // The grid's y runs over the shared tiles, and its x over the elements of one. `steps` is a whole
 // tile's, and the last three integers are those of the product's `TileOrder`.
-extern "C" __global__ void __launch_bounds__(THREADS)
+extern "C" __global__ void __launch_bounds__(THREADS, 2)
     sum_shares(int m, int n, int steps, Real alpha, Real beta, Real* c, int ldc, int tile_rows,
                int tile_cols, int group_m, const Extras extras) {
     const TileOrder order(m, n, tile_rows, tile_cols, group_m);
@@ -23,9 +23,9 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     if (!is_inside || extras.is_skipped()) return;
 
     const Shares shares(steps, extras);
-    const int last = shares.sharer_of((shared + 1) * steps - 1);
-    Run<WIDTH> acc = {};
-    for (int sharer = shares.sharer_of(shared * steps); sharer <= last; ++sharer)
-        acc += &extras.partials[slot_of(sharer, shared) * tile_rows * tile_cols + element];
+    const int first = shares.sharer_of(shared * steps), slot = tile_rows * tile_cols;
+    const int parts = shares.sharer_of((shared + 1) * steps - 1) - first + 1;
+    const auto acc =
+        Run<WIDTH>::sum(&extras.partials[slot_of(first, shared) * slot + element], slot, parts);
     Output(m, n, alpha, beta, c, ldc, extras, origin).store(acc);
 }

@@ -14,7 +14,8 @@ constexpr int THREADS = ROWS * COLS / WIDTH;
 DECLARE_LAUNCH(sum_slices, .threads_x = COLS / WIDTH, .threads_y = ROWS, .tile_rows = ROWS,
                .tile_cols = COLS)
 
-extern "C" __global__ void __launch_bounds__(THREADS)
+// Unless it is told that few blocks will do, ptxas saves registers by waiting for each load.
+extern "C" __global__ void __launch_bounds__(THREADS, 4)
     sum_slices(int m, int n, int splits, Real alpha, const Real* partials, int ld, const void*, int,
                Real beta, Real* c, int ldc, const Extras extras = {}) {
     const int col = blockIdx.x * COLS + threadIdx.x * WIDTH;
@@ -23,9 +24,8 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     // The matrices of a batch lie one below the other in each split.
     const unsigned rows = extras.products() * m;
     for (unsigned row = blockIdx.y * ROWS + threadIdx.y; row < rows; row += gridDim.y * ROWS) {
-        Run<WIDTH> acc = {};
-        for (int z = 0; z < splits; ++z)
-            acc += &partials[z * offset(rows, 0, ld) + offset(row, col, ld)];
+        const auto acc =
+            Run<WIDTH>::sum(&partials[offset(row, col, ld)], offset(rows, 0, ld), splits);
         Output(m, n, alpha, beta, c, ldc, extras, {int(row / m), int(row % m), col}).store(acc);
     }
 }

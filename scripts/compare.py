@@ -2,6 +2,7 @@
 """Times matmul, solve and layer in gemmlab and in NumPy, or with --gpu in CuPy, in alternating rounds.
 
 With --survey it times thin, small and stacked operations, indexing, and the `matmul` command.
+With --torch it times x @ W.T in bf16 beside PyTorch.
 """
 
 import argparse
@@ -160,10 +161,27 @@ def survey(binary: str | None, seed: int, scale: float, rounds: int) -> None:
             compare(what, [timeit.Timer(run) for run in runs], min(rounds, 2))
 
 
+def beside_torch(size: int, on_gpu: bool, rounds: int) -> None:
+    torch, gemmlab = map(importlib.import_module, ("torch", "gemmlab"))
+    x, w = torch.randn(2, size, size, dtype=torch.bfloat16, device="cuda" if on_gpu else "cpu")
+
+    def product(module: Any) -> Any:
+        result = module.matmul(x, w.T)
+        if on_gpu:
+            torch.cuda.synchronize()
+        return result
+
+    if not torch.allclose(product(gemmlab), product(torch), rtol=2**-6, atol=size**0.5 / 64):
+        sys.exit(f"error: gemmlab gave a wrong product at {size}")
+    timers = [timeit.Timer(functools.partial(product, module)) for module in (gemmlab, torch)]
+    compare(f"`x @ W.T` | {size}", timers, rounds)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary", nargs="?", help="a gemmlab to time [default: the Python package]")
     parser.add_argument("--gpu", action="store_true")
+    parser.add_argument("--torch", action="store_true")
     tasks = ["matmul", "solve", "layer"]
     parser.add_argument("--tasks", nargs="+", choices=tasks, default=tasks)
     parser.add_argument("--sizes", nargs="+", type=int, default=[1000, 3000])
@@ -174,6 +192,12 @@ def main() -> None:
     if arguments.survey is not None:
         binary = arguments.binary and str(Path(arguments.binary).resolve())
         return survey(binary, arguments.survey, arguments.scale, arguments.rounds)
+    if arguments.torch:
+        print("| in bf16 | size | gemmlab µs | PyTorch µs | time, to PyTorch's |")
+        print("|---|---|---|---|---|")
+        for size in arguments.sizes:
+            beside_torch(size, arguments.gpu, arguments.rounds)
+        return None
     module = "cupy" if arguments.gpu else "numpy"
     own_ms = command_ms if arguments.binary else module_ms
 

@@ -638,7 +638,10 @@ print(gemmlab.device_name())"
         step python-tests wheel 240 verdict_for_tool python3 -B -m pytest -q -p no:cacheprovider --on gpu -m 'not stand_in' \
             --ignore "$tests/test_other_libraries.py" "$tests"
     fi
-    ! lacks cupy CuPy has_module cupy && ! lacks cupy "compare.py beside this script" test -f "$compare" || return 0
+    ! lacks cupy "compare.py beside this script" test -f "$compare" || return 0
+    lacks torch PyTorch has_module torch ||
+        step torch wheel 120 verdict_for_tool python3 "$compare" --gpu --torch --sizes "$linalg_size" "$lab_size"
+    ! lacks cupy CuPy has_module cupy || return 0
     step cupy wheel 180 verdict_for_tool python3 "$compare" --gpu --sizes "$linalg_size" "$lab_size" $((2 * lab_size)) --rounds 3
 }
 

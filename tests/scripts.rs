@@ -253,7 +253,7 @@ fn gpu_check_repeats_only_what_a_new_binary_has_changed() {
             Some(line.split_once("--kernels ")?.1.split(' ').next()?.to_owned())
         }))
     };
-    assert_eq!(check("--steps verify-tuned,verify-ladder,targets").len(), 1 + 2 + 6);
+    assert_eq!(check("--steps verify-tuned,verify-ladder,targets").len(), 1 + 2 + 8);
     // The first command only finds the GPU.
     assert_eq!(check("--binary rebuilt --steps verify-tuned,verify-ladder"), ["1", TUNED]);
     let summary = machine.output("summary.txt").split_whitespace().collect::<Vec<_>>().join(" ");

@@ -216,7 +216,8 @@ fn the_lab_shows_auto_after_the_ladder_and_in_tf32_only_when_asked() {
     let usual = simulated("");
     let (ladder, auto) = usual.split_at(gemmlab::ladder().count());
     assert_eq!(ladder.last().unwrap()["precision"], "tf32");
-    let expected = ["tuned_simt", "tuned_hopper", "tuned_hopper_bf16"];
+    // So short a k is not emulated.
+    let expected = ["tuned_simt", "tuned_simt", "tuned_hopper", "tuned_hopper_bf16"];
     assert_eq!(auto.len(), expected.len());
     for (row, family) in auto.iter().zip(expected) {
         assert!(row["choice"].as_str().unwrap().starts_with(family), "{row}");
