@@ -139,8 +139,12 @@ fn open(subject: &Path, kernel: Option<&str>, card: &Card, args: &Args) -> Resul
     match subject.to_string_lossy().parse() {
         Ok(Contender::Kernel(rung)) if !subject.is_file() => {
             let built_in = Subject::from_rung(rung, card)?;
-            let Source { path, text } = &built_in.source;
-            if read_text(path.as_ref()).is_ok_and(|own| !own.lines().eq(text.lines())) {
+            let Source { path, .. } = &built_in.source;
+            // The source of a tile's build has that tile's constants, and the first build's has none.
+            let is_edited = |text: String| {
+                !crate::kernel::products().any(|build| text.lines().eq(build.source().lines()))
+            };
+            if read_text(path.as_ref()).is_ok_and(is_edited) {
                 output::note(&report::notes::edit_is_not_used(rung.name(), path));
             }
             Ok(Opened::Ready(Box::new(built_in)))

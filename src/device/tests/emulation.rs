@@ -90,7 +90,7 @@ fn emulated_f32_is_at_least_as_accurate_as_f32_from_the_least_k_that_auto_emulat
 }
 
 #[test]
-#[ignore = "needs half a minute"]
+#[ignore = "needs a minute"]
 fn the_error_of_emulated_f32_holds_at_a_long_k() {
     compare_errors(&[8192, 100_000]);
 }
