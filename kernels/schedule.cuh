@@ -81,7 +81,8 @@ struct Work : Origin {
 };
 
 // A cluster's blocks compute tiles that lie one below the other, which count as one here. The loop
-// costs registers, so a kernel may go without. It then has a block for each tile, and no Stream-K.
+// costs registers, so a kernel may go without LOOPS. It then has a block for each tile, calls
+// `next` only once, and has no Stream-K.
 template <int BLOCK_M, int BLOCK_N, int BLOCK_K, int GROUP_M, bool LOOPS, int CLUSTER = 1>
 class Schedule {
     static_assert(GROUP_M % CLUSTER == 0, "a cluster stays within a group of rows");
@@ -92,8 +93,6 @@ class Schedule {
 
     // Returns false when this block has no more to do.
     __device__ bool next(Work& work) {
-        if (!LOOPS && has_started) return false;
-        has_started = true;
         // The addition is `opaque` for ptxas: there are fewer than 2^31 tiles, so it adds zero.
         const auto fresh = [&](int size) { return LOOPS ? opaque(size + (number >> 31)) : size; };
         const int m = fresh(sizes[0]), n = fresh(sizes[1]), k = fresh(sizes[2]);
@@ -131,7 +130,6 @@ class Schedule {
     const int sizes[3];
     const Extras& extras;
     unsigned number = worker();
-    bool has_started = false;
 
     __device__ static unsigned worker() {
         return (blockIdx.y * gridDim.x + blockIdx.x) / CLUSTER;

@@ -124,6 +124,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
                 return Place{y + i / FRAGMENTS_N * 4 + member,
                              x + i % FRAGMENTS_N * MMA_N + 2 * group};
             });
-        if (STREAM_K) __syncthreads();  // Nobody still reads what the next tile overwrites.
+        if (!STREAM_K) break;
+        __syncthreads();  // Nobody still reads what the next tile overwrites.
     }
 }

@@ -103,23 +103,20 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2)
     const auto at = [](bool transposed, int row, int col, int ld) {
         return transposed ? offset(col, row, ld) : offset(row, col, ld);
     };
-    Schedule<BLOCK_M, 1, BLOCK_K, GROUP_M, false> schedule(m, n, k, extras);
-    for (Work work; schedule.next(work);) {
-        const int k0 = work.first_step * BLOCK_K, depth = min(work.steps * BLOCK_K, k - k0);
-        const Element* rows =
-            a + work.product * extras.a_stride + at(transposed, work.row0, k0, lda);
-        const Element* x =
-            b + work.product * extras.b_stride + at(extras.b_transposed, k0, work.col0, ldb);
-        const auto by = [&](auto multiply) {
-            return multiply(shared, m - work.row0, depth, rows, lda, x,
-                            extras.b_transposed ? 1 : ldb);
-        };
-        const Real sum = transposed && has_vectors ? by(multiply<true, PER_VECTOR>)
-                         : transposed              ? by(multiply<true, 1>)
-                         : has_vectors             ? by(multiply<false, PER_VECTOR>)
-                                                   : by(multiply<false, 1>);
-        work.row0 += threadIdx.x;
-        if (threadIdx.x < BLOCK_M && work.row0 < m)
-            Output::of<1>(work, m, n, alpha, beta, c, ldc, extras).store(Run<1>{sum});
-    }
+    Work work;
+    Schedule<BLOCK_M, 1, BLOCK_K, GROUP_M, false>(m, n, k, extras).next(work);
+    const int k0 = work.first_step * BLOCK_K, depth = min(work.steps * BLOCK_K, k - k0);
+    const Element* rows = a + work.product * extras.a_stride + at(transposed, work.row0, k0, lda);
+    const Element* x =
+        b + work.product * extras.b_stride + at(extras.b_transposed, k0, work.col0, ldb);
+    const auto by = [&](auto multiply) {
+        return multiply(shared, m - work.row0, depth, rows, lda, x, extras.b_transposed ? 1 : ldb);
+    };
+    const Real sum = transposed && has_vectors ? by(multiply<true, PER_VECTOR>)
+                     : transposed              ? by(multiply<true, 1>)
+                     : has_vectors             ? by(multiply<false, PER_VECTOR>)
+                                               : by(multiply<false, 1>);
+    work.row0 += threadIdx.x;
+    if (threadIdx.x < BLOCK_M && work.row0 < m)
+        Output::of<1>(work, m, n, alpha, beta, c, ldc, extras).store(Run<1>{sum});
 }

@@ -115,6 +115,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
 
         const Output out = Output::of<BLOCK_N>(work, m, n, alpha, beta, c, ldc, extras);
         store_fragments<BLOCK_N>(out, y, x, acc);
-        if (LOOPS) __syncthreads();  // Nobody still reads what the next tile overwrites.
+        if (!LOOPS) break;
+        __syncthreads();  // Nobody still reads what the next tile overwrites.
     }
 }

@@ -102,6 +102,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
                 const int r = i / RUNS;
                 return Place{y + r / 4 * 4 * LANES_Y + r % 4, x + i % RUNS * 4 * LANES_X};
             });
-        if (STREAM_K) __syncthreads();  // Nobody still reads what the next tile overwrites.
+        if (!STREAM_K) break;
+        __syncthreads();  // Nobody still reads what the next tile overwrites.
     }
 }

@@ -149,6 +149,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
                 return Place{y + r * MMA_M + lane / 4 + e / 2 * 8,
                              x + s * MMA_N + 4 * vector_of_column(lane % 4 * 2 + e % 2)};
             });
-        if (STREAM_K) __syncthreads();  // Nobody still reads what the next tile overwrites.
+        if (!STREAM_K) break;
+        __syncthreads();  // Nobody still reads what the next tile overwrites.
     }
 }

@@ -134,7 +134,7 @@ fn delete_each_in_turn(kernel: &Kernel, variant: &Variant) -> Vec<String> {
     }
     for (line, text) in (1..).zip(kernel.source().lines()) {
         let left_out = text.contains("constexpr (CLUSTER > 1)") && tiling.cluster() == 1
-            || text.contains("if (LOOPS)") && !streams
+            || text.contains("what the next tile overwrites") && !streams
             || is_in_other_type(kernel, line);
         let is_definition = ["//", "__device__"].iter().any(|start| text.trim().starts_with(start));
         if !left_out && !is_definition && CALLS.iter().any(|call| text.contains(call)) {
