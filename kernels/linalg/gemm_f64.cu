@@ -82,10 +82,9 @@ __device__ inline void multiply_tile(int m, int n, int k, const Real* a, int lda
 extern "C" __global__ void __launch_bounds__(THREADS)
     gemm_f64(int m, int n, int k, Real alpha, const Real* a, int lda, const Real* b, int ldb,
              Real beta, Real* c, int ldc, const Extras extras) {
-    Schedule<BLOCK_M, BLOCK_N, BLOCK_K, GROUP_M, false> schedule(m, n, k, extras);
-    for (Work work; schedule.next(work);) {
-        multiply_tile(m, n, k, a + work.product * extras.a_stride, lda,
-                      b + work.product * extras.b_stride, ldb, work.row0, work.col0,
-                      Output(m, n, alpha, beta, c, ldc, extras, work));
-    }
+    Work work;
+    Schedule<BLOCK_M, BLOCK_N, BLOCK_K, GROUP_M, false>(m, n, k, extras).next(work);
+    multiply_tile(m, n, k, a + work.product * extras.a_stride, lda,
+                  b + work.product * extras.b_stride, ldb, work.row0, work.col0,
+                  Output(m, n, alpha, beta, c, ldc, extras, work));
 }

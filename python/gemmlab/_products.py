@@ -13,7 +13,18 @@ from . import _bfloat16, _devices, _native, _other_types
 from ._arrays import adopt, host_of, ndarray
 from ._delegation import call, unbound
 from ._devices import Choice
-from ._dispatch import F16, F32, F64, TOO_MANY_AXES, DType, Shape, run, stack_shape, type_of_result, warn
+from ._dispatch import (
+    F16,
+    F32,
+    F64,
+    TOO_MANY_AXES,
+    DType,
+    Shape,
+    run,
+    stack_shape,
+    type_of_result,
+    warn,
+)
 from ._exchange import as_operand, is_foreign
 from ._native import Method
 

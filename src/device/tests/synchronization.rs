@@ -107,8 +107,9 @@ fn delete_each_in_turn(kernel: &Kernel, variant: &Variant) -> Vec<String> {
     };
     // A kernel that takes every layout has a copy of its loop for each, and for unaligned rows.
     let transposed = Form { layout: Transposes::Tt, ..Form::default() };
-    let forms = [Form::default(), transposed, Form { padded: false, ..transposed }];
-    let count = if tiling.is_matrix_vector() { 3 } else { tiling.layouts().count().min(2) };
+    let aligned = [Form::default(), transposed];
+    let forms = [aligned, aligned.map(|form| Form { padded: false, ..form })].concat();
+    let count = if tiling.is_matrix_vector() { 4 } else { tiling.layouts().count().min(2) };
     let run = |launcher: &Launcher<_>| {
         forms[..count].iter().try_for_each(|&form| {
             let operands = Operands::upload(&simulator, std::slice::from_ref(&problem), form)?;
