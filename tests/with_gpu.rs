@@ -488,7 +488,7 @@ fn in_rust_a_gpu_that_fails_or_hangs_is_an_error_and_only_a_missing_one_means_th
         ("STAND_IN_INIT", "100", "none"),
         ("STAND_IN_INIT", "803", "system"),
         ("GEMMLAB_GPU_INDEX", "7", "usage"),
-        ("STAND_IN_FAULTS", "hang:tuned_gemv", "timeout"),
+        ("STAND_IN_FAULTS", "hang:tuned_gemv,hang:tuned_hopper", "timeout"),
     ] {
         let mut child = with_stand_in(std::env::current_exe().unwrap());
         child.env("STAND_IN_CARD", "h100").env(variable, value).env("EXPECTED", expected);
@@ -578,10 +578,13 @@ fn files_are_multiplied_on_the_gpu_if_it_runs_our_kernels_and_else_on_the_cpu() 
     {
         on_card(&[settings], &call).exits(2).says("the GPU cannot be used").says(why);
     }
-    on_card(&[("FAULTS", "hang:tuned_gemv")], &format!("{call} --precision bf16"))
-        .exits(1)
-        .says("checking `tuned_gemv_bf16")
-        .says("a kernel was still running after 10 s");
+    on_card(
+        &[("FAULTS", "hang:tuned_gemv,hang:tuned_hopper")],
+        &format!("{call} --precision bf16"),
+    )
+    .exits(1)
+    .says("checking `tuned_")
+    .says("a kernel was still running after 10 s");
     for precision in ["tf32", "3xtf32"] {
         let call = format!("{call} --precision {precision}");
         on_card(&[], &call).exits(0).says(&format!("computed in {precision} on the Stand-in H100"));
