@@ -13,9 +13,6 @@ const MAX_VECTORS: usize = 8;
 /// times that overlap in part add up.
 const DRAM_EFFICIENCY: f64 = 0.854;
 const OVERLAP: f64 = 4.6;
-/// Partial sums are read back at once, but share L2 with A, B and C. Of those that would fit, this
-/// share is taken to stay there.
-const PARTIALS_KEPT: f64 = 0.5;
 /// A transposed copy takes as much memory as its matrix, so it must gain more than a rounding error.
 const TRANSPOSING_PENALTY: f64 = 1.04;
 /// The predictor underrates large tiles, with their one block on each SM. So each halving of the
@@ -154,13 +151,16 @@ impl Costs {
         };
 
         let c_bytes = c_elements * call.output.bytes() as f64;
-        let spilled = partial_bytes - PARTIALS_KEPT * partial_bytes.min(self.l2_bytes());
-        let written = if split.slices() > 1 { spilled } else { c_bytes + spilled };
+        let written = if split.slices() > 1 { partial_bytes } else { c_bytes + partial_bytes };
         let repacked = call.repacking_for(tiling).map(|to| to.is_some());
         let copies = [[repacked[0], false], [false, repacked[1]]].map(|own| call.bytes_of(own));
-        let [a, b] = copies.map(|bytes| self.pass_ns(2.0 * bytes as f64, 2.0 * bytes as f64));
-        let sum = self.pass_ns(summed_bytes, summed_bytes - partial_bytes + spilled);
-        a + b + overlapped(on_sms, self.dram_ns(self.read_bytes(call) + written)) + sum
+        let others = [2.0 * copies[0] as f64, 2.0 * copies[1] as f64, summed_bytes];
+        overlapped(on_sms, self.dram_ns(self.read_bytes(call) + written))
+            + others
+                .into_iter()
+                .filter(|&bytes| bytes > 0.0)
+                .map(|own| self.pass_ns(own))
+                .sum::<f64>()
     }
 
     /// For a grid whose blocks each start `starts` tiles, and go through `depth` of k in all.
@@ -189,26 +189,19 @@ impl Costs {
         let Shape { m, n, k } = call.shape;
         let lines = rows * m as f64 / down + wave / rows * n as f64 / across;
         let by_wave = lines * (k * call.precision.bytes()) as f64;
-        let kept = (self.l2_bytes() / by_wave).min(1.0);
+        let kept = (self.card.l2_mb * f64::from(1 << 20) / by_wave).min(1.0);
         let all = by_wave * down * across / wave * call.batch as f64;
         distinct + (all - distinct).max(0.0) * (1.0 - kept)
-    }
-
-    fn l2_bytes(&self) -> f64 {
-        self.card.l2_mb * f64::from(1 << 20)
     }
 
     fn dram_ns(&self, bytes: f64) -> f64 {
         bytes / (self.card.dram_gb_per_s * DRAM_EFFICIENCY)
     }
 
-    /// For a launch that only moves this many bytes, and is left out if there are none.
-    fn pass_ns(&self, bytes: f64, through_dram: f64) -> f64 {
-        if bytes == 0.0 {
-            return 0.0;
-        }
+    /// For a launch that only moves this many bytes.
+    fn pass_ns(&self, bytes: f64) -> f64 {
         let Line { start_ns, .. } = self.reduction;
         let in_l2 = self.reduction.at(bytes / 1024.0 / f64::from(self.sms));
-        overlapped(in_l2 - start_ns, self.dram_ns(through_dram)) + start_ns
+        overlapped(in_l2 - start_ns, self.dram_ns(bytes)) + start_ns
     }
 }
