@@ -219,11 +219,11 @@ def test_a_full_gpu_gives_memory_error_and_the_pool_gives_way(script):
         """
         import gemmlab as np, pytest
         wide = lambda n: np.ones((2, n, 1)) @ np.ones((2, 1, 64))
-        for n in range(500, 508):
+        for n in range(2000, 2008):
             wide(n)
         with pytest.raises(MemoryError, match="too little free memory"):
-            wide(1000)
+            wide(4000)
         assert wide(2).sum() == 256
         """,
-        STAND_IN_MEMORY="1000000",
+        STAND_IN_MEMORY="4000000",
     )
