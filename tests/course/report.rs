@@ -53,7 +53,7 @@ fn with_no_gpu_the_page_shows_predictions_as_such_and_fits_a_narrow_window() {
             [&page["fetched"], &page["overflows"], &page["dots"]],
             [&json!(0), &json!(false), &json!(rungs)]
         );
-        let kinds = [vec!["measured"; 6], vec!["predicted"; rungs + 3], vec!["published"; 3]];
+        let kinds = [vec!["measured"; 6], vec!["predicted"; rungs + 4], vec!["published"; 3]];
         assert_eq!(page["speeds"], json!(kinds.concat()));
         // Every bar is on the one scale that the axis marks.
         assert_eq!(page["marks"], json!(["0", "200k", "400k", "600k", "800k"]));
