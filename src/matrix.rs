@@ -168,10 +168,15 @@ impl Matrix {
     pub fn rearranged(&self, transposed: bool, ld: usize) -> Self {
         let (rows, cols) = if transposed { (self.cols, self.rows) } else { (self.rows, self.cols) };
         let at = |row, col| if transposed { self.row(col)[row] } else { self.row(row)[col] };
-        let band = |band: Range<usize>| {
-            Self::from_fn(band.len(), cols, ld, |row, col| at(band.start + row, col)).data
-        };
-        Self { rows, cols, ld, data: in_bands(rows, ld, band).concat() }
+        if rows * ld <= BAND_ELEMENTS {
+            return Self::from_fn(rows, cols, ld, at);
+        }
+        let mut data = vec![0.0; rows * ld];
+        data.par_chunks_mut(ld).enumerate().for_each(|(row, values)| {
+            let element = |col| if col < cols { at(row, col) } else { MARKER };
+            values.iter_mut().enumerate().for_each(|(col, value)| *value = element(col));
+        });
+        Self { rows, cols, ld, data }
     }
 
     /// Its padding holds the marker.

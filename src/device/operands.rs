@@ -26,7 +26,7 @@ pub fn encode_operand(problems: &[Problem], form: Form, index: usize) -> (Operan
     let is_as_stored = index == 2 || form.padded && !transposed;
     let spare = ld.saturating_sub(precision.aligned(cols)) / precision.aligned(1);
     let ld = if is_as_stored { ld } else { form.ld(precision, stored_cols, spare) };
-    let encode = |matrix: &Matrix| match is_as_stored {
+    let encode = |matrix: &Matrix| match !transposed && ld == matrix.ld {
         true => matrix.encoded(precision),
         false => matrix.rearranged(transposed, ld).encoded(precision),
     };
