@@ -1,10 +1,12 @@
-// Copies a batch of matrices into rows that start on 16 bytes, and may transpose them.
+// Copies batches of matrices into rows that start on 16 bytes, and may transpose them.
 //
 // The source may have any alignment, so it is read an element at a time. Each tile passes through
-// shared memory, so that both the loads and the 16-byte stores are coalesced.
+// shared memory, so that both the loads and the 16-byte stores are coalesced. One launch takes both
+// A and B, since for a small product a launch costs more than a copy.
 //
-// Variants: sm_70 f32, sm_70 f16, sm_70 f64
+// Variants: sm_70 f32, sm_90 f32, sm_70 f16, sm_90 f16, sm_70 f64
 
+#include "dependent_launch.cuh"
 #include "extras.cuh"
 
 // A copy does no arithmetic, so bf16 is copied as f16 is.
@@ -17,21 +19,31 @@ using Element = Real;
 constexpr int TILE = 64, THREADS = 256;
 constexpr int PER_VECTOR = 16 / sizeof(Element), ACROSS = TILE / PER_VECTOR;
 
+// `to` gets matrices of rows x cols, one below the other. src/extras.rs has the same struct.
+struct Repacking {
+    const Element* from;
+    Element* to;
+    long long stride;
+    int rows, cols, ld, to_ld, transposes;
+    unsigned tiles;
+};
+
 DECLARE_LAUNCH(repack, .threads_x = THREADS, .threads_y = 1, .tile_rows = TILE, .tile_cols = TILE)
 
-// `to` gets matrices of rows x cols, one below the other. Of `extras` it reads what describes A.
 extern "C" __global__ void __launch_bounds__(THREADS)
-    repack(int rows, int cols, const Element* from, int ld, Element* to, int to_ld,
-           const Extras extras) {
+    repack(const Repacking first, const Repacking second, const Extras extras) {
     // A word of padding avoids bank conflicts.
     __shared__ Element tile[TILE][TILE + (sizeof(Element) == 2 ? 2 : 1)];
 
+    wait_for_previous_kernel();
     if (extras.is_skipped()) return;
+    const bool is_first = blockIdx.x < first.tiles;
+    auto [from, to, stride, rows, cols, ld, to_ld, transposes, _] = is_first ? first : second;
+    const unsigned number = is_first ? blockIdx.x : blockIdx.x - first.tiles;
     const unsigned tiles_x = (cols + TILE - 1) / TILE, tiles_y = (rows + TILE - 1) / TILE;
-    const int product = blockIdx.x / tiles_x / tiles_y;
-    const int row0 = blockIdx.x / tiles_x % tiles_y * TILE, col0 = blockIdx.x % tiles_x * TILE;
-    const bool transposes = extras.a_transposed;
-    from += product * extras.a_stride, to += product * offset(rows, 0, to_ld);
+    const int product = number / tiles_x / tiles_y;
+    const int row0 = number / tiles_x % tiles_y * TILE, col0 = number % tiles_x * TILE;
+    from += product * stride, to += product * offset(rows, 0, to_ld);
 
     const int from_rows = transposes ? cols : rows, from_cols = transposes ? rows : cols;
     const int first_row = transposes ? col0 : row0, first_col = transposes ? row0 : col0;

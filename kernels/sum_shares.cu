@@ -1,8 +1,9 @@
 // The fix-up of Stream-K (schedule.cuh), and not a rung: the epilogue, on the sum of the parts of
 // each shared tile. It always adds them in the order of k, so results are reproducible.
 //
-// Variants: sm_70 f32, sm_70 f64
+// Variants: sm_70 f32, sm_90 f32, sm_70 f64, sm_90 f64
 
+#include "dependent_launch.cuh"
 #include "epilogue.cuh"
 
 constexpr int THREADS = 256;
@@ -20,6 +21,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2)
     Origin origin = order[order.count(extras) - extras.shared_tiles + shared];
     origin.row0 += element / tile_cols, origin.col0 += element % tile_cols;
     const bool is_inside = element < tile_rows * tile_cols && origin.row0 < m && origin.col0 < n;
+    wait_for_previous_kernel();
     if (!is_inside || extras.is_skipped()) return;
 
     const Shares shares(steps, extras);

@@ -4,8 +4,9 @@
 // With no splits it handles k == 0 for every kernel. With one, it is the epilogue of a kernel that
 // lacks the one that is asked for.
 //
-// Variants: sm_70 f32, sm_70 f64
+// Variants: sm_70 f32, sm_90 f32, sm_70 f64, sm_90 f64
 
+#include "dependent_launch.cuh"
 #include "epilogue.cuh"
 
 constexpr int ROWS = 4, COLS = 32 * WIDTH;
@@ -19,6 +20,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 4)
     sum_slices(int m, int n, int splits, Real alpha, const Real* partials, int ld, const void*, int,
                Real beta, Real* c, int ldc, const Extras extras = {}) {
     const int col = blockIdx.x * COLS + threadIdx.x * WIDTH;
+    wait_for_previous_kernel();
     if (col >= n || extras.is_skipped()) return;
 
     // The matrices of a batch lie one below the other in each split.

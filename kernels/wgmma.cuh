@@ -16,11 +16,13 @@ __device__ inline unsigned long long make_smem_descriptor(const In* start,
 }
 
 // The instruction names every one of its accumulator registers.
-#define FIRST_64                                                                            \
+#define FIRST_32                                                                            \
     "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, " \
-    "%19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, %32, %33, %34, %35, " \
-    "%36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49, %50, %51, %52, " \
-    "%53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+    "%19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
+#define FIRST_64                                                                              \
+    FIRST_32                                                                                  \
+    ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, " \
+    "%49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
 #define THIRD_32                                                                            \
     "%64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, %80, " \
     "%81, %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95"
@@ -52,8 +54,10 @@ __device__ inline unsigned long long make_smem_descriptor(const In* start,
 template <bool A_K_MAJOR = true, bool B_K_MAJOR = false, int FRAGMENTS>
 __device__ inline void wgmma(float (&acc)[FRAGMENTS][4], unsigned long long a, unsigned long long b,
                              bool accumulate = true) {
-    static_assert(FRAGMENTS == 16 || FRAGMENTS == 24 || FRAGMENTS == 32, "N is 128, 192 or 256");
-    if constexpr (FRAGMENTS == 16) {
+    static_assert(FRAGMENTS % 8 == 0 && FRAGMENTS <= 32, "N is 64, 128, 192 or 256");
+    if constexpr (FRAGMENTS == 8) {
+        asm volatile(WGMMA(64, FIRST_32, 32, 33, 34, 35, 36) : ACC_16(0), ACC_16(4) : WGMMA_INPUTS);
+    } else if constexpr (FRAGMENTS == 16) {
         asm volatile(WGMMA(128, FIRST_64, 64, 65, 66, 67, 68) : ACC_64(0) : WGMMA_INPUTS);
     } else if constexpr (FRAGMENTS == 24) {
         asm volatile(WGMMA(192, FIRST_64 ", " THIRD_32, 96, 97, 98, 99, 100)

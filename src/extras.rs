@@ -1,4 +1,4 @@
-//! The two structs of kernels/extras.cuh, which explains their fields.
+//! The structs of kernels/extras.cuh and kernels/repack.cu, which explain their fields.
 
 use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
@@ -35,4 +35,19 @@ pub struct Extras {
     pub sharers: u32,
     pub shared_tiles: u32,
     pub runs_if: u32,
+}
+
+/// By default it copies nothing.
+#[derive(Debug, Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct Repacking {
+    pub from: u64,
+    pub to: u64,
+    pub stride: u64,
+    pub rows: u32,
+    pub cols: u32,
+    pub ld: u32,
+    pub to_ld: u32,
+    pub transposes: u32,
+    pub tiles: u32,
 }

@@ -53,13 +53,20 @@ __device__ inline Real multiply(SharedStorage& shared, int rows, int k, const El
     Real acc[ROWS] = {};
     for (int k0 = 0; k0 < k; k0 += CHUNK) {
         const int depth = min(k - k0, CHUNK);
-#pragma unroll 4
-        for (int i = threadIdx.x; i < depth; i += THREADS)
-            shared.x[i] = value_of(x[offset(k0 + i, 0, x_stride)]);
+        // All of a thread's loads come before its stores, so that it waits for DRAM only once.
+        Element fetched[CHUNK / THREADS];
+#pragma unroll
+        for (int v = 0; v < CHUNK / THREADS; ++v) {
+            const int i = v * THREADS + threadIdx.x;
+            fetched[v] = i < depth ? x[offset(k0 + i, 0, x_stride)] : 0;
+        }
+#pragma unroll
+        for (int v = 0; v < CHUNK / THREADS; ++v)
+            shared.x[v * THREADS + threadIdx.x] = value_of(fetched[v]);
         __syncthreads();  // This chunk of the vector is complete.
 
         // Past the last row, a thread repeats it. Those sums are never stored.
-#pragma unroll(TRANSPOSED || N == 1 ? 8 : 2)
+#pragma unroll(TRANSPOSED || N == 1 ? 8 : 4)
         for (int i = member * DEPTH; i < depth; i += SHARERS * DEPTH) {
 #pragma unroll
             for (int r = 0; r < ROWS; r += TRANSPOSED ? N : 1) {

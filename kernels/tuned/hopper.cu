@@ -15,6 +15,7 @@
 // Tile medium: BLOCK_N=128 STAGES=6 HELD_BOXES=2 CLUSTER=1
 // Tile small: BLOCK_M=64 BLOCK_N=128 STAGES=8 HELD_BOXES=2 CLUSTER=1
 // Tile small_clustered: BLOCK_M=64 BLOCK_N=128 STAGES=8 HELD_BOXES=2
+// Tile tiny: BLOCK_M=64 BLOCK_N=64 STAGES=12 HELD_BOXES=1 CLUSTER=1
 // Tile for sm_90a tf32:
 // Tile for sm_90a f32-emulated: BLOCK_N=128 STAGES=3
 // Sweep: STAGES=3 BUFFERS=5 HELD_BOXES=3
@@ -24,6 +25,7 @@
 // Sweep: GROUP_M=8
 // Sweep: GROUP_M=32
 
+#include "../dependent_launch.cuh"
 #include "../emulation.cuh"
 #include "../epilogue.cuh"
 #include "../tma_operand.cuh"
@@ -283,6 +285,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM) CLUSTER_DIM
         fence_async_proxy();  // Makes the initialised barriers visible to TMA.
     }
     cluster_sync<CLUSTER>();  // And to the other threads of the cluster.
+    wait_for_previous_kernel();
 
     if (warp >= 4 * CONSUMERS) {
         if constexpr (CONSUMERS > 1) setmaxnreg_dec<PRODUCER_REGISTERS>();

@@ -4,9 +4,11 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 
+use bytemuck::Pod;
+
 use super::call::{int, long};
 use super::{Call, Device, LoadedKernel};
-use crate::extras::Extras;
+use crate::extras::{Extras, Repacking};
 use crate::form::Operand;
 use crate::kernel::{self, Tiling};
 use crate::launch::{Dim3, Launch};
@@ -46,8 +48,14 @@ fn copied_as(precision: Precision) -> Precision {
     if precision.bytes() == 2 { Precision::F16 } else { precision.stored() }
 }
 
-fn bytes_of(extras: &Extras) -> Vec<u8> {
-    bytemuck::bytes_of(extras).to_vec()
+fn bytes_of(parameter: &impl Pod) -> Vec<u8> {
+    bytemuck::bytes_of(parameter).to_vec()
+}
+
+/// Along the grid's x.
+fn blocks(count: u64) -> Result<u32> {
+    let fitting = u32::try_from(count).ok().filter(|&count| count <= Launch::MAX_GRID.0[0]);
+    fitting.ok_or_else(|| Error::new(ErrorKind::Usage, "the batch has too many tiles for one grid"))
 }
 
 impl<D: Device> Helpers<D> {
@@ -105,10 +113,7 @@ impl<D: Device> Helpers<D> {
     ) -> Result<()> {
         let kernel = self.kernel(device, entry, precision)?;
         let [x, y] = grid(kernel.tiling);
-        if x > Launch::MAX_GRID.0[0].into() {
-            return Err(Error::new(ErrorKind::Usage, "the batch has too many tiles for one grid"));
-        }
-        kernel.launch(device, kernel.tiling.on_grid(Dim3([x as u32, y as u32, 1])), arguments)
+        kernel.launch(device, kernel.tiling.on_grid(Dim3([blocks(x)?, y as u32, 1])), arguments)
     }
 
     /// Copies `count` matrices, each of `rows` × `cols` once it is copied, into aligned rows at
@@ -117,26 +122,50 @@ impl<D: Device> Helpers<D> {
         &self,
         device: &D,
         precision: Precision,
-        [count, rows, cols]: [usize; 3],
-        (from, to): (Operand, u64),
+        sizes: [usize; 3],
+        copy: (Operand, u64),
         condition: Option<(u64, u32)>,
     ) -> Result<()> {
-        if count == 0 || rows == 0 || cols == 0 {
+        let only = self.repacking(device, precision, sizes, copy)?;
+        self.repack_both(device, precision, [only, Repacking::default()], condition)
+    }
+
+    fn repacking(
+        &self,
+        device: &D,
+        precision: Precision,
+        [count, rows, cols]: [usize; 3],
+        (from, to): (Operand, u64),
+    ) -> Result<Repacking> {
+        let tiling = self.kernel(device, "repack", copied_as(precision))?.tiling;
+        Ok(Repacking {
+            from: from.address,
+            to,
+            stride: from.stride as u64,
+            rows: rows as u32,
+            cols: cols as u32,
+            ld: from.ld as u32,
+            to_ld: precision.aligned(cols) as u32,
+            transposes: from.transposed.into(),
+            tiles: blocks(tiling.tile_count(Shape { m: rows, n: cols, k: 0 }, count))?,
+        })
+    }
+
+    fn repack_both(
+        &self,
+        device: &D,
+        precision: Precision,
+        [first, second]: [Repacking; 2],
+        condition: Option<(u64, u32)>,
+    ) -> Result<()> {
+        let tiles = u64::from(first.tiles) + u64::from(second.tiles);
+        if tiles == 0 {
             return Ok(());
         }
-        let shape = Shape { m: rows, n: cols, k: 0 };
-        let extras = Call { condition, ..Call::new(shape, precision, [from; 3]) }.extras();
-        let arguments = [
-            int(rows),
-            int(cols),
-            long(from.address),
-            int(from.ld),
-            long(to),
-            int(precision.aligned(cols)),
-            bytes_of(&extras),
-        ];
-        let grid = |tiling: Tiling| [tiling.tile_count(shape, count), 1];
-        self.launch(device, ("repack", copied_as(precision)), grid, &arguments)
+        let (condition, runs_if) = condition.unwrap_or_default();
+        let extras = Extras { condition, runs_if, ..Extras::default() };
+        let arguments = [bytes_of(&first), bytes_of(&second), bytes_of(&extras)];
+        self.launch(device, ("repack", copied_as(precision)), |_| [tiles, 1], &arguments)
     }
 
     /// `call`, on copies of the operands that the kernel cannot read where they lie.
@@ -144,17 +173,19 @@ impl<D: Device> Helpers<D> {
         let (Call { precision, batch, condition, .. }, plan) = (call, call.repacking_for(tiling));
         let repacked = |index: usize, workspace| -> Result<_> {
             let (from, sizes) = call.factors()[index];
-            let Some(transposed) = plan[index] else { return Ok(from) };
+            let Some(transposed) = plan[index] else { return Ok((from, Repacking::default())) };
             let to = Operand { transposed, ..Operand::default() };
             let ([rows, cols], count) = (to.stored(sizes), from.count(batch));
             let ld = precision.aligned(cols);
             let address =
                 self.workspace(device, workspace, count * rows * ld * precision.bytes())?;
             let from = Operand { transposed: from.transposed != transposed, ..from };
-            self.repack(device, precision, [count, rows, cols], (from, address), condition)?;
-            Ok(Operand { address, ld, stride: if count > 1 { rows * ld } else { 0 }, ..to })
+            let copy = self.repacking(device, precision, [count, rows, cols], (from, address))?;
+            Ok((Operand { address, ld, stride: if count > 1 { rows * ld } else { 0 }, ..to }, copy))
         };
-        Ok(Call { a: repacked(0, Workspace::A)?, b: repacked(1, Workspace::B)?, ..call })
+        let ((a, of_a), (b, of_b)) = (repacked(0, Workspace::A)?, repacked(1, Workspace::B)?);
+        self.repack_both(device, precision, [of_a, of_b], condition)?;
+        Ok(Call { a, b, ..call })
     }
 
     /// The first pass of emulated f32. Returns `call` on the parts of its operands, and the fields

@@ -80,6 +80,18 @@ macro_rules! forward {
 /// A context, module, function, stream or event.
 type Handle = *mut c_void;
 
+/// cuda.h's `CUlaunchConfig`.
+#[repr(C)]
+pub struct LaunchConfig {
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub shared_bytes: u32,
+    pub stream: Handle,
+    /// Each is a `CUlaunchAttribute`: its number, and a value of 64 bytes.
+    pub attributes: *const [u64; 9],
+    pub attribute_count: u32,
+}
+
 forward! {
     before: {};
     cuInit(flags: u32);
@@ -138,6 +150,7 @@ forward! {
         function: Handle, grid_x: u32, grid_y: u32, grid_z: u32, block_x: u32, block_y: u32, block_z: u32,
         shared_bytes: u32, stream: Handle, parameters: *mut *mut c_void, extra: *mut *mut c_void
     );
+    cuLaunchKernelEx(config: *const LaunchConfig, function: Handle, parameters: *mut *mut c_void, extra: *mut *mut c_void);
 }
 
 /// Never fails, because cust's `Display` for its errors panics if this does.

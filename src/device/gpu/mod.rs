@@ -307,25 +307,9 @@ impl Device for Gpu {
             .iter()
             .map(|argument| argument.as_ptr().cast_mut().cast::<c_void>())
             .collect();
-        let ([x, y, z], [threads_x, threads_y, threads_z]) = (launch.grid.0, launch.block.0);
+        let stream = std::ptr::with_exposed_provenance_mut(self.launch_stream);
         // SAFETY: callers check the size of each argument against the kernel's parameters.
-        // The driver copies them before it returns.
-        let code = unsafe {
-            driver::cuLaunchKernel(
-                function.get()?.to_raw().cast(),
-                x,
-                y,
-                z,
-                threads_x,
-                threads_y,
-                threads_z,
-                launch.dynamic_shared_bytes,
-                std::ptr::with_exposed_provenance_mut(self.launch_stream),
-                pointers.as_mut_ptr(),
-                std::ptr::null_mut(),
-            )
-        };
-        match code {
+        match unsafe { function.launch(launch, stream, pointers.as_mut_ptr()) }? {
             1 => Err(errors::failure(701, "launch this block, grid and shared memory")),
             code => errors::check(code, "launch the kernel"),
         }

@@ -8,16 +8,20 @@ use cust::module::Module;
 use super::driver;
 use super::errors::{self, Explain};
 use crate::device::{Code, GpuInfo};
+use crate::launch::Launch;
 use crate::{Error, ErrorKind, Result, sim};
 
 // From cuda.h.
 const JIT_ERROR_LOG_BUFFER: u32 = 5;
 const JIT_ERROR_LOG_BUFFER_SIZE_BYTES: u32 = 6;
 const MAX_DYNAMIC_SHARED_SIZE_BYTES: u32 = 8;
+const PROGRAMMATIC_STREAM_SERIALIZATION: u64 = 6;
 
 pub struct Function {
     module: Module,
     name: String,
+    /// Whether it waits for the previous kernel itself. See kernels/dependent_launch.cuh.
+    starts_early: bool,
 }
 
 impl Function {
@@ -42,7 +46,9 @@ impl Function {
             }
             code => errors::failure(code, "load the kernel"),
         })?;
-        let function = Self { module, name: source.entry.clone() };
+        // A user's kernel may have that instruction and still not wait in every thread.
+        let starts_early = !source.name.is_empty() && source.ptx.contains("griddepcontrol.wait");
+        let function = Self { module, name: source.entry.clone(), starts_early };
 
         let shared = source.dynamic_shared_bytes;
         let handle = function.get()?.to_raw().cast();
@@ -62,7 +68,52 @@ impl Function {
         Ok(function)
     }
 
-    pub fn get(&self) -> Result<cust::function::Function<'_>> {
+    /// Returns the driver's status.
+    ///
+    /// # Safety
+    /// `stream` must be live, and `arguments` must point to values of the kernel's parameters.
+    pub unsafe fn launch(
+        &self,
+        launch: Launch,
+        stream: *mut c_void,
+        arguments: *mut *mut c_void,
+    ) -> Result<u32> {
+        let (function, no_extra) = (self.get()?.to_raw().cast(), ptr::null_mut());
+        let (grid @ [x, y, z], block @ [threads_x, threads_y, threads_z]) =
+            (launch.grid.0, launch.block.0);
+        let shared_bytes = launch.dynamic_shared_bytes;
+        let attributes = &[PROGRAMMATIC_STREAM_SERIALIZATION, 1, 0, 0, 0, 0, 0, 0, 0];
+        let config = driver::LaunchConfig {
+            grid,
+            block,
+            shared_bytes,
+            stream,
+            attributes,
+            attribute_count: 1,
+        };
+        // SAFETY: the caller's promises, and the driver copies all of this before it returns.
+        Ok(unsafe {
+            if self.starts_early {
+                driver::cuLaunchKernelEx(&config, function, arguments, no_extra)
+            } else {
+                driver::cuLaunchKernel(
+                    function,
+                    x,
+                    y,
+                    z,
+                    threads_x,
+                    threads_y,
+                    threads_z,
+                    shared_bytes,
+                    stream,
+                    arguments,
+                    no_extra,
+                )
+            }
+        })
+    }
+
+    fn get(&self) -> Result<cust::function::Function<'_>> {
         self.module.get_function(&self.name).trying_to("find the kernel")
     }
 }

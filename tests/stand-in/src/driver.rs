@@ -26,6 +26,16 @@ const SLOW_KERNEL_MS: f32 = 2000.0;
 const COPY_MS: f32 = 10.0;
 const FILL_MS: f32 = 7.0;
 
+#[repr(C)]
+pub struct LaunchConfig {
+    grid: [u32; 3],
+    block: [u32; 3],
+    shared: u32,
+    stream: usize,
+    attributes: *const [u64; 9],
+    count: u32,
+}
+
 macro_rules! export {
     ($(fn $name:ident($($argument:ident: $type:ty),*) $body:block)*) => {$(
         #[unsafe(no_mangle)]
@@ -214,6 +224,14 @@ export! {
             let shape = Launch { grid: Dim3([x, y, z]), block: Dim3([threads_x, threads_y, threads_z]), dynamic_shared_bytes: shared };
             launch(state, function, shape, arguments, stream)
         })
+    }
+    fn cuLaunchKernelEx(config: *const LaunchConfig, function: usize, parameters: *const *const u8, extra: usize) {
+        let LaunchConfig { grid: [x, y, z], block: [threads_x, threads_y, threads_z], shared, stream, attributes, count } = config.read();
+        // Programmatic dependent launch is the one attribute in use, and it needs Hopper.
+        if card().sm < 90 || count != 1 || attributes.read()[..2] != [6, 1] {
+            return INVALID_VALUE;
+        }
+        cuLaunchKernel(function, x, y, z, threads_x, threads_y, threads_z, shared, stream, parameters, extra)
     }
     fn cuTensorMapEncodeTiled(
         map: *mut [u8; TensorMap::BYTES], element: u32, rank: u32, address: u64, sizes: *const u64, strides: *const u64,

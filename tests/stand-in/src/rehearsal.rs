@@ -90,9 +90,9 @@ pub fn replaces(
     match kernel {
         "sum_shares" => return Ok(state.was_rehearsed),
         "repack" | "split_f32" => {
-            let is_large = rehearsed_copies::is_large(arguments);
+            let is_large = rehearsed_copies::is_large(kernel, arguments);
             if is_large && !is_skipped {
-                rehearsed_copies::run(state, kernel, input, arguments, extras, grid[0] as usize)?;
+                rehearsed_copies::run(state, kernel, input, arguments, grid[0] as usize)?;
             }
             return Ok(is_large);
         }

@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use crate::extras::Extras;
+use crate::extras::Repacking;
 use crate::rehearsal::{Element, SMALL, address, int, read};
 use crate::state::{INVALID_VALUE, State, Status};
 
@@ -11,9 +11,34 @@ const TILE: usize = 64;
 const LINES: usize = 32;
 const LOW_SCALE: f64 = 4096.0;
 
-/// Both kernels start with a matrix's two sizes.
-pub fn is_large(arguments: &[Vec<u8>]) -> bool {
-    int(&arguments[0]) * int(&arguments[1]) > SMALL / 32
+fn repackings(arguments: &[Vec<u8>]) -> impl Iterator<Item = Repacking> {
+    let both = arguments[..2].iter().map(|bytes| bytemuck::pod_read_unaligned::<Repacking>(bytes));
+    both.filter(|own| own.tiles > 0)
+}
+
+pub fn is_large(kernel: &str, arguments: &[Vec<u8>]) -> bool {
+    let elements = match kernel {
+        "repack" => repackings(arguments).map(|own| own.rows as usize * own.cols as usize).sum(),
+        _ => int(&arguments[0]) * int(&arguments[1]),
+    };
+    elements > SMALL / 32
+}
+
+/// Returns the address of the copy, and its bytes.
+fn repacked(state: &mut State, own: Repacking, bytes: usize) -> Result<(u64, Vec<u8>), u32> {
+    let [rows, cols, ld, to_ld, tiles] =
+        [own.rows, own.cols, own.ld, own.to_ld, own.tiles].map(|size| size as usize);
+    let count = tiles / rows.div_ceil(TILE) / cols.div_ceil(TILE);
+    let [down, across] = if own.transposes == 1 { [1, ld] } else { [ld, 1] };
+    let at = |row: usize, col| row / rows * own.stride as usize + row % rows * down + col * across;
+    let from = read(state, own.from, (at(count * rows - 1, cols - 1) + 1) * bytes)?;
+    let mut copy = vec![0; count * rows * to_ld * bytes];
+    copy.par_chunks_mut(to_ld * bytes).enumerate().for_each(|(row, to)| {
+        for (col, to) in to.chunks_mut(bytes).take(cols).enumerate() {
+            to.copy_from_slice(&from[at(row, col) * bytes..][..bytes]);
+        }
+    });
+    Ok((own.to, copy))
 }
 
 pub fn run(
@@ -21,25 +46,14 @@ pub fn run(
     kernel: &str,
     element: Option<Element>,
     arguments: &[Vec<u8>],
-    extras: Extras,
     blocks: usize,
 ) -> Status {
-    let writes = match (kernel, arguments) {
-        ("repack", [rows, cols, from, ld, to, to_ld, _]) => {
-            let [rows, cols, ld, to_ld] = [rows, cols, ld, to_ld].map(|own| int(own));
-            let (bytes, stride) =
-                (element.unwrap_or(Element::F32).bytes(), extras.strides[0] as usize);
-            let count = blocks / rows.div_ceil(TILE) / cols.div_ceil(TILE);
-            let [down, across] = if extras.transposed[0] == 1 { [1, ld] } else { [ld, 1] };
-            let at = |row: usize, col| row / rows * stride + row % rows * down + col * across;
-            let from = read(state, address(from), (at(count * rows - 1, cols - 1) + 1) * bytes)?;
-            let mut copy = vec![0; count * rows * to_ld * bytes];
-            copy.par_chunks_mut(to_ld * bytes).enumerate().for_each(|(row, to)| {
-                for (col, to) in to.chunks_mut(bytes).take(cols).enumerate() {
-                    to.copy_from_slice(&from[at(row, col) * bytes..][..bytes]);
-                }
-            });
-            vec![(address(to), copy)]
+    let writes: Vec<_> = match (kernel, arguments) {
+        ("repack", _) => {
+            let bytes = element.unwrap_or(Element::F32).bytes();
+            repackings(arguments)
+                .map(|own| repacked(state, own, bytes))
+                .collect::<Result<_, _>>()?
         }
         // A rehearsal's inputs are near 1, so they need no scale.
         (_, [lines, k, is_k_major, from, ld, stride, to, to_ld, scales, rejected]) => {
