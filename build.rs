@@ -97,7 +97,8 @@ fn table_row(build: &Build, nvcc: Option<&Nvcc>, out: &Path) -> Result<String> {
             );
         }
     }
-    let Build { name, entry, file, text, hash, architectures, .. } = build;
+    let Build { name, entry, file, text, architectures, .. } = build;
+    let hash = fingerprint(build)?;
     let precision = match &build.precision[..] {
         "3xtf32" => "Tf32x3".to_owned(),
         "f32-emulated" => "F32Emulated".to_owned(),
@@ -106,6 +107,19 @@ fn table_row(build: &Build, nvcc: Option<&Nvcc>, out: &Path) -> Result<String> {
     Ok(format!(
         "Kernel {{ name: {name:?}, entry: {entry:?}, file: {file:?}, architectures: &{architectures:?}, precision: Precision::{precision}, source: {text:?}, fingerprint: {hash:?}, variants: &[{variants}] }},\n"
     ))
+}
+
+/// Of the snapshot's instructions, so that rewording a comment or moving a header outdates no
+/// measurement. A source that the snapshot was not made from has its own hash.
+fn fingerprint(build: &Build) -> Result<String> {
+    let mut code = String::new();
+    for arch in &build.architectures {
+        match Artifact::open(Path::new("kernels/ptx"), build, arch) {
+            Some(snapshot) => code += &snapshot.instructions()?,
+            None => return Ok(build.hash.clone()),
+        }
+    }
+    Ok(source::hash_of(&code))
 }
 
 /// Fresh PTX first, then the snapshot, which older drivers and cards can still load.

@@ -63,6 +63,13 @@ impl Artifact {
         self.nvcc == release_of(nvcc)
     }
 
+    /// Its text without comments and line information.
+    pub fn instructions(&self) -> Result<String> {
+        let text = fs::read_to_string(&self.path)?;
+        let lines = text.lines().map(str::trim).take_while(|line| !line.starts_with(".file"));
+        Ok(lines.filter(|line| !line.starts_with("//") && !line.starts_with(".loc\t")).collect())
+    }
+
     pub fn compile(nvcc: &Nvcc, out: &Path, build: &Build, arch: &str) -> Result<Self> {
         let release = release_of(nvcc);
         let folder = &out.join(CACHE).join(format!("nvcc-{release}"));

@@ -83,8 +83,7 @@ impl Build {
                 }
                 architectures.sort_by_key(|arch| std::cmp::Reverse(recipe::number_of(arch)));
                 let text = recipe::with_settings(&source, settings)?;
-                let digest =
-                    Sha256::digest(format!("{:?}", (nvcc::FLAGS, precision, &text, &headers)));
+                let hash = hash_of(&format!("{:?}", (nvcc::FLAGS, precision, &text, &headers)));
                 let name: Vec<_> = [Some(entry), (index > 0).then_some(precision), tile]
                     .into_iter()
                     .flatten()
@@ -97,13 +96,17 @@ impl Build {
                     tile: tile.map(str::to_owned),
                     precision: precision.to_owned(),
                     text,
-                    hash: digest[..16].iter().map(|byte| format!("{byte:02x}")).collect(),
+                    hash,
                     architectures,
                 });
             }
         }
         Ok(builds)
     }
+}
+
+pub fn hash_of(text: &str) -> String {
+    Sha256::digest(text)[..16].iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// The name and text of each file of one kind.

@@ -104,7 +104,7 @@ pub struct Kernel {
     architectures: &'static [&'static str],
     precision: Precision,
     source: &'static str,
-    /// Changes with the source, its headers, the type and the tile.
+    /// Changes with any edit that can change its instructions.
     pub(crate) fingerprint: &'static str,
     /// Best first: newer architectures before older ones, and fresh PTX before the snapshot.
     pub(crate) variants: &'static [Variant],
