@@ -1,7 +1,6 @@
-//! `solve` on a GPU: a recursive LU, with kernels at each leaf. Only vectors come back to the host:
-//! the pivots, the column means, and those that check the residual and estimate the condition number.
+//! `solve` on a GPU: an LU factorisation in groups and panels of columns. Only vectors come back to
+//! the host: the pivots, the column means, and those that check the residual and the condition number.
 
-use std::cell::OnceCell;
 use std::ops::Range;
 
 use ndarray::{ArrayView1, Axis};
@@ -9,6 +8,7 @@ use ndarray::{ArrayView1, Axis};
 use super::accelerator::Argument::{Int, Matrix, Pointer};
 use super::accelerator::{Accelerator, Block, Flag, Stored};
 use super::condition::{Factors, check_residual, estimate, finite_mean, singular};
+use super::device_triangle::VectorSolver;
 use super::pool::Pooled;
 use super::triangle::Triangle;
 use super::{Element, Solution};
@@ -17,9 +17,11 @@ use crate::{Precision, Result};
 
 /// As in kernels/pivot.cuh. Every split is at a multiple of it, so every part is 16-byte aligned.
 const PANEL: usize = 32;
-/// The threads of a block of choose_pivots.cu, and of solve_triangle.cu: one for each row.
+/// A panel updates only the rest of its group of columns. The group then updates the rest of the
+/// matrix, in a product whose k is large enough that arithmetic limits it, and not memory.
+const GROUP: usize = 512;
+/// `ROWS` in choose_pivots.cu.
 const ROWS_IN_A_MATCH: usize = 512;
-const LARGEST_TRIANGLE: usize = 256;
 
 /// An LU factorisation, which overwrites `a`.
 struct Factorisation<'a, D: Device> {
@@ -36,7 +38,7 @@ struct Lu<'a, D: Device> {
     on: &'a Accelerator<D>,
     /// L below the diagonal, and U on and above it.
     factors: Stored<D>,
-    transposed: OnceCell<Result<Stored<D>>>,
+    vectors: VectorSolver<'a, D>,
     pivots: Vec<usize>,
 }
 
@@ -50,11 +52,16 @@ pub fn solve<T: Element, D: Device>(
     let a_mean = finite_mean(on.column_means(a)?, "A")?;
     finite_mean(on.column_means(b)?, "b")?;
 
+    let vectors = VectorSolver::new(on)?;
     let (factors, x) = (on.gather(&a.into(), a.precision)?, on.gather(&b.into(), b.precision)?);
     let lu = Factorisation::of(on, factors.block)?;
     lu.swap_rows(x.block, 0..a.rows)?;
-    for triangle in Triangle::both(false) {
-        on.solve_triangle(triangle, factors.block, x.block)?;
+    if x.block.cols == 1 {
+        vectors.substitute(factors.block, false, x.block)?;
+    } else {
+        for triangle in Triangle::both(false) {
+            on.solve_triangle(triangle, factors.block, x.block)?;
+        }
     }
     check_residual::<T>(a.rows, a_mean, &on.column_means(x.block)?, |weights| {
         let weights = on.upload(weights)?;
@@ -69,7 +76,7 @@ pub fn solve<T: Element, D: Device>(
     let mut pivots = vec![0_u32; a.rows];
     lu.pivots.download(bytemuck::cast_slice_mut(&mut pivots))?;
     let pivots = pivots.into_iter().map(|row| row as usize).collect();
-    let lu = Lu { on, factors, transposed: OnceCell::new(), pivots };
+    let lu = Lu { on, factors, vectors, pivots };
     Ok(Solution::of::<T>(x, estimate::<T>(&lu, a_mean, limit)?))
 }
 
@@ -107,7 +114,7 @@ impl<'a, D: Device> Factorisation<'a, D> {
             let arguments = [Int(panel.rows), Int(panel.cols), Matrix(panel), u];
             return on.run("factor_panel", a.precision, [1, 1, panel.rows], &arguments);
         }
-        let middle = cols.start + (cols.len() / 2).next_multiple_of(PANEL);
+        let middle = cols.start + if cols.len() > GROUP { GROUP } else { PANEL };
         let (left, right, below) = (cols.start..middle, middle..cols.end, middle..a.rows);
         self.factor(left.clone())?;
         let beside = a.part(left.clone(), right.clone());
@@ -159,26 +166,6 @@ impl<D: Device> Accelerator<D> {
         self.run("column_means", matrix.precision, [1, 1, matrix.cols], &arguments)?;
         Ok(means.download::<f64>()?.into_iter().collect())
     }
-
-    /// Makes `x` the solution of `matrix`·x = x.
-    fn solve_triangle(&self, triangle: Triangle, matrix: Block, x: Block) -> Result<()> {
-        if x.rows <= LARGEST_TRIANGLE {
-            let arguments = [
-                Int(x.rows),
-                Int(x.cols),
-                Int(triangle.upper.into()),
-                Int(triangle.unit.into()),
-                Matrix(matrix),
-                Matrix(x),
-            ];
-            return self.run("solve_triangle", x.precision, [1, x.rows.min(1), x.cols], &arguments);
-        }
-        let [first, second] = triangle.halves(x.rows, PANEL);
-        let [solved, rest] = [&first, &second].map(|rows| x.part(rows.clone(), 0..x.cols));
-        self.solve_triangle(triangle, matrix.part(first.clone(), first.clone()), solved)?;
-        self.gemm(-1.0, [matrix.part(second.clone(), first), solved], 1.0, rest)?;
-        self.solve_triangle(triangle, matrix.part(second.clone(), second), rest)
-    }
 }
 
 impl<T: Element, D: Device> Factors<T> for Lu<'_, D> {
@@ -188,14 +175,7 @@ impl<T: Element, D: Device> Factors<T> for Lu<'_, D> {
 
     fn substitute(&self, x: &mut [T], transposed: bool) -> Result<()> {
         let column = self.on.upload(ArrayView1::from(&*x).insert_axis(Axis(1)))?;
-        let mut matrix = self.factors.block;
-        if transposed {
-            let copy = self.transposed.get_or_init(|| self.on.transpose(matrix));
-            matrix = copy.as_ref().map_err(Clone::clone)?.block;
-        }
-        for triangle in Triangle::both(transposed) {
-            self.on.solve_triangle(triangle, matrix, column.block)?;
-        }
+        self.vectors.substitute(self.factors.block, transposed, column.block)?;
         x.iter_mut().zip(column.download::<T>()?).for_each(|(value, solved)| *value = solved);
         Ok(())
     }

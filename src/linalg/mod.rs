@@ -17,6 +17,7 @@ mod cpu_stacks;
 mod device_lu;
 mod device_products;
 mod device_systems;
+mod device_triangle;
 mod engine;
 pub(crate) mod files;
 mod host_memory;

@@ -6,7 +6,11 @@ use proptest::test_runner::RngSeed;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
+use super::accelerator::Accelerator;
+use super::device_triangle::VectorSolver;
 use super::*;
+use crate::card::Card;
+use crate::device::Simulator;
 use crate::verify::scaled_residual;
 use crate::{ErrorKind, Precision};
 
@@ -289,6 +293,58 @@ fn a_tall_panel_is_factored_in_rounds_even_if_its_blocks_are_singular() {
         assert!((l.dot(&both.slice(s![..cols, ..]).triu(0)) - a).iter().all(|x| x.abs() < 1e-13));
         // Partial pivoting keeps L within 1, and a tournament nearly does.
         assert!(largest(&l) < 2.0, "{}", largest(&l));
+    }
+}
+
+#[test]
+fn a_short_panel_gets_the_pivots_of_partial_pivoting_even_in_ties() {
+    let (rows, cols) = (300, 32);
+    // Ties in the first columns, and sizes that differ only in their last bits.
+    let close = random::<f64>(rows, cols).mapv(|value| value.signum() + value * 1e-9);
+    let mut tied = random::<f64>(rows, cols);
+    tied.slice_mut(s![.., ..3]).mapv_inplace(|value| (value * 1.4).round());
+    for (card, mut a) in [(Card::H100, &close), (Card::H100, &tied), (Card::V100, &tied)]
+        .map(|(card, a)| (card, a.clone()))
+    {
+        let on = Accelerator::new(Simulator::new(card), 0);
+        let (stored, mut pivots) = (on.upload(a.view()).unwrap(), vec![0_u32; cols]);
+        let found = device_lu::factor(&on, stored.block).unwrap();
+        found.download(bytemuck::cast_slice_mut(&mut pivots)).unwrap();
+
+        for (j, &pivot) in pivots.iter().enumerate() {
+            let size = |row: usize| a[[row, j]].abs();
+            let best = (j..rows).rev().max_by(|&x, &y| size(x).total_cmp(&size(y))).unwrap();
+            assert_eq!(pivot as usize, best, "column {j} on the {}", card.name);
+            (0..cols).for_each(|col| a.swap([j, col], [best, col]));
+            for row in j + 1..rows {
+                let factor = a[[row, j]] / a[[j, j]];
+                (j..cols)
+                    .for_each(|col| a[[row, col]] = a[[j, col]].mul_add(-factor, a[[row, col]]));
+            }
+        }
+    }
+}
+
+#[test]
+fn equal_rows_are_singular_even_if_the_pivots_reciprocal_is_inexact() {
+    // 49 times its reciprocal is not 1.
+    let outcome = Engine::simulator().solve(&array![[49.0, 1.0], [49.0, 1.0]], &array![1.0, 2.0]);
+    assert!(outcome.unwrap_err().to_string().contains("singular: column 1"));
+}
+
+#[test]
+fn a_vector_is_solved_for_both_factors_and_for_their_transposes() {
+    let on = Accelerator::new(Simulator::default(), 0);
+    let vectors = VectorSolver::new(&on).unwrap();
+    for (n, transposed) in [1, 64, 65, 200].into_iter().flat_map(|n| [(n, false), (n, true)]) {
+        let (both, x) =
+            (random::<f64>(n, n) / n as f64 + 3.0 * Array2::<f64>::eye(n), random(n, 1));
+        let a = (both.tril(-1) + Array2::<f64>::eye(n)).dot(&both.triu(0));
+        let b = if transposed { a.t().dot(&x) } else { a.dot(&x) };
+        let [both, b] = [both, b].map(|matrix| on.upload(matrix.view()).unwrap());
+        vectors.substitute(both.block, transposed, b.block).unwrap();
+        let errors = b.download::<f64>().unwrap() - x;
+        assert!(errors.iter().all(|error| error.abs() < 1e-14), "{n}, {transposed}");
     }
 }
 
