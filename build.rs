@@ -1,5 +1,6 @@
 //! Compiles `kernels/*.cu` to PTX, or takes the snapshot in `kernels/ptx/` where there is no nvcc or
-//! nvcc would only make it again, and writes the table that `src/kernel` includes.
+//! nvcc would only make it again, and writes the table that `src/kernel` includes, and the
+//! recorded labs that `src/lab` does.
 
 #[path = "build/artifact.rs"]
 mod artifact;
@@ -71,6 +72,7 @@ fn build() -> Result<()> {
         fs::write(out.join(format!("{folder}.rs")), format!("{texts:?}"))?;
     }
 
+    fs::write(out.join("labs.rs"), format!("&{:?}", recorded_labs()))?;
     host_code::export_hashes()?;
     if env::var_os("CARGO_FEATURE_CUDA").is_some() {
         satisfy_link_to_libcuda(&out)?;
@@ -78,6 +80,19 @@ fn build() -> Result<()> {
     #[cfg(feature = "regenerate")]
     regenerate::export(&builds, nvcc.as_ref(), &out)?;
     Ok(())
+}
+
+/// Each card's name, and what `lab -o` saved on it.
+fn recorded_labs() -> Vec<(String, String)> {
+    println!("cargo::rerun-if-changed=measurements");
+    let lab = |card: fs::DirEntry| {
+        let json = fs::read_to_string(card.path().join("lab.json")).ok()?;
+        Some((card.file_name().into_string().ok()?, json))
+    };
+    let cards = fs::read_dir("measurements").into_iter().flatten().flatten();
+    let mut labs: Vec<_> = cards.filter_map(lab).collect();
+    labs.sort();
+    labs
 }
 
 fn table_row(build: &Build, nvcc: Option<&Nvcc>, out: &Path) -> Result<String> {

@@ -9,7 +9,7 @@ use super::{Verdict, output, user_files};
 use crate::auto::MIN_EMULATED_K;
 use crate::card::Card;
 use crate::course::CheckFlags;
-use crate::lab::{Place, Results, SIMULATED_SIZE, Task};
+use crate::lab::{Place, RecordedRow, Results, SIMULATED_SIZE, Task};
 use crate::{Contender, Error, ErrorKind, Operation, Precision, Result, Shape, ladder, report};
 
 /// A solve takes many launches, so its simulated size is smaller than a product's.
@@ -37,7 +37,7 @@ pub struct Args {
     /// Only this type [default: those of the ladder, and f32-emulated; f64 for solve, and f32 for layer]
     #[arg(long, value_enum)]
     precision: Option<Precision>,
-    #[arg(long, value_parser = card, help = with_cards("The card to predict for, if not this machine's GPU or, with none, the H100"))]
+    #[arg(long, value_parser = card, help = with_cards("The card whose speeds are recorded or predicted, if not this machine's GPU or, with none, the H100"))]
     gpu: Option<Card>,
     #[command(flatten)]
     runs: Iterations,
@@ -51,7 +51,7 @@ pub struct Args {
     /// Also check your own .cu or .ptx file, and time or predict it beside the others
     #[arg(long, value_name = "FILE", num_args = 1.., value_delimiter = ',')]
     with: Vec<String>,
-    /// Print every table and chart: the simulated counts, and the predicted times with their ranges
+    /// Print every table and chart: the simulated counts, and the recorded or predicted times with their ranges
     #[arg(long, short)]
     verbose: bool,
     /// Leave out the predictions, which take several seconds
@@ -147,17 +147,19 @@ pub fn run(args: &Args, json: bool) -> Result<Verdict> {
     let jobs: Vec<_> = contenders.iter().copied().filter_map(job).collect();
 
     let predicts = !args.no_predict && session.kernels_on().is_some();
+    let at_size: Vec<_> = contenders.iter().map(|&own| (own, size)).collect();
+    let records = if simulates { RecordedRow::all_of(&at_size, card)? } else { Vec::new() };
     let mut results = output::run_with_progress(session, &jobs);
+    results.add_recorded(records);
+    let (recorded, unrecorded): (Vec<_>, Vec<_>) =
+        at_size.into_iter().partition(|&(own, _)| results.record_of(own).is_some());
     if predicts {
-        output::predict(
-            &mut results,
-            &Vec::from_iter(contenders.iter().map(|&own| (own, size))),
-            card,
-        );
+        output::predict(&mut results, &unrecorded, card);
     }
 
     let board = report::Scoreboard::new(&results, size, card);
-    let has_speeds = results.machine.gpu.is_some() || !results.predictions.is_empty();
+    let has_speeds =
+        results.machine.gpu.is_some() || !results.predictions.is_empty() || !recorded.is_empty();
     let text = match json {
         true => report::to_json(&results),
         false if classic && has_speeds && !args.verbose => report::first_screen(&board),
@@ -165,11 +167,15 @@ pub fn run(args: &Args, json: bool) -> Result<Verdict> {
     };
     let verdict = output::finish(&results, &text, destination)?;
     if let Some(page) = page {
-        // The report shows the ladder's traffic, whatever the task.
+        // The report shows the ladder's traffic, whatever the task, and a record has no counts.
         let mut modelled = Results::new(results.machine.clone(), Vec::new());
-        if !args.no_predict && !jobs.iter().any(|(contender, _)| contender.kernel().is_some()) {
-            let rungs = ladder().map(|rung| (Contender::Kernel(rung), size));
-            output::predict(&mut modelled, &Vec::from_iter(rungs), card);
+        if !args.no_predict {
+            let is_rung = |contender: Contender| contender.kernel().is_some();
+            let rungs: Vec<_> = match jobs.iter().any(|job| is_rung(job.0)) {
+                true => recorded.into_iter().filter(|job| is_rung(job.0)).collect(),
+                false => ladder().map(|rung| (Contender::Kernel(rung), size)).collect(),
+            };
+            output::predict(&mut modelled, &rungs, card);
         }
         modelled.predictions.extend_from_slice(&results.predictions);
         output::save_page(&page, &report::lab_page(&board, &modelled.predictions))?;

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::timing::Ratio;
-use super::{Contender, Machine, PredictedRow, PublishedRow, Timing};
+use super::{Contender, Machine, PredictedRow, PublishedRow, RecordedRow, Timing};
 use crate::card::Card;
 use crate::device::Choice;
 use crate::form::Form;
@@ -22,6 +22,9 @@ pub struct Results {
     #[serde(skip)]
     pub form: Form,
     pub rows: Vec<Row>,
+    /// With no GPU: what a real card measured, in another run.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub recorded: Vec<RecordedRow>,
     /// Apart from the rows, so that no ratio between those can rest on a prediction.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub predictions: Vec<PredictedRow>,
@@ -170,8 +173,8 @@ impl Results {
             row.share_of_cublas = share.map(|share| share.median);
             row.share_of_cublas_range = share.and_then(|share| share.range);
         }
-        let (predictions, published, unpredicted) = Default::default();
-        Self { machine, form: Form::default(), rows, predictions, published, unpredicted }
+        let (recorded, predictions, published, unpredicted) = Default::default();
+        Self { machine, form: Form::default(), rows, recorded, predictions, published, unpredicted }
     }
 
     fn rows_of(&self, contender: Contender) -> impl Iterator<Item = &Row> {
@@ -179,14 +182,27 @@ impl Results {
         self.rows.iter().filter(move |row| row.contender.to_string() == name)
     }
 
-    /// The kernels among `jobs`, without those that are wrong, fault or hang.
+    /// Whether it is wrong, faults or hangs.
+    fn has_failed(&self, contender: Contender) -> bool {
+        let mut errors = self.rows_of(contender).filter_map(|row| row.error.as_ref());
+        errors.any(|error| error.kind().is_caused_by_kernel())
+    }
+
+    /// A kernel that fails today gets no speed, whatever it once had.
+    pub fn add_recorded(&mut self, mut records: Vec<RecordedRow>) {
+        records.retain(|own| !self.has_failed(own.contender));
+        self.recorded = records;
+    }
+
+    pub fn record_of(&self, contender: Contender) -> Option<&RecordedRow> {
+        let name = contender.to_string();
+        self.recorded.iter().find(|own| own.contender.to_string() == name)
+    }
+
+    /// The kernels among `jobs`, without those that have failed.
     pub fn worth_predicting(&self, jobs: &[(Contender, Shape)]) -> Vec<(Contender, Shape)> {
-        let has_failed = |contender| {
-            let mut errors = self.rows_of(contender).filter_map(|row| row.error.as_ref());
-            errors.any(|error| error.kind().is_caused_by_kernel())
-        };
         let is_worth =
-            |&(contender, _): &(Contender, _)| contender.is_kernel() && !has_failed(contender);
+            |&(contender, _): &(Contender, _)| contender.is_kernel() && !self.has_failed(contender);
         jobs.iter().copied().filter(is_worth).collect()
     }
 

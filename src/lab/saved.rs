@@ -21,27 +21,30 @@ pub struct Saved {
 }
 
 #[derive(Deserialize)]
-struct File {
-    machine: SavedMachine,
-    rows: Vec<SavedRow>,
+pub(super) struct File {
+    pub machine: SavedMachine,
+    pub rows: Vec<SavedRow>,
 }
 
 #[derive(Deserialize)]
-struct SavedMachine {
-    gpu: Option<GpuInfo>,
+pub(super) struct SavedMachine {
+    pub gpu: Option<GpuInfo>,
 }
 
 #[derive(Deserialize)]
-struct SavedRow {
-    kernel: String,
-    device: String,
+pub(super) struct SavedRow {
+    pub kernel: String,
+    pub device: String,
     #[serde(flatten)]
-    shape: Option<Shape>,
+    pub shape: Option<Shape>,
     #[serde(flatten)]
-    form: Form,
-    timing: Option<Timing>,
-    choice: Option<Choice>,
-    fingerprint: Option<String>,
+    pub form: Form,
+    pub toolkit: Option<String>,
+    pub timing: Option<Timing>,
+    pub choice: Option<Choice>,
+    pub fingerprint: Option<String>,
+    pub share_of_cublas: Option<f64>,
+    pub share_of_cublas_range: Option<[f64; 2]>,
 }
 
 fn refusal(path: &Path, why: impl std::fmt::Display) -> Error {
@@ -64,6 +67,12 @@ pub fn measured_costs(folder: &Path) -> Result<String> {
             .collect::<String>())
     });
     rows.collect()
+}
+
+impl File {
+    pub fn parse(json: &str, path: &Path) -> Result<Self> {
+        serde_json::from_str(json).map_err(|error| refusal(path, error))
+    }
 }
 
 impl SavedRow {
@@ -104,8 +113,7 @@ impl Saved {
 
     /// Keeps the rows that a GPU timed, of builds that have not been edited since.
     fn read_current(path: &Path) -> Result<Self> {
-        let File { machine, mut rows } =
-            serde_json::from_str(&read_text(path)?).map_err(|error| refusal(path, error))?;
+        let File { machine, mut rows } = File::parse(&read_text(path)?, path)?;
         let is_current = |own: &str| products().any(|kernel| kernel.fingerprint == own);
         rows.retain(|row| {
             row.device == "gpu" && row.fingerprint.as_deref().is_some_and(is_current)

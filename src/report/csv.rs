@@ -2,10 +2,17 @@
 
 use super::FORMAT;
 use crate::course::grading::Cell;
-use crate::lab::{Machine, Results, Row};
+use crate::lab::{Machine, Place, RecordedRow, Results, Row};
 
 pub fn to_csv(results: &Results) -> String {
-    let rows: Vec<_> = results.rows.iter().map(|row| fields(&results.machine, row)).collect();
+    // A record has columns of its own, so that the others hold only what this run found.
+    let recorded = results.recorded.iter().map(|own| {
+        let nothing = Ok(Default::default());
+        let row = Row::new(own.contender, Place::Gpu, Some(own.shape), results.form, nothing);
+        fields(&results.machine, &row, Some(own))
+    });
+    let rows = results.rows.iter().map(|row| fields(&results.machine, row, None));
+    let rows: Vec<_> = rows.chain(recorded).collect();
     let headings =
         rows.first().map(|row| row.iter().map(|(heading, _)| (*heading).to_owned()).collect());
     write_csv(
@@ -42,7 +49,11 @@ fn as_text(field: String) -> String {
     if is_formula || field.starts_with(['\t', '\r']) { format!("'{field}") } else { field }
 }
 
-fn fields(machine: &Machine, row: &Row) -> Vec<(&'static str, String)> {
+fn fields(
+    machine: &Machine,
+    row: &Row,
+    record: Option<&RecordedRow>,
+) -> Vec<(&'static str, String)> {
     fn text(value: Option<impl ToString>) -> String {
         value.map_or(String::new(), |value| value.to_string())
     }
@@ -51,7 +62,7 @@ fn fields(machine: &Machine, row: &Row) -> Vec<(&'static str, String)> {
     vec![
         ("format", FORMAT.to_string()),
         ("kernel", row.contender.to_string()),
-        ("device", row.device.to_string()),
+        ("device", record.map_or(row.device.to_string(), |_| "recorded".to_owned())),
         ("precision", row.precision.to_string()),
         ("m", text(row.shape.map(|shape| shape.m))),
         ("n", text(row.shape.map(|shape| shape.n))),
@@ -101,5 +112,11 @@ fn fields(machine: &Machine, row: &Row) -> Vec<(&'static str, String)> {
         ("c_type", row.form.c_type.to_string()),
         ("batch", row.form.batch.to_string()),
         ("padded", row.form.padded.to_string()),
+        ("recorded_gpu", text(record.map(|own| &own.gpu.name))),
+        ("recorded_driver", text(record.and_then(|own| own.gpu.driver.as_ref()))),
+        ("recorded_ms", text(record.map(|own| own.timing.median_ms))),
+        ("recorded_gflops", text(record.map(|own| own.gflops))),
+        ("recorded_share_of_cublas", text(record.and_then(|own| own.share_of_cublas))),
+        ("recorded_edited", text(record.map(|own| own.edited))),
     ]
 }

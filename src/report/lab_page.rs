@@ -7,6 +7,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use super::layout::{figure, rough, short_count, size};
 use super::page::{Bar, chart, head_with_style, tag};
 use super::predicted::range;
+use super::recorded;
 use super::results::{machine, problems_and_warnings, verdict};
 use super::roofline::{Point, roofline};
 use super::scoreboard::{Basis, Entry, Scoreboard, loads_of};
@@ -78,6 +79,7 @@ impl Page<'_> {
                     "At size " (size(board.shape))
                     @match &board.results.machine.gpu {
                         Some(gpu) => { ", on the " (gpu.name) ":" }
+                        None if let Some(place) = recorded::card_and_driver(board.results) => { ", with no GPU, so as recorded on an " (place) ":" }
                         None if self.has(Basis::Predicted) => { ", with no GPU, so predicted for the " (board.card.name) ":" }
                         None => { ", on the CPU alone." }
                     }
@@ -86,6 +88,7 @@ impl Page<'_> {
                     @for sentence in board.speed_ups().into_iter().chain(board.tiling_gain()) { li { (sentence) } }
                     @if !cublas.is_empty() { li { "cuBLAS's published speed on large matrices is " (cublas.join(" and ")) "." } }
                     @if let Some(sentence) = board.small_size() { li { b { (sentence) } } }
+                    @if let Some(edits) = recorded::edits(board.results) { li { (edits) } }
                 }
             }
         }
@@ -95,7 +98,13 @@ impl Page<'_> {
         let bar = |entry: &Entry| {
             let (basis, value) = entry.speed?;
             let figures = vec![basis.show(value), self.board.over_cpu(entry).unwrap_or_default()];
-            Some(Bar { label: entry.contender.to_string(), value, figures, kind: basis.name() })
+            let edit = if basis == Basis::RecordedBeforeEdit { ", before an edit" } else { "" };
+            Some(Bar {
+                label: format!("{}{edit}", entry.contender),
+                value,
+                figures,
+                kind: basis.name(),
+            })
         };
         let bars: Vec<_> = self.board.entries.iter().filter_map(bar).collect();
         html! {
@@ -103,6 +112,9 @@ impl Page<'_> {
                 h2 { "Speed, and speed-up over the CPU" }
                 p.key {
                     span { (tag("measured")) "on this machine, after the result was verified." }
+                    @if let Some(place) = recorded::card_and_driver(self.board.results) {
+                        span { (tag("recorded")) "in one run on an " (place) "." }
+                    }
                     @if self.has(Basis::Predicted) {
                         span { (tag("predicted")) "for the " (self.card_name()) ", from simulated counts. " (self.board.uncertainty().unwrap_or_default()) }
                     }
@@ -115,15 +127,17 @@ impl Page<'_> {
 
     fn ladder(&self) -> Markup {
         let on_gpu = self.board.results.machine.gpu.is_some();
+        let has_records = !self.board.results.recorded.is_empty();
         let predicts = self.board.entries.iter().any(|entry| entry.predicted.is_some());
         let times = |ratio: Option<f64>| ratio.map_or(String::new(), |ratio| figure(ratio) + "×");
         html! {
             section #ladder {
-                h2 { "The ladder" (tag("measured")) @if predicts { (tag("predicted")) } }
+                h2 { "The ladder" (tag("measured")) @if has_records { (tag("recorded")) } @if predicts { (tag("predicted")) } }
                 .scroll tabindex="0" { table {
                     thead { tr {
                         th { "kernel" } th.idea { "type" } th.idea { "idea" } th { "result" } th.number { "ms" }
                         @if on_gpu { th.number { "vs CPU, with" br; "copies" } th.number { "of cuBLAS" } }
+                        @if has_records { th.number { "recorded ms" } th.number { "of cuBLAS" } }
                         @if predicts { th.number { "predicted ms" } th { "limited by" } }
                     } }
                     @for entry in &self.board.entries { @if let Some(row) = entry.row {
@@ -133,6 +147,12 @@ impl Page<'_> {
                             @if on_gpu {
                                 td.number.measured { (times(row.speedup_with_copies)) }
                                 td.number.measured { (share_of_cublas(row)) }
+                            }
+                            @if has_records {
+                                td.number.recorded { @if let Some(own) = entry.recorded {
+                                    (figure(own.timing.median_ms)) @if own.edited { br; "before an edit" }
+                                } }
+                                td.number.recorded { (entry.recorded.map_or(String::new(), recorded::share_of_cublas)) }
                             }
                             @if predicts {
                                 @let prediction = entry.predicted.map(|own| &own.prediction);
@@ -179,27 +199,28 @@ impl Page<'_> {
             }
         };
         let point = |(index, own): (usize, &&PredictedRow)| {
-            let measured = own.measured_ms.map(|ms| own.shape.flops() as f64 / ms / 1e6);
-            Some(Point {
-                label: label(index),
-                flops_per_byte: own.flops_per_byte,
-                gflops: measured.or(own.prediction.gflops())?,
-                measured: measured.is_some(),
-            })
+            let measured =
+                own.measured_ms.map(|ms| (Basis::Measured, own.shape.flops() as f64 / ms / 1e6));
+            // The counts are those of today's code, so the speed must be too.
+            let record = self.board.results.record_of(own.contender).filter(|own| !own.edited);
+            let (basis, gflops) = (measured.or(record.map(|own| (Basis::Recorded, own.gflops))))
+                .or_else(|| Some((Basis::Predicted, own.prediction.gflops()?)))?;
+            Some(Point { label: label(index), flops_per_byte: own.flops_per_byte, gflops, basis })
         };
         let points: Vec<_> = self.modelled.iter().enumerate().filter_map(point).collect();
-        let is_measured = points.iter().any(|point| point.measured);
+        let bases: BTreeSet<_> = points.iter().map(|point| point.basis).collect();
+        let filled = if bases.contains(&Basis::Recorded) { "recorded" } else { "measured" };
         let picture = roofline(&self.board.card, &points, ROOFLINE_SIZE);
         html! {
             section #roofline {
-                h2 { "Roofline of the " (self.card_name()) (tag("model")) (tag(if is_measured { "measured" } else { "predicted" })) }
+                h2 { "Roofline of the " (self.card_name()) (tag("model")) @for basis in &bases { (tag(basis.name())) } }
                 .beside {
                     (PreEscaped(picture.replacen("<svg", r#"<svg role="img" aria-label="Roofline""#, 1)))
                     div {
                         p {
                             "The dashed lines are ceilings, from the card's published rates. Tiling moves a kernel to the \
                              right, where they are higher. It can lie above DRAM's because caches serve most of its loads. \
-                             A filled dot is measured, and a ring is predicted."
+                             A filled dot is " (filled) ", and a ring is predicted."
                         }
                         p.legend { @for (index, own) in self.modelled.iter().enumerate() { span { b { (label(index)) } (own.contender) } } }
                     }

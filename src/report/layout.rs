@@ -87,10 +87,11 @@ pub fn speed_chart(bars: &[(String, (Basis, f64))]) -> String {
     let bar = |&(ref label, (basis, gflops)): &(String, (Basis, f64))| {
         let shade = match basis {
             Basis::Measured => None,
+            Basis::Recorded | Basis::RecordedBeforeEdit => Some("▓"),
             Basis::Predicted => Some("░"),
             Basis::Published => Some("▒"),
         };
-        (label.clone(), gflops, shade, format!("{} GFLOP/s, {}", basis.show(gflops), basis.name()))
+        (label.clone(), gflops, shade, format!("{} GFLOP/s, {}", basis.show(gflops), basis.label()))
     };
     chart(&bars.iter().map(bar).collect::<Vec<_>>())
 }

@@ -21,6 +21,7 @@ mod page;
 mod picture;
 mod plot;
 mod predicted;
+mod recorded;
 mod results;
 mod roofline;
 mod run;

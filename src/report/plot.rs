@@ -71,8 +71,8 @@ pub fn plot_of_speeds(
         let point = ((shape.flops() as f64 / 2.0).cbrt(), gflops);
         let name = match basis {
             Basis::Measured => name,
-            Basis::Predicted => format!("{name} (predicted)"),
             Basis::Published => format!("{name} (published, when large)"),
+            _ => format!("{name} ({})", basis.label()),
         };
         match lines.iter_mut().find(|(known, ..)| *known == name) {
             Some((_, points, _)) => points.push(point),

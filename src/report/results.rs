@@ -2,7 +2,7 @@
 
 use super::layout::{paragraph, plural, printable, speed_chart, table};
 use super::scoreboard::{Entry, Scoreboard};
-use super::{predicted, simulated, timed};
+use super::{predicted, recorded, simulated, timed};
 use crate::device::Choice;
 use crate::form::Form;
 use crate::kernel::Split;
@@ -36,7 +36,7 @@ fn screen(results: &Results, board: Option<&Scoreboard<'_>>) -> String {
         sections.extend([simulated::section(rows), choices(rows)]);
         sections.extend(board.map(|_| simulated::chart(rows)));
     }
-    sections.push(predicted::section(results));
+    sections.extend([recorded::section(results), predicted::section(results)]);
     let unpredicted = results.unpredicted.iter();
     sections.push(grouped(unpredicted.map(|(own, why)| (*own, format!("not predicted: {why}\n")))));
     if let Some(board) = board {

@@ -4,9 +4,11 @@ use plotters::prelude::*;
 
 use super::layout::figure;
 use super::plot::{FONT, GRID, around, svg};
+use super::scoreboard::Basis;
 use crate::card::Card;
 
 const MEASURED: RGBColor = RGBColor(0x17, 0x65, 0xad);
+const RECORDED: RGBColor = RGBColor(0xa3, 0x2f, 0x6b);
 const MODEL: RGBColor = RGBColor(0x6a, 0x4f, 0xa3);
 const PREDICTED: RGBColor = RGBColor(0x1d, 0x74, 0x4b);
 // In pixels.
@@ -19,7 +21,7 @@ pub struct Point {
     pub label: String,
     pub flops_per_byte: f64,
     pub gflops: f64,
-    pub measured: bool,
+    pub basis: Basis,
 }
 
 pub fn roofline(card: &Card, points: &[Point], size: (u32, u32)) -> String {
@@ -80,7 +82,11 @@ pub fn roofline(card: &Card, points: &[Point], size: (u32, u32)) -> String {
             size: (across.len() as i32, down.len() as i32),
         };
         for (point, label) in points.iter().zip(place_labels(&dots, taken, bounds)) {
-            let style = if point.measured { MEASURED.filled() } else { PREDICTED.stroke_width(2) };
+            let style = match point.basis {
+                Basis::Measured => MEASURED.filled(),
+                Basis::Recorded | Basis::RecordedBeforeEdit => RECORDED.filled(),
+                Basis::Predicted | Basis::Published => PREDICTED.stroke_width(2),
+            };
             let line = leader(pixel(point), label);
             let ends = Vec::from_iter(line.clone().take(1).chain(line.last()));
             canvas.draw(&Circle::new(pixel(point), RADIUS, style))?;

@@ -2,11 +2,12 @@
 //! speeds teach.
 
 use super::layout::{count, figure, rough, size};
+use super::recorded;
 use super::results::verdict;
 use crate::card::Card;
 use crate::kernel::products;
-use crate::lab::{Contender, PredictedRow, Results, Row};
-use crate::sim::SECTOR_BYTES;
+use crate::lab::{Contender, PredictedRow, RecordedRow, Results, Row};
+use crate::sim::{Counters, SECTOR_BYTES};
 use crate::{CpuRung, Kernel, Precision, Shape, ladder};
 
 /// The best rung that does not tile, from which tiling's gain is counted.
@@ -14,9 +15,12 @@ const UNTILED: u32 = 2;
 /// With fewer blocks than this for each SM, many SMs idle for much of the time.
 const FEWEST_BLOCKS_PER_SM: f64 = 1.5;
 
-#[derive(Clone, Copy, PartialEq)]
+/// A figure that rests on two kinds takes the label of the later one.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Basis {
     Measured,
+    Recorded,
+    RecordedBeforeEdit,
     Predicted,
     Published,
 }
@@ -25,15 +29,21 @@ impl Basis {
     pub fn name(self) -> &'static str {
         match self {
             Self::Measured => "measured",
+            Self::Recorded | Self::RecordedBeforeEdit => "recorded",
             Self::Predicted => "predicted",
             Self::Published => "published",
         }
     }
 
+    /// What follows a figure in text.
+    pub fn label(self) -> &'static str {
+        if self == Self::RecordedBeforeEdit { "recorded before an edit" } else { self.name() }
+    }
+
     /// With no more digits than such a figure has.
     pub fn show(self, value: f64) -> String {
         match self {
-            Self::Measured => figure(value),
+            Self::Measured | Self::Recorded | Self::RecordedBeforeEdit => figure(value),
             Self::Predicted => format!("~{}", rough(value)),
             Self::Published => rough(value),
         }
@@ -43,6 +53,7 @@ impl Basis {
 pub struct Entry<'a> {
     pub contender: Contender,
     pub row: Option<&'a Row>,
+    pub recorded: Option<&'a RecordedRow>,
     pub predicted: Option<&'a PredictedRow>,
     /// In GFLOP/s.
     pub speed: Option<(Basis, f64)>,
@@ -51,7 +62,7 @@ pub struct Entry<'a> {
 pub struct Scoreboard<'a> {
     pub results: &'a Results,
     pub shape: Shape,
-    /// The one that predictions are for.
+    /// The one that records and predictions are for.
     pub card: Card,
     pub entries: Vec<Entry<'a>>,
 }
@@ -60,6 +71,7 @@ impl Entry<'_> {
     pub fn idea(&self) -> String {
         let choice = match self.speed {
             Some((Basis::Measured, _)) => self.row.and_then(|row| row.measured.choice.as_ref()),
+            _ if let Some(record) = self.recorded => record.choice.as_ref(),
             _ => self.predicted.and_then(|own| own.choice.as_ref()),
         };
         match self.contender {
@@ -85,7 +97,7 @@ impl Entry<'_> {
             _ => false,
         };
         match (self.speed, self.row.filter(|row| row.error.is_some())) {
-            (Some((basis, _)), _) => basis.name().to_owned(),
+            (Some((basis, _)), _) => basis.label().to_owned(),
             (None, Some(failed)) => verdict(failed),
             (None, None) if needs_another => format!("not on the {}", card.name),
             (None, None) => "not predicted".to_owned(),
@@ -100,9 +112,8 @@ impl Entry<'_> {
             .map_or(String::new(), |own| format!(" at {}", size(own)))
     }
 
-    /// The bytes that it fetches from global memory, over the size of A and B.
-    pub fn loads(&self) -> Option<f64> {
-        self.predicted.map(loads_of)
+    fn share_of_cublas(&self) -> Option<f64> {
+        self.recorded.map_or_else(|| self.row?.share_of_cublas, |own| own.share_of_cublas)
     }
 
     fn rung(&self) -> Option<u32> {
@@ -115,33 +126,69 @@ impl Entry<'_> {
 }
 
 pub fn loads_of(predicted: &PredictedRow) -> f64 {
-    let [a, b, _] = predicted.shape.bytes_of_each(predicted.contender.precision());
-    predicted.counters.global_load_sectors as f64 * SECTOR_BYTES as f64 / (a + b) as f64
+    loads(predicted.contender, predicted.shape, &predicted.counters)
+}
+
+/// The bytes that it fetches from global memory, over the size of A and B.
+fn loads(contender: Contender, shape: Shape, counters: &Counters) -> f64 {
+    let [a, b, _] = shape.bytes_of_each(contender.precision());
+    counters.global_load_sectors as f64 * SECTOR_BYTES as f64 / (a + b) as f64
 }
 
 impl<'a> Scoreboard<'a> {
     pub fn new(results: &'a Results, shape: Shape, card: Card) -> Self {
+        let speed_of = |own: &RecordedRow| (recorded::basis(own), own.gflops);
         let mut entries = Vec::<Entry>::new();
         for row in &results.rows {
             let is_same = |other: Contender| other.to_string() == row.contender.to_string();
             let predicted = results.predictions.iter().find(|own| is_same(own.contender));
             let of_prediction = predicted.filter(|_| row.error.is_none());
+            let recorded = results.record_of(row.contender);
             let speed = (row.gflops.map(|gflops| (Basis::Measured, gflops)))
+                .or(recorded.map(speed_of))
                 .or_else(|| Some((Basis::Predicted, of_prediction?.prediction.gflops()?)));
-            let entry = Entry { contender: row.contender, row: Some(row), predicted, speed };
+            let entry =
+                Entry { contender: row.contender, row: Some(row), recorded, predicted, speed };
             // A second row is a fault that only the full size showed.
             match entries.iter_mut().find(|own| is_same(own.contender)) {
                 Some(earlier) => *earlier = entry,
                 None => entries.push(entry),
             }
         }
+        // cuBLAS has no row of its own without a GPU.
+        entries.extend(results.recorded.iter().filter(|own| !own.contender.is_kernel()).map(
+            |own| Entry {
+                contender: own.contender,
+                row: None,
+                recorded: Some(own),
+                predicted: None,
+                speed: Some(speed_of(own)),
+            },
+        ));
         entries.extend(results.published.iter().map(|own| Entry {
             contender: own.contender,
             row: None,
+            recorded: None,
             predicted: None,
             speed: Some((Basis::Published, own.gflops)),
         }));
         Self { results, shape, card, entries }
+    }
+
+    /// The size at which loads are counted, if not the lab's own. Only a prediction counts them at
+    /// that size, so with records they are those of the verification.
+    pub fn counted_at(&self) -> Option<Shape> {
+        let first_recorded = self.entries.iter().find(|own| own.recorded.is_some())?;
+        first_recorded.row?.shape
+    }
+
+    /// The bytes that it fetches from global memory, over the size of A and B.
+    pub fn loads(&self, entry: &Entry) -> Option<f64> {
+        let Some(shape) = self.counted_at() else { return entry.predicted.map(loads_of) };
+        // At that size `auto` runs another kernel than the one whose speed is shown.
+        let row =
+            entry.row.filter(|row| row.shape == Some(shape) && row.measured.choice.is_none())?;
+        Some(loads(entry.contender, shape, row.measured.simulated.as_ref()?))
     }
 
     fn fastest(&self, wanted: impl Fn(&Entry) -> bool) -> Option<&Entry<'a>> {
@@ -211,15 +258,19 @@ impl<'a> Scoreboard<'a> {
         let files = self.entries.iter().filter(|own| matches!(own.contender, Contender::File(_)));
         let sentence = |entry: &Entry| {
             let (basis, gflops) = entry.speed?;
-            let verb = if basis == Basis::Measured { "ran" } else { "is predicted to run" };
-            let share = entry.row.and_then(|row| row.share_of_cublas);
+            let (verb, cpu) = match basis {
+                Basis::Measured => ("ran", "the"),
+                Basis::Recorded => ("was recorded", "this"),
+                Basis::RecordedBeforeEdit => ("was recorded, before an edit,", "this"),
+                _ => ("is predicted to run", "the"),
+            };
             Some(format!(
-                "In {}, {} {verb} at {} GFLOP/s: {} the speed of the CPU{}.",
+                "In {}, {} {verb} at {} GFLOP/s: {} the speed of {cpu} CPU{}.",
                 entry.contender.precision(),
                 entry.contender,
                 basis.show(gflops),
                 self.over_cpu(entry)?,
-                share.map_or(String::new(), |share| format!(
+                entry.share_of_cublas().map_or(String::new(), |share| format!(
                     ", and {:.1}% of cuBLAS's",
                     100.0 * share
                 ))
@@ -231,14 +282,18 @@ impl<'a> Scoreboard<'a> {
     pub fn tiling_gain(&self) -> Option<String> {
         let (before, after) =
             (self.fastest(|own| own.rung() == Some(UNTILED))?, self.best_tiled_rung()?);
-        let (basis, _) = after.speed?;
-        let loads = before.loads().zip(after.loads()).map_or(String::new(), |(before, after)| {
-            format!("cut the loads from global memory {}× (simulated) and ", rough(before / after))
-        });
+        let basis = before.speed?.0.max(after.speed?.0);
+        let loads =
+            self.loads(before).zip(self.loads(after)).map_or(String::new(), |(before, after)| {
+                format!(
+                    "cut the loads from global memory {}× (simulated) and ",
+                    rough(before / after)
+                )
+            });
         Some(format!(
             "Tiling {loads}made the f32 product {}× as fast ({}), from {} to {}.",
             basis.show(after.gflops() / before.gflops()),
-            basis.name(),
+            basis.label(),
             before.contender,
             after.contender
         ))

@@ -75,11 +75,18 @@ pub fn conditions(rows: &[&Row]) -> String {
     Vec::from_iter(sentences.into_iter().flatten()).join(" ")
 }
 
-/// Such as `103.2% ±0.4`, by the longer side of the interval.
 pub fn share_of_cublas(row: &Row) -> String {
-    let Some(share) = row.share_of_cublas else { return String::new() };
-    let range =
-        row.share_of_cublas_range.filter(|_| !matches!(row.contender, Contender::Cublas(_)));
+    share_with_margin(row.contender, row.share_of_cublas, row.share_of_cublas_range)
+}
+
+/// Such as `103.2% ±0.4`, by the longer side of the interval.
+pub fn share_with_margin(
+    contender: Contender,
+    share: Option<f64>,
+    range: Option<[f64; 2]>,
+) -> String {
+    let Some(share) = share else { return String::new() };
+    let range = range.filter(|_| !matches!(contender, Contender::Cublas(_)));
     let margin = range.map(|[low, high]| (share - low).max(high - share));
     let margin = margin.map_or(String::new(), |margin| format!(" ±{:.1}", 100.0 * margin));
     format!("{:.1}%{margin}", 100.0 * share)

@@ -14,6 +14,7 @@ use super::layout::plural;
 use super::page::{head_with_style, tag};
 use super::predicted;
 use super::roofline::{Point, roofline};
+use super::scoreboard::Basis;
 use crate::explain::trace::Trace;
 use crate::explain::{Explanation, Profile};
 use crate::user_kernel::Source;
@@ -107,7 +108,7 @@ fn roofline_of(sides: &[Side<'_>]) -> Markup {
             label: side.name.clone(),
             flops_per_byte: side.profile.flops_per_byte(),
             gflops: side.profile.prediction.gflops()?,
-            measured: false,
+            basis: Basis::Predicted,
         })
     };
     let (card, points) = (sides[0].profile.card, Vec::from_iter(sides.iter().filter_map(point)));
