@@ -1,5 +1,6 @@
 """The tests run on whatever `import gemmlab` finds: the CPU, a GPU, or the stand-in for one."""
 
+import importlib.util
 import os
 import subprocess
 import sys
@@ -11,6 +12,10 @@ import pytest
 import gemmlab
 
 HAS_GPU = gemmlab.cuda.is_available()
+# Those libraries do not run on the stand-in.
+HAS_REAL_GPU = HAS_GPU and "GEMMLAB_LIBCUDA" not in os.environ
+if not (HAS_REAL_GPU and all(map(importlib.util.find_spec, ["cupy", "torch"]))):
+    collect_ignore = ["test_cupy_and_torch.py"]
 
 
 def pytest_addoption(parser):
