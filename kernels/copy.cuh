@@ -2,8 +2,6 @@
 // elements of 16 or 32 bits.
 #pragma once
 
-#include "compat.cuh"
-
 // Instructions that access only shared memory take a 32-bit address within it.
 __device__ inline unsigned shared_address(const void* pointer) {
     return __cvta_generic_to_shared(pointer);
@@ -22,7 +20,7 @@ constexpr bool HAS_CP_ASYNC = true;
 
 // `cp.async` copies 16 bytes straight to shared memory. It reads `bytes`, and zero-fills the rest.
 struct Copy {
-    __device__ void start(void* to, const void* from, int bytes = 16) {
+    __device__ void start(void* to, const void* from, int bytes) {
         asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
                      :
                      : "r"(shared_address(to)), "l"(from), "r"(bytes)
@@ -52,7 +50,7 @@ struct Copy {
     uint4 held = {};
     int valid_bytes;
 
-    __device__ void start(void*, const void* from, int bytes = 16) {
+    __device__ void start(void*, const void* from, int bytes) {
         valid_bytes = bytes;
         if (bytes > 0) held = *static_cast<const uint4*>(from);
     }

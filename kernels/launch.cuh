@@ -8,8 +8,6 @@
 // you edit the kernel's file and nothing else.
 #pragma once
 
-#include "compat.cuh"
-
 struct Launch {
     int threads_x, threads_y;
     int tile_rows, tile_cols;

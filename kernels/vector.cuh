@@ -1,7 +1,6 @@
 // The 16-byte loads and stores that 06_vector_loads.cu introduces, for tiles of any size.
 #pragma once
 
-#include "compat.cuh"
 #include "matrix.cuh"
 
 // Maps each thread to COUNT vectors of a ROWS x COLS tile, one below the other. Neighbouring

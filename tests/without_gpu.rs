@@ -187,23 +187,13 @@ fn verify_reports_the_cases_that_passed() {
 }
 
 #[test]
-fn every_released_name_runs_under_that_name_and_stays_in_its_groups() {
+fn every_released_rung_runs_under_its_name() {
     let rungs = "naive coalesced shared_tile register_1d register_2d vector_loads warp_tile \
         double_buffer tensor_cores mma_swizzle multistage tma_wgmma persistent mma_swizzle_bf16 \
         multistage_bf16 tma_wgmma_bf16 persistent_bf16";
-    let tiles = "double_buffer_small multistage_small persistent_medium persistent_small \
-        multistage_bf16_small persistent_bf16_medium persistent_bf16_small";
-    let ran = |kernels: &str| {
-        let call = format!("bench --device sim --sizes 9x7x5 --kernels {kernels} --json");
-        let rows = gemmlab(&call).exits(0).rows();
-        let correct = rows.iter().filter(|row| row["error"].is_null());
-        correct.map(|row| row["kernel"].as_str().unwrap().to_owned()).collect::<Vec<_>>()
-    };
-    assert_eq!(ran("tiles").join(" "), tiles);
-    assert_eq!(ran(&tiles.replace(' ', ",")).join(" "), tiles);
-    let all = ran("all");
-    for name in rungs.split(' ').chain(tiles.split(' ')) {
-        assert!(all.iter().any(|other| other == name), "{name}");
+    let rows = gemmlab("bench --device sim --sizes 9x7x5 --kernels all --json").exits(0).rows();
+    for name in rungs.split(' ') {
+        assert!(rows.iter().any(|row| row["kernel"] == name && row["error"].is_null()), "{name}");
     }
 }
 

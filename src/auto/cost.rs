@@ -120,7 +120,7 @@ impl Costs {
     pub(super) fn ns(&self, call: Call, split: Split) -> f64 {
         let (tiling, shape @ Shape { m, n, k }) = (self.tiling, call.shape);
         let (tiles, sms) = (tiling.tile_count(shape, call.batch), u64::from(self.sms));
-        let unit = u64::from(tiling.slice_unit.max(1));
+        let unit = u64::from(tiling.split_k_unit.max(1));
         let steps = (k as u64).div_ceil(unit);
         let sum_bytes = call.precision.accumulator().bytes() as f64;
         let c_elements = call.batch as f64 * m as f64 * n as f64;

@@ -44,7 +44,7 @@ pub fn run<D: Device>(
     let tiling = launcher.kernel.tiling;
     // For a cluster, an odd number of tiles.
     let rows = tiling.tile_rows * tiling.cluster() as u32;
-    let [m, n, k] = [rows + 3, tiling.tile_cols + 5, 9 * tiling.slice_unit.max(8) + 3];
+    let [m, n, k] = [rows + 3, tiling.tile_cols + 5, 9 * tiling.split_k_unit.max(8) + 3];
     let shape = Shape::new(m as usize, n as usize, k as usize)?;
 
     // With so few clusters, a persistent block takes several tiles, as it will in a large product.

@@ -250,7 +250,7 @@ impl<D: Device> Helpers<D> {
         let arguments = [
             int(m),
             int(n),
-            int(k.div_ceil(product.slice_unit as usize)),
+            int(k.div_ceil(product.split_k_unit as usize)),
             call.scalar(call.alpha),
             call.scalar(call.beta),
             long(call.c.address),

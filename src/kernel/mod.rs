@@ -13,8 +13,6 @@ mod standard;
 mod tiling;
 mod tuning;
 
-use std::sync::LazyLock;
-
 use self::ptx::Ptx;
 pub(crate) use assemble::assemble;
 pub(crate) use compile::{
@@ -39,17 +37,6 @@ pub(crate) fn is_own_header(name: &str) -> bool {
     HEADERS.iter().any(|(own, _)| *own == name)
 }
 
-/// Names under which rungs once had smaller tiles, and the tuned builds that have those tiles now.
-const FORMER_NAMES: [(&str, &str); 7] = [
-    ("double_buffer_small", "tuned_simt_small"),
-    ("multistage_small", "tuned_mma_small"),
-    ("multistage_bf16_small", "tuned_mma_bf16_small"),
-    ("persistent_medium", "tuned_hopper_medium"),
-    ("persistent_small", "tuned_hopper_small"),
-    ("persistent_bf16_medium", "tuned_hopper_bf16_medium"),
-    ("persistent_bf16_small", "tuned_hopper_bf16_small"),
-];
-
 /// The rungs, in the order in which they are taught: each file in the first of its types.
 pub fn ladder() -> impl Iterator<Item = &'static Kernel> + Clone {
     builds().filter(|kernel| kernel.number().is_some() && kernel.name == kernel.entry)
@@ -58,17 +45,6 @@ pub fn ladder() -> impl Iterator<Item = &'static Kernel> + Clone {
 /// Every rung and then every tuned kernel, in each of its types and tiles.
 pub(crate) fn builds() -> impl Iterator<Item = &'static Kernel> + Clone {
     KERNELS.iter().filter(|kernel| kernel.number().is_some() || kernel.is_tuned())
-}
-
-/// All that a user can name: the builds, and then some of them again under their former names.
-pub(crate) fn named_builds() -> impl Iterator<Item = &'static Kernel> {
-    static RENAMED: LazyLock<[Kernel; FORMER_NAMES.len()]> = LazyLock::new(|| {
-        FORMER_NAMES.map(|(name, now)| {
-            let build = builds().find(|kernel| kernel.name == now);
-            Kernel { name, ..build.unwrap_or_else(|| panic!("kernels/ has no {now}")).clone() }
-        })
-    });
-    builds().chain(RENAMED.iter())
 }
 
 /// The candidates of `auto`: the f64 product that every card runs, and the builds. Of those that are
@@ -182,10 +158,6 @@ impl Kernel {
     /// Whether it is from `kernels/tuned/`.
     pub(crate) fn is_tuned(&self) -> bool {
         self.file.starts_with("tuned/")
-    }
-
-    pub(crate) fn has_former_name(&self) -> bool {
-        FORMER_NAMES.iter().any(|&(name, _)| name == self.name)
     }
 
     /// The architectures that the file declares for this type and tile.

@@ -67,7 +67,7 @@ impl Sharing {
 impl Tiling {
     /// The largest split-K factor that leaves no split empty.
     pub(crate) fn max_splits(self, k: usize) -> u32 {
-        match self.slice_unit {
+        match self.split_k_unit {
             0 => 1,
             unit => (k as u32).div_ceil(unit).clamp(1, Launch::MAX_GRID.0[2]),
         }
@@ -78,7 +78,7 @@ impl Tiling {
         let workers = u64::from(sms * self.abilities?.stream_k_blocks) / self.cluster();
         let tiles = self.tile_count(shape, batch) / self.cluster();
         let shared_tiles = tiles.checked_rem(workers)?;
-        let steps = shared_tiles * (shape.k as u64).div_ceil(self.slice_unit.max(1).into());
+        let steps = shared_tiles * (shape.k as u64).div_ceil(self.split_k_unit.max(1).into());
         let sharers = workers.min(MAX_SHARERS_PER_TILE * shared_tiles).min(steps / MIN_SHARE_STEPS);
         (sharers > shared_tiles && steps < 1 << 31).then_some(Sharing {
             workers: if tiles < workers { sharers } else { workers } as u32,

@@ -28,7 +28,7 @@ pub struct Tiling {
     pub dynamic_shared_bytes: u32,
     /// The granularity of split-K: the grid's z may divide k into multiples of this. Zero if the
     /// kernel does not support split-K.
-    pub slice_unit: u32,
+    pub split_k_unit: u32,
     /// Set if the kernel takes tensor maps in place of A and B: the rows of each one's box. A box
     /// is 128 bytes wide, and swizzled as wide.
     pub box_rows: Option<[u32; 2]>,
@@ -37,7 +37,6 @@ pub struct Tiling {
     pub persistent: bool,
     /// The cluster size. If it is more than one, the grid's x is a multiple of it, and the blocks
     /// of a cluster compute vertically adjacent tiles.
-    #[serde(default)]
     pub cluster_blocks: u32,
     /// Set if a last parameter is a tensor map of C: the rows of its box.
     pub c_box_rows: Option<u32>,
@@ -48,22 +47,18 @@ pub struct Tiling {
 
 impl Tiling {
     pub(crate) fn declared_in(module: &Module<'_>, kernel: &str) -> Result<Self> {
-        let variable = format!("{kernel}_launch");
-        // PTX from the first release lacks the last two.
-        let [.., cluster_blocks, c_box_rows] =
-            module.initial_words::<11>(&variable).unwrap_or_default();
-        match module.initial_words::<9>(&variable) {
-            Some([threads_x, threads_y, tile_rows, tile_cols, rest @ ..])
+        match module.initial_words::<11>(&format!("{kernel}_launch")) {
+            Some([threads_x, threads_y, tile_rows, tile_cols, dynamic_shared_bytes, rest @ ..])
                 if tile_rows > 0 && tile_cols > 0 =>
             {
-                let [dynamic_shared_bytes, slice_unit, a_box_rows, b_box_rows, persistent] = rest;
+                let [split_k_unit, a_box_rows, b_box_rows, persistent, cluster_blocks, c_box_rows] = rest;
                 Ok(Self {
                     threads_x,
                     threads_y,
                     tile_rows,
                     tile_cols,
                     dynamic_shared_bytes,
-                    slice_unit,
+                    split_k_unit,
                     box_rows: (a_box_rows > 0).then_some([a_box_rows, b_box_rows]),
                     persistent: persistent != 0,
                     cluster_blocks,

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::compile::Compilation;
-use super::{Kernel, Variant, named_builds, recipe};
+use super::{Kernel, Variant, builds, recipe};
 use crate::{Error, ErrorKind, Result};
 
 const MAX_COMBINATIONS: usize = 64;
@@ -117,7 +117,7 @@ impl Rebuilt {
     pub fn into_kernel(self) -> Result<&'static Kernel> {
         let parts = self.name.trim_end_matches(']').split_once('[');
         let found = parts.and_then(|(name, settings)| {
-            Some((named_builds().find(|kernel| kernel.name == name)?, settings))
+            Some((builds().find(|kernel| kernel.name == name)?, settings))
         });
         let (original, settings) = found.ok_or_else(|| {
             Error::new(ErrorKind::System, format!("`{}` is not a rebuilt kernel", self.name))

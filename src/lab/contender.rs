@@ -6,7 +6,7 @@ use std::str::FromStr;
 use super::{Operation, UserFile};
 use crate::cpu::usable_threads;
 use crate::form::Form;
-use crate::kernel::{Split, builds, named_builds};
+use crate::kernel::{Split, builds};
 use crate::{CpuRung, Error, ErrorKind, Kernel, Precision, Result, Shape};
 
 /// One way to multiply matrices.
@@ -87,7 +87,7 @@ impl Contender {
     pub fn all() -> Vec<Self> {
         let usual = |contender: &Self| {
             matches!(contender, Self::Cublas(Precision::Tf32))
-                || !matches!(contender.group(), None | Some("tuned" | "tiles" | "f64"))
+                || !matches!(contender.group(), None | Some("tuned" | "f64"))
         };
         Self::products().filter(usual).collect()
     }
@@ -115,7 +115,7 @@ impl Contender {
             on_cpu
                 .map(move |rung| Self::Cpu(rung, precision))
                 .chain(
-                    named_builds()
+                    builds()
                         .filter(move |kernel| kernel.precision() == precision)
                         .map(Self::Kernel),
                 )
@@ -173,7 +173,7 @@ impl Contender {
         self.precision() == wanted
     }
 
-    /// Whether it is a build from `kernels/tuned/`, by any name.
+    /// Whether it is a build from `kernels/tuned/`.
     pub(crate) fn is_tuned(self) -> bool {
         matches!(self, Self::Kernel(kernel) if kernel.is_tuned())
     }
@@ -182,7 +182,6 @@ impl Contender {
     fn group(self) -> Option<&'static str> {
         Some(match self {
             Self::Split(..) | Self::File(_) => return None,
-            Self::Kernel(kernel) if kernel.has_former_name() => "tiles",
             Self::Kernel(kernel) if kernel.is_tuned() => "tuned",
             _ if self.precision() == Precision::F64 => "f64",
             Self::Cpu(CpuRung::Baseline, _) | Self::Operation { .. } => "cpu",
@@ -232,7 +231,7 @@ impl Contender {
         {
             let known: Vec<_> = all.iter().map(Self::to_string).collect();
             let help = format!(
-                "choose from {}; or cpu, cpu_ladder, ladder, tuned, tiles, auto, cublas, all_tf32, all_3xtf32, all_f32_emulated, f64, all",
+                "choose from {}; or cpu, cpu_ladder, ladder, tuned, auto, cublas, all_tf32, all_3xtf32, all_f32_emulated, f64, all",
                 known.join(", ")
             );
             return Err(Error::new(

@@ -17,7 +17,6 @@ pub fn fingerprints(contenders: &[Contender]) -> Vec<[String; 4]> {
     let with_auto = common.clone() + env!("AUTO_CODE_HASH");
     let line = |&contender: &Contender| {
         let (kind, hash) = match contender {
-            Contender::Kernel(kernel) if kernel.has_former_name() => return None,
             Contender::Kernel(kernel) => (
                 if kernel.is_tuned() { "tuned" } else { "rung" },
                 of_code(&common, [kernel].into_iter()),

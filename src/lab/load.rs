@@ -41,7 +41,7 @@ impl<'a, D: Device + 'a> Loaded<'a, D> {
     }
 
     pub fn has_split_k(&self) -> bool {
-        self.launcher.as_ref().is_some_and(|launcher| launcher.kernel.tiling.slice_unit > 0)
+        self.launcher.as_ref().is_some_and(|launcher| launcher.kernel.tiling.split_k_unit > 0)
     }
 
     /// `auto` and cuBLAS choose for themselves.

@@ -137,7 +137,7 @@ impl Convention {
             tile_rows,
             tile_cols,
             dynamic_shared_bytes: self.shared.unwrap_or(0),
-            slice_unit: 0,
+            split_k_unit: 0,
             box_rows: None,
             persistent: false,
             cluster_blocks: 0,

@@ -58,12 +58,12 @@ fn the_ladder_and_its_tilings() -> Result<()> {
     let tiling = rungs[2].tiling()?;
     let Tiling { threads_x, threads_y, tile_rows, tile_cols, .. } = tiling;
     assert_eq!([threads_x, threads_y, tile_rows, tile_cols], [32_u32; 4]);
-    let Tiling { dynamic_shared_bytes, slice_unit, box_rows, persistent, .. } = tiling;
+    let Tiling { dynamic_shared_bytes, split_k_unit, box_rows, persistent, .. } = tiling;
     assert_eq!(
-        (dynamic_shared_bytes, slice_unit, box_rows, persistent),
+        (dynamic_shared_bytes, split_k_unit, box_rows, persistent),
         (0_u32, 0_u32, None::<[u32; 2]>, false)
     );
-    assert!(json(tiling).contains(r#""slice_unit":0"#));
+    assert!(json(tiling).contains(r#""split_k_unit":0"#));
     Ok(())
 }
 

@@ -3,4 +3,3 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod library;
-mod rungs;

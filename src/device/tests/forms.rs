@@ -107,7 +107,7 @@ fn stream_k_covers_each_step_of_each_tile_once() {
             let case = case(
                 9,
                 tiling.tile_cols as usize - 3,
-                7 * tiling.slice_unit as usize - 1,
+                7 * tiling.split_k_unit as usize - 1,
                 1.0,
                 true,
             );

@@ -63,7 +63,7 @@ fn check_all(secondary: bool, splits: u32, cases: &[Case]) {
         .with_max_len(1)
         .filter(|(rung, variant)| is_secondary_build(rung, variant) == secondary)
         .filter(|(rung, variant)| variant.nvcc == rung.variants[0].nvcc)
-        .filter(|(rung, _)| splits == 1 || rung.tiling().unwrap().slice_unit > 0)
+        .filter(|(rung, _)| splits == 1 || rung.tiling().unwrap().split_k_unit > 0)
         .for_each(|(rung, variant)| check(TINY_H100, rung, variant, splits, cases));
 }
 
@@ -159,7 +159,7 @@ fn every_rung_launches_within_the_limits_of_every_card_that_it_is_for() {
 #[test]
 fn no_rung_splits_k_or_has_a_second_tile() {
     for rung in builds().filter(|kernel| !kernel.is_tuned()) {
-        assert_eq!(rung.tiling().unwrap().slice_unit, 0, "{}", rung.name());
+        assert_eq!(rung.tiling().unwrap().split_k_unit, 0, "{}", rung.name());
         assert_eq!(
             rung.source(),
             ladder().find(|first| first.file() == rung.file()).unwrap().source()

@@ -93,7 +93,7 @@ fn delete_each_in_turn(kernel: &Kernel, variant: &Variant) -> Vec<String> {
     let k = if tiling.is_matrix_vector() { 4100 } else { k };
     let streams = tiling.abilities.is_some_and(|own| own.stream_k_blocks > 0) && !tiling.persistent;
     // Then a tile ends in the stage in which the next one starts.
-    let k = if streams { 12 * tiling.slice_unit as usize } else { k };
+    let k = if streams { 12 * tiling.split_k_unit as usize } else { k };
     let tiles = if tiling.persistent || streams { 3 } else { 1 };
     let m = tiling.tile_rows * tiling.cluster() as u32 * tiles;
     let shape = Shape::new(m as usize, tiling.tile_cols as usize, k).unwrap();
