@@ -46,6 +46,7 @@ fn main() -> ExitCode {
 
 fn build() -> Result<()> {
     println!("cargo::rerun-if-changed=kernels");
+    println!("cargo::rerun-if-changed=exercises");
     for variable in ["NVCC", "CUDA_HOME", "CUDA_PATH"] {
         println!("cargo::rerun-if-env-changed={variable}");
     }
@@ -65,10 +66,10 @@ fn build() -> Result<()> {
 
     fs::write(
         out.join("headers.rs"),
-        format!("{:?}", source::texts_in(Path::new("kernels"), ".cuh")?),
+        format!("{:?}", source::texts_in(source::HEADERS.as_ref(), ".cuh")?),
     )?;
     for folder in ["starters", "references"] {
-        let texts = source::texts_in(&Path::new("kernels/exercises").join(folder), ".cu")?;
+        let texts = source::texts_in(&Path::new("exercises").join(folder), ".cu")?;
         fs::write(out.join(format!("{folder}.rs")), format!("{texts:?}"))?;
     }
 

@@ -14,7 +14,7 @@ use std::time::Instant;
 use self::nvcc::{Nvcc, output_of};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
-const BUILT_IN: &str = "kernels/exercises";
+const BUILT_IN: &str = "exercises";
 const COURSES: [&str; 2] = [BUILT_IN, "examples/course"];
 const ANSWERS: usize = 3;
 

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::nvcc::{Nvcc, output_of};
-use crate::source::Build;
+use crate::source::{self, Build};
 use crate::{Result, recipe};
 
 const ARCHITECTURES: [u32; 6] = [70, 75, 80, 86, 89, 90];
@@ -84,14 +84,14 @@ impl Artifact {
         let copy = scratch.path().join(&build.file);
         fs::create_dir_all(copy.parent().unwrap_or(scratch.path()))?;
         fs::write(copy, &build.text)?;
-        for (header, text) in crate::source::texts_in(&build.folder, ".cuh")? {
+        for (header, text) in source::texts_in(source::HEADERS.as_ref(), ".cuh")? {
             fs::write(scratch.path().join(header), text)?;
         }
         let sm = recipe::number_of(arch).unwrap_or(0);
         let target = if sm < nvcc.oldest_sm() { &format!("sm_{}", nvcc.oldest_sm()) } else { arch };
         let mut command = nvcc.command(build.file.as_ref(), target, &raw);
-        let warnings =
-            output_of(command.arg(recipe::flag_for(&build.precision)).current_dir(&scratch))?;
+        command.args(["-I.", &recipe::flag_for(&build.precision)]);
+        let warnings = output_of(command.current_dir(&scratch))?;
         warnings.lines().for_each(|line| println!("cargo::warning={line}"));
 
         let mut text = format!(

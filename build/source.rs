@@ -2,17 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use sha2::{Digest, Sha256};
 
 use crate::{Result, nvcc, recipe};
 
-const INNER_FOLDERS: [&str; 2] = ["tuned", "linalg"];
+const INNER_FOLDERS: [&str; 3] = ["support", "tuned", "linalg"];
+pub const HEADERS: &str = "kernels/include";
 
 /// One file, for one type of input and one size of tile.
 pub struct Build {
-    pub folder: PathBuf,
     pub file: String,
     /// `multistage`, for `11_multistage.cu`, and `tuned_mma` for `tuned/mma.cu`.
     pub entry: String,
@@ -43,10 +43,10 @@ impl Build {
     }
 
     fn all_of(folder: &Path, file: &str) -> Result<Vec<Self>> {
-        let mut headers = BTreeMap::new();
-        read_with_headers(folder, file, &mut headers)?;
-        let source = headers.remove(file).unwrap_or_default();
-        let stem = file.trim_start_matches("linalg/").trim_end_matches(".cu").replace('/', "_");
+        let (source, mut headers) = (read(&folder.join(file))?, BTreeMap::new());
+        read_headers_of(&source, &mut headers)?;
+        let stem = file.trim_start_matches("linalg/").trim_start_matches("support/");
+        let stem = stem.trim_end_matches(".cu").replace('/', "_");
         let entry = stem.trim_start_matches(|c: char| c.is_ascii_digit() || c == '_');
 
         let variants = recipe::variants(&source).ok_or(
@@ -89,7 +89,6 @@ impl Build {
                     .flatten()
                     .collect();
                 builds.push(Self {
-                    folder: folder.to_owned(),
                     file: file.to_owned(),
                     entry: entry.to_owned(),
                     name: name.join("_").replace('-', "_"),
@@ -111,11 +110,8 @@ pub fn hash_of(text: &str) -> String {
 
 /// The name and text of each file of one kind.
 pub fn texts_in(folder: &Path, extension: &str) -> Result<Vec<(String, String)>> {
-    let mut texts = BTreeMap::new();
-    files_in(folder, extension)?
-        .iter()
-        .try_for_each(|file| read_with_headers(folder, file, &mut texts))?;
-    Ok(texts.into_iter().collect())
+    let with_text = |file: String| read(&folder.join(&file)).map(|text| (file, text));
+    files_in(folder, extension)?.into_iter().map(with_text).collect()
 }
 
 fn files_in(folder: &Path, extension: &str) -> Result<Vec<String>> {
@@ -129,25 +125,21 @@ fn files_in(folder: &Path, extension: &str) -> Result<Vec<String>> {
 }
 
 /// Line ends and byte-order marks are dropped, so that a checkout on Windows has the same hash.
-fn read_with_headers(
-    folder: &Path,
-    file: &str,
-    texts: &mut BTreeMap<String, String>,
-) -> Result<()> {
-    let bytes = fs::read(folder.join(file))
-        .map_err(|error| format!("cannot read kernels/{file}: {error}"))?;
-    let text = String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').replace("\r\n", "\n");
-    texts.insert(file.to_owned(), text.clone());
-    for line in
-        text.lines().filter(|line| line.trim_start().starts_with('#') && line.contains("include"))
-    {
-        if let Some(header) = line
-            .split('"')
-            .nth(1)
-            .map(|header| header.trim_start_matches("../"))
-            .filter(|&header| folder.join(header).is_file() && !texts.contains_key(header))
-        {
-            read_with_headers(folder, header, texts)?;
+fn read(path: &Path) -> Result<String> {
+    let bytes =
+        fs::read(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+    Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+}
+
+/// Adds those of our headers that `text` includes, directly or not.
+fn read_headers_of(text: &str, headers: &mut BTreeMap<String, String>) -> Result<()> {
+    let is_include = |line: &&str| line.trim_start().starts_with('#') && line.contains("include");
+    for name in text.lines().filter(is_include).filter_map(|line| line.split('"').nth(1)) {
+        let path = Path::new(HEADERS).join(name);
+        if path.is_file() && !headers.contains_key(name) {
+            let header = read(&path)?;
+            headers.insert(name.to_owned(), header.clone());
+            read_headers_of(&header, headers)?;
         }
     }
     Ok(())

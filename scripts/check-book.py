@@ -209,7 +209,7 @@ def whole_book_problems(texts: dict[Path, str]) -> Iterator[str]:
         for file in BOOK.glob("figures/*")
         if file.name not in everything
     )
-    course = (ROOT / "kernels/exercises/course.toml").read_text()
+    course = (ROOT / "exercises/course.toml").read_text()
     for exercise in course.split("[[exercise]]")[1:]:
         keys = dict(re.findall(r'(?m)^(name|lesson) = "(.*)"', exercise))
         if f"`{keys['name']}`" not in texts.get(ROOT / keys.get("lesson", ""), ""):

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 /// The function that ends a layer. NaN stays NaN in each.
-// kernels/extras.cuh has the same numbers.
+// kernels/include/extras.cuh has the same numbers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[non_exhaustive]
 pub enum Activation {

@@ -1,4 +1,4 @@
-//! The structs of kernels/extras.cuh and kernels/repack.cu, which explain their fields.
+//! The structs of kernels/include/extras.cuh and kernels/support/repack.cu, which explain their fields.
 
 use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};

@@ -19,7 +19,7 @@ pub enum Transposes {
 }
 
 impl Transposes {
-    /// In the order of the bits of `layout_bit` in kernels/extras.cuh.
+    /// In the order of the bits of `layout_bit` in kernels/include/extras.cuh.
     pub const ALL: [Self; 4] = [Self::Nn, Self::Nt, Self::Tn, Self::Tt];
 
     pub fn of_each(self) -> [bool; 2] {

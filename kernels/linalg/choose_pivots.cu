@@ -11,7 +11,7 @@
 //
 // Variants: sm_70 f32, sm_80 f32, sm_70 f64, sm_80 f64
 
-#include "../pivot.cuh"
+#include "pivot.cuh"
 
 // A thread has OWN rows, which share each load of the pivot row.
 constexpr int WARPS = 8, OWN = 2;

@@ -2,7 +2,7 @@
 //
 // Variants: sm_70 f32, sm_70 f64
 
-#include "../real.cuh"
+#include "real.cuh"
 
 constexpr int COLS = 16, THREADS_Y = 32;
 constexpr int THREADS = COLS * THREADS_Y;

@@ -3,7 +3,7 @@
 //
 // Variants: sm_70 f16, sm_80 bf16
 
-#include "../real.cuh"
+#include "real.cuh"
 
 #ifdef INPUT_F16
 #include <cuda_fp16.h>

@@ -4,7 +4,7 @@
 //
 // Variants: sm_70 f32, sm_70 f64
 
-#include "../stack.cuh"
+#include "stack.cuh"
 
 constexpr int ROWS = 4, COLS = 64;
 constexpr int THREADS = ROWS * COLS;

@@ -5,7 +5,7 @@
 //
 // Variants: sm_70 f32, sm_70 f64
 
-#include "../pivot.cuh"
+#include "pivot.cuh"
 
 constexpr int WARPS = 4, OWN = 4, THREADS = PANEL * WARPS;
 

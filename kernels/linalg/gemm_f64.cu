@@ -5,8 +5,8 @@
 //
 // Variants: sm_70 f64
 
-#include "../epilogue.cuh"
-#include "../vector.cuh"
+#include "epilogue.cuh"
+#include "vector.cuh"
 
 constexpr int THREAD_M = 8, THREAD_N = 2 * WIDTH;
 constexpr int THREADS_Y = 16, THREADS_X = 16;

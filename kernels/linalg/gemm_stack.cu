@@ -5,7 +5,7 @@
 //
 // Variants: sm_70 f32, sm_70 f64
 
-#include "../stack.cuh"
+#include "stack.cuh"
 
 constexpr int TILE = 32, BLOCK_K = 8, THREAD_TILE = 4;
 constexpr int SIDE = TILE / THREAD_TILE, THREADS = SIDE * SIDE;

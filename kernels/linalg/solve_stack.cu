@@ -6,7 +6,7 @@
 //
 // Variants: sm_70 f64
 
-#include "../pivot.cuh"
+#include "pivot.cuh"
 
 constexpr int WARPS = 8, THREADS = 32 * WARPS, MAX_N = 256;
 

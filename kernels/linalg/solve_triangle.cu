@@ -2,7 +2,7 @@
 //
 // Variants: sm_70 f32, sm_70 f64
 
-#include "../triangle.cuh"
+#include "triangle.cuh"
 
 constexpr int COLS = 32, THREADS = COLS * GROUP;
 

@@ -6,7 +6,7 @@
 //
 // Variants: sm_70 f32, sm_70 f64
 
-#include "../triangle.cuh"
+#include "triangle.cuh"
 
 // The threads that add to one row.
 constexpr int PARTS = 4, THREADS = SIDE * PARTS;

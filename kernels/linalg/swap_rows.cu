@@ -5,7 +5,7 @@
 //
 // Variants: sm_70 f32, sm_70 f64
 
-#include "../pivot.cuh"
+#include "pivot.cuh"
 
 constexpr int COLS = 16, THREADS = COLS * PANEL;
 

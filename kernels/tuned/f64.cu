@@ -11,8 +11,8 @@
 // Sweep: MAX_STAGES=4
 // Sweep: AHEAD=4
 
-#include "../epilogue.cuh"
-#include "../pipeline.cuh"
+#include "epilogue.cuh"
+#include "pipeline.cuh"
 
 // A block computes BLOCK_M x BLOCK_N of C and advances along k by BLOCK_K.
 constexpr int BLOCK_M = 128, BLOCK_N = 128, BLOCK_K = 16;

@@ -5,7 +5,7 @@
 //
 // Variants: sm_70 f32, sm_70 f16, sm_80 bf16, sm_70 f64
 
-#include "../epilogue.cuh"
+#include "epilogue.cuh"
 
 #if defined(INPUT_F16) || defined(INPUT_BF16)
 using Element = Narrow;

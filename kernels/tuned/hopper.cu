@@ -25,11 +25,11 @@
 // Sweep: GROUP_M=8
 // Sweep: GROUP_M=32
 
-#include "../dependent_launch.cuh"
-#include "../emulation.cuh"
-#include "../epilogue.cuh"
-#include "../tma_operand.cuh"
-#include "../tma_store.cuh"
+#include "dependent_launch.cuh"
+#include "emulation.cuh"
+#include "epilogue.cuh"
+#include "tma_operand.cuh"
+#include "tma_store.cuh"
 
 #ifdef INPUT_TF32
 constexpr int LAYOUTS = layout_bit(false, true), ELEMENT_BYTES = 4;

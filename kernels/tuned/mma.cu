@@ -16,9 +16,9 @@
 // Sweep: MAX_STAGES=3
 // Sweep: GROUP_M=8
 
-#include "../epilogue.cuh"
-#include "../mma.cuh"
-#include "../pipeline.cuh"
+#include "epilogue.cuh"
+#include "mma.cuh"
+#include "pipeline.cuh"
 
 // A block computes BLOCK_M x BLOCK_N of C and advances along k by BLOCK_K.
 constexpr int BLOCK_M = 128, BLOCK_N = 256, BLOCK_K = 32;

@@ -19,8 +19,8 @@
 // Sweep: BLOCK_K=16
 // Sweep: BLOCK_M=256 BLOCK_N=128
 
-#include "../epilogue.cuh"
-#include "../pipeline.cuh"
+#include "epilogue.cuh"
+#include "pipeline.cuh"
 
 // A block computes BLOCK_M x BLOCK_N of C and advances along k by BLOCK_K.
 constexpr int BLOCK_M = 128, BLOCK_N = 256, BLOCK_K = 8;

@@ -10,9 +10,9 @@
 // Tile small: BLOCK_M=64 BLOCK_N=64 WARP_M=32 BLOCKS_PER_SM=2 STREAM_K=0
 // Sweep: BLOCK_K=32 MAX_STAGES=3
 
-#include "../epilogue.cuh"
-#include "../pipeline.cuh"
-#include "../tf32.cuh"
+#include "epilogue.cuh"
+#include "pipeline.cuh"
+#include "tf32.cuh"
 
 // A block computes BLOCK_M x BLOCK_N of C and advances along k by BLOCK_K.
 constexpr int BLOCK_M = 128, BLOCK_N = 128, BLOCK_K = 16;

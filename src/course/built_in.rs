@@ -2,7 +2,7 @@
 
 use super::Exercise;
 
-pub(super) const COURSE: &str = include_str!("../../kernels/exercises/course.toml");
+pub(super) const COURSE: &str = include_str!("../../exercises/course.toml");
 /// The name and text of each file. The solutions are not in the program.
 static STARTERS: &[(&str, &str)] = &include!(concat!(env!("OUT_DIR"), "/starters.rs"));
 static REFERENCES: &[(&str, &str)] = &include!(concat!(env!("OUT_DIR"), "/references.rs"));
@@ -72,7 +72,7 @@ mod tests {
 
     #[test]
     fn the_course_is_valid_and_has_every_kind_starter_and_reference() {
-        let file = Course::read(Path::new("kernels/exercises/course.toml")).unwrap();
+        let file = Course::read(Path::new("exercises/course.toml")).unwrap();
         let course = Course::built_in(Edition::LATEST);
         assert_eq!([file.exercises.len(), course.exercises.len()], [STARTERS.len(); 2]);
         for exercise in &course.exercises {

@@ -18,7 +18,7 @@ const EXPECTED: &str = "expected";
 /// no nvcc.
 const RECORDED: &str = ".expected";
 const PROGRESS: &str = ".progress.json";
-const README: &str = include_str!("../../kernels/exercises/README.md");
+const README: &str = include_str!("../../exercises/README.md");
 
 pub struct Folder {
     pub path: PathBuf,

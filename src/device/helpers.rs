@@ -14,7 +14,7 @@ use crate::kernel::{self, Tiling};
 use crate::launch::{Dim3, Launch};
 use crate::{Error, ErrorKind, Precision, Result, Shape};
 
-/// `LineScale` in kernels/emulation.cuh.
+/// `LineScale` in kernels/include/emulation.cuh.
 const LINE_SCALE_BYTES: usize = 8;
 
 /// Each is one buffer, which the next product uses again. That is safe because they share a stream.

@@ -1,5 +1,5 @@
 //! The ways to divide a product along k, so that it occupies every SM: split-K and Stream-K.
-//! kernels/schedule.cuh is the kernels' side.
+//! kernels/include/schedule.cuh is the kernels' side.
 
 use std::fmt;
 

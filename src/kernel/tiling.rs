@@ -51,7 +51,8 @@ impl Tiling {
             Some([threads_x, threads_y, tile_rows, tile_cols, dynamic_shared_bytes, rest @ ..])
                 if tile_rows > 0 && tile_cols > 0 =>
             {
-                let [split_k_unit, a_box_rows, b_box_rows, persistent, cluster_blocks, c_box_rows] = rest;
+                let [split_k_unit, a_box_rows, b_box_rows, persistent, cluster_blocks, c_box_rows] =
+                    rest;
                 Ok(Self {
                     threads_x,
                     threads_y,

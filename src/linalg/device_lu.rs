@@ -15,7 +15,7 @@ use super::{Element, Solution};
 use crate::device::Device;
 use crate::{Precision, Result};
 
-/// As in kernels/pivot.cuh. Every split is at a multiple of it, so every part is 16-byte aligned.
+/// As in kernels/include/pivot.cuh. Every split is at a multiple of it, so every part is 16-byte aligned.
 const PANEL: usize = 32;
 /// A panel updates only the rest of its group of columns. The group then updates the rest of the
 /// matrix, in a product whose k is large enough that arithmetic limits it, and not memory.

@@ -7,7 +7,7 @@ use super::triangle::Triangle;
 use crate::Result;
 use crate::device::Device;
 
-/// As in kernels/triangle.cuh.
+/// As in kernels/include/triangle.cuh.
 const SIDE: usize = 64;
 
 impl<D: Device> Accelerator<D> {

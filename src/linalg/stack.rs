@@ -4,7 +4,7 @@ use super::accelerator::Block;
 use crate::Precision;
 use crate::form::Operand;
 
-/// As in kernels/stack.cuh. More, each of two matrices, would exceed the count that a kernel takes.
+/// As in kernels/include/stack.cuh. More, each of two matrices, would exceed the count that a kernel takes.
 const MAX_AXES: usize = 30;
 
 /// Its size, and its stride in bytes.
@@ -140,7 +140,7 @@ impl Stack {
         stack
     }
 
-    /// The `Stack` of kernels/stack.cuh.
+    /// The `Stack` of kernels/include/stack.cuh.
     pub(super) fn to_argument(&self) -> Vec<u8> {
         let (outer, [(_, row_stride), (_, col_stride)]) = self.split();
         let mut words = [self.address as isize, row_stride, col_stride].to_vec();

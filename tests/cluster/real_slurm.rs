@@ -134,8 +134,7 @@ fn a_class_is_graded_in_shares_and_a_check_keeps_its_verdict() {
         .write("course.toml", "format = 1\n[[exercise]]\nname = \"01_first_kernel\"\npoints = 3\n");
     for (student, folder) in [("ada", "solutions"), ("bo o'Neil", "solutions"), ("cy", "starters")]
     {
-        let kernel =
-            fs::read_to_string(format!("kernels/exercises/{folder}/01_first_kernel.cu")).unwrap();
+        let kernel = fs::read_to_string(format!("exercises/{folder}/01_first_kernel.cu")).unwrap();
         machine.write(&format!("class/{student}/01_first_kernel.cu"), &kernel);
     }
     cancelling_task_2(&machine, "slurm --dir job --submit grade class --course course.toml")
@@ -153,7 +152,7 @@ fn a_class_is_graded_in_shares_and_a_check_keeps_its_verdict() {
     // C++ cannot include a file from under this machine's name, which has a double quote.
     let mut check = on_cluster(&machine, crate::common::BINARY);
     check.args(["slurm", "--submit", "check"]);
-    check.arg(fs::canonicalize("kernels/exercises/starters/01_first_kernel.cu").unwrap());
+    check.arg(fs::canonicalize("exercises/starters/01_first_kernel.cu").unwrap());
     let check = run(&mut check, "--args a,b,bias,c,m,n,k --json");
     assert_eq!(check.exits(1).json()["findings"][0]["kind"], "wrong-result");
 }

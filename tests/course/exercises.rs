@@ -8,7 +8,7 @@ use crate::workspace::{Workspace, built_in, example, examples};
 #[test]
 #[ignore = "needs nvcc"]
 fn in_the_built_in_course_only_the_solutions_pass() {
-    prove("kernels/exercises");
+    prove("exercises");
 }
 
 #[test]

@@ -72,5 +72,5 @@ pub fn examples(names: &[&str]) -> Workspace {
 
 /// `folder` is `starters`, `solutions` or `lazy`.
 pub fn built_in(folder: &str, name: &str) -> String {
-    fs::read_to_string(format!("kernels/exercises/{folder}/{name}.cu")).unwrap()
+    fs::read_to_string(format!("exercises/{folder}/{name}.cu")).unwrap()
 }

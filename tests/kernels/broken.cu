@@ -1,8 +1,8 @@
 // The naive kernel with one mistake each, to prove that every check of the verifier can fail.
 #include <cuda_fp16.h>
 
-#include "../../kernels/launch.cuh"
-#include "../../kernels/matrix.cuh"
+#include "../../kernels/include/launch.cuh"
+#include "../../kernels/include/matrix.cuh"
 
 enum Mistake {
     NONE,

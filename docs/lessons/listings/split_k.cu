@@ -8,7 +8,7 @@
 
 // Both files define THREADS, so the second one's is renamed.
 #define THREADS SUM_THREADS
-#include "../kernels/sum_slices.cu"
+#include "../kernels/support/sum_slices.cu"
 #undef THREADS
 
 constexpr int M = 128, N = 256, K = 2048;

@@ -1,4 +1,4 @@
-//! Empties the L2 cache, with `kernels/flush_l2.cu`.
+//! Empties the L2 cache, with `kernels/support/flush_l2.cu`.
 
 use cust::memory::DeviceBuffer;
 

@@ -20,7 +20,7 @@ const PROGRAMMATIC_STREAM_SERIALIZATION: u64 = 6;
 pub struct Function {
     module: Module,
     name: String,
-    /// Whether it waits for the previous kernel itself. See kernels/dependent_launch.cuh.
+    /// Whether it waits for the previous kernel itself. See kernels/include/dependent_launch.cuh.
     starts_early: bool,
 }
 

@@ -6,7 +6,7 @@ use crate::extras::Repacking;
 use crate::rehearsal::{Element, SMALL, address, int, read};
 use crate::state::{INVALID_VALUE, State, Status};
 
-/// As in kernels/repack.cu, kernels/split_f32.cu and kernels/emulation.cuh.
+/// As in kernels/support/repack.cu, kernels/support/split_f32.cu and kernels/include/emulation.cuh.
 const TILE: usize = 64;
 const LINES: usize = 32;
 const LOW_SCALE: f64 = 4096.0;
