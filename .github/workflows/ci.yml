@@ -30,6 +30,7 @@ jobs:
           path: ~/.cache/gemmlab-ci
           key: tools-${{ hashFiles('.ci/**', 'scripts/install-nvcc.sh', 'scripts/old-glibc.sh') }}
       - run: .ci/run
+      - run: .ci/release
       - run: scripts/build-portable.sh
       - run: PATH=~/.cache/gemmlab-ci/python/bin:$PATH scripts/build-wheel.sh
       - uses: actions/upload-artifact@v4
