@@ -1,18 +1,18 @@
 //! Compiles `kernels/*.cu` to PTX, or takes the snapshot in `kernels/ptx/` where there is no nvcc or
 //! nvcc would only make it again, and writes the table that `src/kernel` includes, and the
-//! recorded labs that `src/lab` does.
+//! recorded labs that `src/tool/lab` does.
 
 #[path = "build/artifact.rs"]
 mod artifact;
 #[path = "build/host_code.rs"]
 mod host_code;
 #[cfg(feature = "regenerate")]
-#[path = "src/kernel/machine_code.rs"]
+#[path = "src/tool/nvcc/machine_code.rs"]
 #[allow(dead_code)]
 mod machine_code;
 #[path = "src/kernel/nvcc.rs"]
 mod nvcc;
-#[path = "src/kernel/recipe.rs"]
+#[path = "src/tool/nvcc/recipe.rs"]
 mod recipe;
 #[cfg(feature = "regenerate")]
 #[path = "build/regenerate.rs"]

@@ -1,4 +1,4 @@
-//! Hashes the Rust that decides what a GPU runs and how it is judged, for `src/lab/fingerprints.rs`.
+//! Hashes the Rust that decides what a GPU runs and how it is judged, for `src/tool/lab/fingerprints.rs`.
 
 use std::fs;
 use std::path::Path;
@@ -9,12 +9,9 @@ use crate::Result;
 
 /// Each variable, and the paths under `src` that it covers.
 const PARTS: [(&str, &str); 3] = [
-    (
-        "LAB_CODE_HASH",
-        "device kernel lab verify worker extras.rs form.rs launch.rs matrix.rs precision.rs tensor_map.rs",
-    ),
-    ("AUTO_CODE_HASH", "auto card.rs"),
-    ("LINALG_CODE_HASH", "linalg activation.rs"),
+    ("LAB_CODE_HASH", "device kernel tool/lab types verify workload"),
+    ("AUTO_CODE_HASH", "auto"),
+    ("LINALG_CODE_HASH", "linalg"),
 ];
 
 pub fn export_hashes() -> Result<()> {

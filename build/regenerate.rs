@@ -57,7 +57,7 @@ pub fn export(builds: &[Build], nvcc: Option<&Nvcc>, out: &Path) -> Result<()> {
 /// Comments for the end of the PTX, so that its time can be predicted where there is no toolkit.
 fn machine_code(nvcc: &Nvcc, artifact: &Artifact, kernel: &str, arch: &str) -> Result<String> {
     let inputs =
-        fs::read_to_string(&artifact.path)? + include_str!("../src/kernel/machine_code.rs");
+        fs::read_to_string(&artifact.path)? + include_str!("../src/tool/nvcc/machine_code.rs");
     let hash: String =
         Sha256::digest(inputs)[..8].iter().map(|byte| format!("{byte:02x}")).collect();
     let cached = artifact.path.with_extension(hash);

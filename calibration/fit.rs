@@ -62,7 +62,7 @@ fn main() -> Result<()> {
         &rest[rest.find(TABLES_END).ok_or("the tables of docs/explain.md have no end")?..];
     let tables = figures::tables(&by_repository, &by_card);
     let outputs = [
-        ("src/explain/predict/fitted.toml", constants),
+        ("src/tool/explain/predict/fitted.toml", constants),
         (
             "src/auto/costs.txt",
             tile_costs(&calibration.fitted)? + &measured_costs(&root.join("measurements"))?,

@@ -18,60 +18,44 @@
 //! # Ok::<(), gemmlab::Error>(())
 //! ```
 
-// Without the GPU path, the code that only it calls is unused.
-#![cfg_attr(not(feature = "cuda"), allow(dead_code, unused_imports))]
+// Without the GPU path or the tools, the code that only they call is unused.
+#![cfg_attr(not(all(feature = "cuda", feature = "cli")), allow(dead_code, unused_imports))]
 
-mod activation;
 mod auto;
-#[allow(missing_docs, reason = "it is public only for the calibration")]
-mod card;
-#[doc(hidden)]
-pub mod cli;
-mod cluster;
-mod course;
 mod cpu;
 mod device;
-mod doctor;
-mod error;
-#[allow(missing_docs, reason = "it is public only for the calibration")]
-mod explain;
-mod extras;
-mod files;
-mod form;
-#[cfg(feature = "cuda")]
-pub mod gemm;
 mod kernel;
-mod lab;
-mod launch;
 pub mod linalg;
-mod matrix;
-mod npy;
-mod precision;
-mod program;
-mod report;
 mod sim;
-mod tensor_map;
-mod user_kernel;
+#[cfg(feature = "cli")]
+mod tool;
+mod types;
 mod verify;
-mod worker;
+mod workload;
 
-use activation::Activation;
+#[cfg(feature = "cuda")]
+pub use auto::gemm;
 pub use cpu::CpuRung;
 #[cfg(feature = "cuda")]
 pub use device::Gpu;
-pub use error::{Error, ErrorKind, Result};
 pub use kernel::{Kernel, Tiling, ladder};
-pub use lab::{Contender, Operation, Workload};
-pub use matrix::Shape;
-pub use precision::Precision;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub use tool::cli;
+use types::activation::Activation;
+pub use types::error::{Error, ErrorKind, Result};
+pub use types::matrix::Shape;
+pub use types::precision::Precision;
+pub use workload::{Contender, Operation, Workload};
 
 /// For `calibration/fit.rs` alone. It may change in any release.
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod calibration {
-    pub use crate::card::Card;
-    pub use crate::explain::predict::constants::{Calibration, Fitted, Spread, Spreads};
-    pub use crate::explain::predict::counts::{Counts, Grid, Phase};
-    pub use crate::explain::predict::time::time;
-    pub use crate::explain::tile_costs;
-    pub use crate::lab::measured_costs;
+    pub use crate::tool::explain::predict::constants::{Calibration, Fitted, Spread, Spreads};
+    pub use crate::tool::explain::predict::counts::{Counts, Grid, Phase};
+    pub use crate::tool::explain::predict::time::time;
+    pub use crate::tool::explain::tile_costs;
+    pub use crate::tool::lab::measured_costs;
+    pub use crate::types::card::Card;
 }

@@ -1,6 +1,6 @@
 //! Saved results must stay readable: today's output keeps every field of each version's sample.
 
-#![cfg(feature = "cuda")]
+#![cfg(all(feature = "cli", feature = "cuda"))]
 
 mod common;
 

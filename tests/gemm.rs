@@ -1,7 +1,7 @@
 //! Layouts, types of C and batches, through the command and through the Rust interface, against
 //! the stand-in libraries.
 
-#![cfg(feature = "cuda")]
+#![cfg(all(feature = "cli", feature = "cuda"))]
 
 mod common;
 

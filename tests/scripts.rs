@@ -1,6 +1,6 @@
 //! The shell scripts, against the stand-in driver and mock tools.
 
-#![cfg(all(feature = "cuda", target_os = "linux"))]
+#![cfg(all(feature = "cli", feature = "cuda", target_os = "linux"))]
 
 mod common;
 

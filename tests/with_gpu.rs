@@ -1,7 +1,7 @@
 //! The cust and cuBLAS paths, against the stand-in libraries. Their clock is fake: a kernel takes
 //! 80 ms, cuBLAS 40, and a copy 10.
 
-#![cfg(feature = "cuda")]
+#![cfg(all(feature = "cli", feature = "cuda"))]
 
 mod common;
 

@@ -1,5 +1,7 @@
 //! `lab`, `bench` and `verify` on a machine with no GPU.
 
+#![cfg(feature = "cli")]
+
 mod common;
 
 use std::fs;

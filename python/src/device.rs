@@ -28,11 +28,11 @@ struct Owned {
     device: RawDevice,
 }
 
-type Request = Box<dyn FnOnce(&mut Owned) + Send>;
+type Errand = Box<dyn FnOnce(&mut Owned) + Send>;
 
 #[pyclass(frozen, module = "gemmlab._native")]
 pub struct Device {
-    requests: Sender<Request>,
+    requests: Sender<Errand>,
     process: u32,
     #[pyo3(get)]
     name: String,
@@ -46,7 +46,7 @@ pub struct Device {
 pub struct Memory {
     #[pyo3(get)]
     address: u64,
-    requests: Sender<Request>,
+    requests: Sender<Errand>,
 }
 
 impl Drop for Memory {
@@ -62,9 +62,9 @@ impl Drop for Memory {
 }
 
 /// The address, NumPy's character for the type, the shape and the strides. bf16 comes as `uint16`.
-type Layout = (u64, char, Vec<usize>, Vec<isize>);
+type RawStack = (u64, char, Vec<usize>, Vec<isize>);
 
-fn stack((address, element, shape, strides): Layout) -> Stack {
+fn stack((address, element, shape, strides): RawStack) -> Stack {
     let precision = match element {
         'e' => Precision::F16,
         'H' => Precision::Bf16,
@@ -143,7 +143,7 @@ impl Device {
 impl Device {
     #[new]
     fn new(py: Python<'_>, simulated: bool) -> PyResult<Self> {
-        let ((requests, queue), (reply, replies)) = (mpsc::channel::<Request>(), mpsc::channel());
+        let ((requests, queue), (reply, replies)) = (mpsc::channel::<Errand>(), mpsc::channel());
         let open = move || {
             if !simulated {
                 let gpu = RawDevice::gpu()?;
@@ -217,9 +217,9 @@ impl Device {
     fn matmul(
         &self,
         py: Python<'_>,
-        a: Layout,
-        b: Layout,
-        c: Layout,
+        a: RawStack,
+        b: RawStack,
+        c: RawStack,
         method: &Method,
     ) -> PyResult<(Vec<String>, ())> {
         let (stacks, input, kernel) = ([a, b, c].map(stack), method.input, method.kernel);
@@ -229,9 +229,9 @@ impl Device {
     fn solve(
         &self,
         py: Python<'_>,
-        a: Layout,
-        b: Layout,
-        x: Layout,
+        a: RawStack,
+        b: RawStack,
+        x: RawStack,
         limit: f64,
     ) -> PyResult<(Vec<String>, Doubts)> {
         let stacks = [a, b, x].map(stack);
@@ -241,10 +241,10 @@ impl Device {
     fn layer(
         &self,
         py: Python<'_>,
-        w: Layout,
-        x: Layout,
-        bias: Layout,
-        y: Layout,
+        w: RawStack,
+        x: RawStack,
+        bias: RawStack,
+        y: RawStack,
         activation: &str,
     ) -> PyResult<(Vec<String>, ())> {
         let (matrices, activation) = ([w, x, bias, y].map(stack), activation_named(activation)?);

@@ -2,9 +2,9 @@
 //! least the time that DRAM needs, and the launches before and after it.
 
 use super::table::{Line, REDUCTION, Table};
-use crate::card::Card;
 use crate::device::Call;
 use crate::kernel::Split;
+use crate::types::card::Card;
 use crate::{Kernel, Result, Shape, Tiling};
 
 /// The matrix-vector kernel reads A again for each column.

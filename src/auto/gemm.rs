@@ -27,10 +27,10 @@ use bytemuck::Pod;
 use cust::memory::{DeviceCopy, DeviceSlice};
 use cust::stream::Stream;
 
-pub use crate::activation::Activation;
 use crate::auto::Auto;
 use crate::device::{Bias, Call, Gemm as _, Gpu};
-use crate::form::Operand;
+pub use crate::types::activation::Activation;
+use crate::types::form::Operand;
 use crate::{Error, ErrorKind, Precision, Result, Shape};
 
 /// The tuned kernels for one type of input, on one stream, with the workspace that they share.

@@ -1,6 +1,8 @@
 //! `auto`: picks, for each product, the build and the division of k that should finish soonest.
 
 mod cost;
+#[cfg(feature = "cuda")]
+pub mod gemm;
 mod planner;
 mod table;
 #[cfg(test)]
@@ -15,10 +17,10 @@ use std::rc::Rc;
 use self::planner::Planner;
 pub use self::table::{Measurement, REDUCTION, TABLE_HEADING};
 use self::trial::Feature;
-use crate::card::Card;
 use crate::device::{Call, Choice, Device, Gemm, Helpers, Launcher, Plan};
-use crate::form::Form;
 use crate::kernel::{Split, products};
+use crate::types::card::Card;
+use crate::types::form::Form;
 use crate::{Error, ErrorKind, Kernel, Precision, Result, Shape};
 
 /// Below this k, plain f32 is the more accurate, and the pass that splits the inputs cannot pay.

@@ -6,8 +6,8 @@ use super::cost::Costs;
 use super::suits;
 use super::table::Table;
 use crate::device::Call;
-use crate::form::Operand;
 use crate::kernel::Split;
+use crate::types::form::Operand;
 use crate::{Error, ErrorKind, Kernel, Precision, Result, Shape};
 
 /// A program that uses more shapes than this plans some of them again.

@@ -4,9 +4,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::Shape;
-use crate::card::Card;
-use crate::form::Form;
 use crate::kernel::Split;
+use crate::types::card::Card;
+use crate::types::form::Form;
 
 pub const TABLE_HEADING: &str = "# Written by calibration/fit.rs. Do not edit.\n\
     # Compute capability, build, blocks on each SM, and their predicted ns: at k = 0, and for each k.\n\

@@ -1,8 +1,8 @@
 //! The known-answer tests that a build passes on the device before `auto` first relies on it.
 
 use crate::device::{Call, Device, Gemm, Launcher, Plan, TimeLimit};
-use crate::form::{Form, Transposes};
 use crate::kernel::Split;
+use crate::types::form::{Form, Transposes};
 use crate::verify::{Case, Trial};
 use crate::{Precision, Result, Shape};
 

@@ -1,9 +1,9 @@
 //! One product on a device, and the parameters that tell a kernel of it.
 
 use super::Device;
-use crate::extras::Extras;
-use crate::form::{Form, Operand};
 use crate::kernel::Tiling;
+use crate::types::extras::Extras;
+use crate::types::form::{Form, Operand};
 use crate::{Activation, Precision, Result, Shape};
 
 /// C = activation(alpha·A·B + beta·C + bias), for each product of a batch.

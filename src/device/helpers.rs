@@ -8,10 +8,10 @@ use bytemuck::Pod;
 
 use super::call::{int, long};
 use super::{Call, Device, LoadedKernel};
-use crate::extras::{Extras, Repacking};
-use crate::form::Operand;
 use crate::kernel::{self, Tiling};
-use crate::launch::{Dim3, Launch};
+use crate::types::extras::{Extras, Repacking};
+use crate::types::form::Operand;
+use crate::types::launch::{Dim3, Launch};
 use crate::{Error, ErrorKind, Precision, Result, Shape};
 
 /// `LineScale` in kernels/include/emulation.cuh.

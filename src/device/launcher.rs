@@ -7,10 +7,10 @@ use std::rc::Rc;
 
 use super::helpers::Workspace;
 use super::{Call, Device, Gemm, Helpers, LoadedKernel};
-use crate::extras::Extras;
-use crate::form::Operand;
 use crate::kernel::{self, Kernel, Sharing, Split};
-use crate::launch::Launch;
+use crate::types::extras::Extras;
+use crate::types::form::Operand;
+use crate::types::launch::Launch;
 use crate::{Error, ErrorKind, Precision, Result, Shape};
 
 pub struct Launcher<D: Device> {

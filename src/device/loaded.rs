@@ -2,8 +2,8 @@
 
 use super::{Code, Device};
 use crate::kernel::{Kernel, Tiling, Variant};
-use crate::launch::Launch;
 use crate::sim::Module;
+use crate::types::launch::Launch;
 use crate::{Error, ErrorKind, Result};
 
 pub struct LoadedKernel<D: Device> {

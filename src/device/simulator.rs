@@ -4,10 +4,10 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use super::{Code, Device};
-use crate::card::Card;
-use crate::launch::Launch;
 use crate::sim::{self, Counters, FindingKind, Memory, Module, Options, Program};
-use crate::tensor_map::TensorMap;
+use crate::types::card::Card;
+use crate::types::launch::Launch;
+use crate::types::tensor_map::TensorMap;
 use crate::{Error, ErrorKind, Result};
 
 pub struct Simulator {

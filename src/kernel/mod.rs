@@ -1,41 +1,19 @@
 //! The compiled kernels and what they declare. build.rs makes the table from `kernels/*.cu`, so a
 //! new rung needs no Rust at all.
 
-mod assemble;
-mod compile;
-pub(crate) mod machine_code;
 pub(crate) mod nvcc;
-mod preprocessor;
 mod ptx;
-pub(crate) mod recipe;
 mod split;
-mod standard;
 mod tiling;
-mod tuning;
 
-use self::ptx::Ptx;
-pub(crate) use assemble::assemble;
-pub(crate) use compile::{
-    Compilation, PROBE, attribute_errors, find_nvcc, newest_sm, run_in, target_for,
-    write_with_headers,
-};
-pub(crate) use preprocessor::{IncludeFolder, Macro, OwnFiles, Preprocessor, includable};
-pub(crate) use split::Sharing;
-pub use split::Split;
-pub(crate) use standard::{NEEDS_CPP20, compile_in};
-pub use tiling::Tiling;
-pub(crate) use tuning::{Rebuilt, Setting};
-
+pub(crate) use self::ptx::Ptx;
+pub(crate) use self::split::Sharing;
+pub use self::split::Split;
+pub use self::tiling::Tiling;
 use crate::sim::{Module, Target};
 use crate::{Error, ErrorKind, Precision, Result};
 
 static KERNELS: &[Kernel] = &include!(concat!(env!("OUT_DIR"), "/kernels.rs"));
-static HEADERS: &[(&str, &str)] = &include!(concat!(env!("OUT_DIR"), "/headers.rs"));
-
-/// Whether `name` is one of the headers that any file may include.
-pub(crate) fn is_own_header(name: &str) -> bool {
-    HEADERS.iter().any(|(own, _)| *own == name)
-}
 
 /// The rungs, in the order in which they are taught: each file in the first of its types.
 pub fn ladder() -> impl Iterator<Item = &'static Kernel> + Clone {
@@ -73,13 +51,13 @@ pub(crate) fn plain_f32() -> &'static Kernel {
 /// One of the files in `kernels/`, compiled for one type of input and one size of tile.
 #[derive(Debug, Clone)]
 pub struct Kernel {
-    name: &'static str,
-    entry: &'static str,
-    file: &'static str,
+    pub(crate) name: &'static str,
+    pub(crate) entry: &'static str,
+    pub(crate) file: &'static str,
     /// Such as `sm_80`.
-    architectures: &'static [&'static str],
-    precision: Precision,
-    source: &'static str,
+    pub(crate) architectures: &'static [&'static str],
+    pub(crate) precision: Precision,
+    pub(crate) source: &'static str,
     /// Changes with any edit that can change its instructions.
     pub(crate) fingerprint: &'static str,
     /// Best first: newer architectures before older ones, and fresh PTX before the snapshot.
@@ -89,12 +67,12 @@ pub struct Kernel {
 /// A kernel's PTX for one architecture, from one nvcc.
 #[derive(Debug)]
 pub(crate) struct Variant {
-    ptx: &'static Ptx,
+    pub ptx: &'static Ptx,
     /// Only a kernel that was rebuilt for this card has one.
     pub cubin: &'static [u8],
     pub nvcc: &'static str,
     /// (architecture, registers for each thread)
-    registers: &'static [(u32, u32)],
+    pub registers: &'static [(u32, u32)],
 }
 
 impl Kernel {

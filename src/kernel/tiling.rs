@@ -2,11 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::extras::Abilities;
-use crate::form::{Operand, Transposes};
-use crate::launch::{Dim3, Launch};
 use crate::sim::Module;
-use crate::tensor_map::{Axis, TensorMap};
+use crate::types::extras::Abilities;
+use crate::types::form::{Operand, Transposes};
+use crate::types::launch::{Dim3, Launch};
+use crate::types::tensor_map::{Axis, TensorMap};
 use crate::{Error, ErrorKind, Precision, Result, Shape};
 
 /// A row of every box that a rung copies, and so also the width of its swizzle.

@@ -16,9 +16,9 @@ use super::stack::Stack;
 use super::{Activation, Element, overflow_warning};
 use crate::auto::Auto;
 use crate::device::{Bias, Call, Device, Gemm, Helpers, Launcher, TimeLimit};
-use crate::form::Operand;
 use crate::kernel;
-use crate::launch::Launch;
+use crate::types::form::Operand;
+use crate::types::launch::Launch;
 use crate::{Error, ErrorKind, Kernel, Precision, Result, Shape};
 
 /// All or part of a matrix.

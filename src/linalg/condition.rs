@@ -43,7 +43,7 @@ impl<X> Solution<X> {
     }
 
     /// Whether rounding the matrix could have made it singular.
-    pub(super) fn is_numerically_singular(&self) -> bool {
+    pub(crate) fn is_numerically_singular(&self) -> bool {
         self.condition * 2.0 * self.precision.unit_roundoff() >= 1.0
     }
 

@@ -12,21 +12,20 @@ mod backend;
 mod condition;
 mod cpu_lu;
 mod cpu_panel;
-mod cpu_solve;
+pub(crate) mod cpu_solve;
 mod cpu_stacks;
 mod device_lu;
 mod device_products;
 mod device_systems;
 mod device_triangle;
 mod engine;
-pub(crate) mod files;
-mod host_memory;
-mod integers;
+pub(crate) mod host_memory;
+pub(crate) mod integers;
 mod interrupt;
 mod on_cpu;
 mod pool;
 mod resident;
-mod shapes;
+pub(crate) mod shapes;
 mod stack;
 #[doc(hidden)]
 pub mod strided;
@@ -39,7 +38,7 @@ use ndarray::{Array, ArrayRef, ArrayRef1, ArrayRef2, Dimension, Ix1, Ix2};
 pub use self::condition::Solution;
 pub use self::engine::Engine;
 pub use self::resident::Resident;
-pub use crate::activation::Activation;
+pub use crate::types::activation::Activation;
 use crate::{Precision, Result};
 
 /// `f32` or `f64`.
@@ -54,7 +53,7 @@ pub trait VectorOrMatrix: Dimension {}
 impl VectorOrMatrix for Ix1 {}
 impl VectorOrMatrix for Ix2 {}
 
-fn overflow_warning(precision: Precision) -> String {
+pub(crate) fn overflow_warning(precision: Precision) -> String {
     let limit = if precision == Precision::F16 { "65504" } else { "about 3.4e38" };
     format!(
         "an input overflowed to infinity when it was rounded to {precision}, which ends at {limit}"

@@ -9,8 +9,8 @@ use rand::{RngExt, SeedableRng};
 use super::accelerator::Accelerator;
 use super::device_triangle::VectorSolver;
 use super::*;
-use crate::card::Card;
 use crate::device::Simulator;
+use crate::types::card::Card;
 use crate::verify::scaled_residual;
 use crate::{ErrorKind, Precision};
 

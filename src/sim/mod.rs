@@ -47,8 +47,8 @@ pub use syntax::Module;
 pub use types::Target;
 pub use work::{Cost, Operation, Work};
 
-use crate::card::{Card, WARP_SIZE};
-use crate::launch::{Dim3, Launch};
+use crate::types::card::{Card, WARP_SIZE};
+use crate::types::launch::{Dim3, Launch};
 
 /// One register's value in every lane of a warp. Bits above the register's width mean nothing.
 type Lanes = [u64; WARP_SIZE];

@@ -10,7 +10,8 @@ use std::path::{Path, PathBuf};
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
-use crate::{Error, ErrorKind, Result, npy};
+use crate::tool::npy;
+use crate::{Error, ErrorKind, Result};
 
 const MAX_TEXT_BYTES: u64 = 16 << 20;
 

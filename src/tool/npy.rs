@@ -123,12 +123,12 @@ impl std::fmt::Display for Element {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Layout {
+pub struct Header {
     pub element: Element,
     pub shape: Vec<u64>,
 }
 
-impl Layout {
+impl Header {
     /// Saturates, since the shape may be anything.
     pub fn bytes(&self) -> u64 {
         self.shape.iter().fold(self.element.bytes as u64, |bytes, &size| bytes.saturating_mul(size))
@@ -158,7 +158,7 @@ fn unreadable(path: &Path, error: io::Error) -> Error {
 }
 
 /// Reads only the header.
-pub fn read_layout(path: &Path) -> Result<Layout> {
+pub fn read_layout(path: &Path) -> Result<Header> {
     open(path).map(|(.., layout)| layout).map_err(|error| unreadable(path, error))
 }
 
@@ -166,7 +166,7 @@ pub fn read_layout(path: &Path) -> Result<Layout> {
 pub fn read(
     path: &Path,
     check_size: impl FnOnce(usize) -> Result<()>,
-) -> Result<(Layout, Vec<u8>)> {
+) -> Result<(Header, Vec<u8>)> {
     let refuse = |error| unreadable(path, error);
     let (mut file, header, layout) = open(path).map_err(refuse)?;
     check_size(layout.bytes() as usize)?;
@@ -183,7 +183,7 @@ pub fn read(
 }
 
 /// Fills `data` with the elements as they lie in the file, and says whether that is column by column.
-pub fn read_in_stored_order(path: &Path, expected: &Layout, data: &mut [u8]) -> Result<bool> {
+pub fn read_in_stored_order(path: &Path, expected: &Header, data: &mut [u8]) -> Result<bool> {
     let read = open(path).and_then(|(mut file, header, layout)| {
         if layout != *expected {
             return Err(io::Error::other("it changed while it was being read"));
@@ -209,7 +209,7 @@ fn read_data(
 }
 
 /// The file, positioned at its data.
-fn open(path: &Path) -> io::Result<(File, NpyHeader, Layout)> {
+fn open(path: &Path) -> io::Result<(File, NpyHeader, Header)> {
     let invalid = |why: &str| io::Error::other(why.to_owned());
     if !path.metadata()?.is_file() {
         return Err(invalid("it is not an ordinary file"));
@@ -264,7 +264,7 @@ fn open(path: &Path) -> io::Result<(File, NpyHeader, Layout)> {
         (TypeChar::Complex, ..=16) => 'c',
         _ => return Err(not_plain()),
     };
-    let layout = Layout {
+    let layout = Header {
         element: Element { kind, bytes: ty.size_field() as usize },
         shape: header.shape().to_vec(),
     };
@@ -279,7 +279,7 @@ fn open(path: &Path) -> io::Result<(File, NpyHeader, Layout)> {
     Ok((file, header, layout))
 }
 
-fn to_row_major(layout: &Layout, strides: &[u64], data: &[u8], mut to: Vec<u8>) -> Vec<u8> {
+fn to_row_major(layout: &Header, strides: &[u64], data: &[u8], mut to: Vec<u8>) -> Vec<u8> {
     let bytes = layout.element.bytes;
     let source = |mut index: u64| {
         layout.shape.iter().zip(strides).rev().fold(0, |offset, (size, stride)| {

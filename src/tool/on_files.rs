@@ -5,16 +5,16 @@ use std::path::{Path, PathBuf};
 use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
 use ndarray::{Array2, ShapeBuilder};
 
-use super::cpu_solve::solve_carefully;
-use super::host_memory::{mapped, prefer_huge_pages, zeros};
-use super::integers::{exact_product, too_large};
-use super::shapes::{check_system_shape, layer_shape, product_shape, written};
-use super::{Activation, Element, Engine, Solution, overflow_warning};
-use crate::npy::{self, Layout};
+use crate::linalg::cpu_solve::solve_carefully;
+use crate::linalg::host_memory::{mapped, prefer_huge_pages, zeros};
+use crate::linalg::integers::{exact_product, too_large};
+use crate::linalg::shapes::{check_system_shape, layer_shape, product_shape, written};
+use crate::linalg::{Activation, Element, Engine, Solution, overflow_warning};
+use crate::tool::npy::{self, Header};
 use crate::{Error, ErrorKind, Precision, Result, Shape};
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Operation {
+pub enum Computation {
     Matmul,
     Solve,
     Layer(Activation),
@@ -22,10 +22,10 @@ pub enum Operation {
 
 /// What is known from the files' headers alone.
 pub struct Plan {
-    operation: Operation,
-    inputs: Vec<(PathBuf, Layout)>,
+    operation: Computation,
+    inputs: Vec<(PathBuf, Header)>,
     pub shape: Shape,
-    pub result: Layout,
+    pub result: Header,
     /// The type of the arithmetic or, if it is for the tensor cores, of the inputs to it.
     pub precision: Precision,
 }
@@ -43,13 +43,13 @@ fn usage(message: String) -> Error {
     Error::new(ErrorKind::Usage, message)
 }
 
-fn sizes_of(layout: &Layout) -> Vec<usize> {
+fn sizes_of(layout: &Header) -> Vec<usize> {
     layout.shape.iter().map(|&size| size as usize).collect()
 }
 
 impl Plan {
     pub fn new(
-        operation: Operation,
+        operation: Computation,
         paths: &[&Path],
         precision: Option<Precision>,
     ) -> Result<Self> {
@@ -60,9 +60,9 @@ impl Plan {
         let sizes: Vec<_> = inputs.iter().map(|(_, layout)| sizes_of(layout)).collect();
         let (a, b) = (&sizes[0][..], &sizes[1][..]);
         let shape = match operation {
-            Operation::Matmul => product_shape(a, b),
-            Operation::Solve => check_system_shape(a, b),
-            Operation::Layer(_) => layer_shape(a, b, &sizes[2]),
+            Computation::Matmul => product_shape(a, b),
+            Computation::Solve => check_system_shape(a, b),
+            Computation::Layer(_) => layer_shape(a, b, &sizes[2]),
         };
         let names: Vec<_> = paths.iter().map(|path| path.display().to_string()).collect();
         let shape = shape.map_err(|error| error.during(names.join(", ")))?;
@@ -80,7 +80,7 @@ impl Plan {
                 written(&[shape.m, 1])
             )));
         }
-        if operation != Operation::Matmul
+        if operation != Computation::Matmul
             && precision.is_some_and(|precision| precision != precision.accumulator())
         {
             let message = "only matmul takes f16, bf16, tf32, 3xtf32 or f32-emulated";
@@ -91,16 +91,18 @@ impl Plan {
         // An integer needs a float of twice its size, except that NumPy's solve takes any to f64.
         let float_bytes = |element: npy::Element| match element.is_float() {
             true => element.bytes,
-            false if operation == Operation::Solve || !elements().any(npy::Element::is_float) => 8,
+            false if operation == Computation::Solve || !elements().any(npy::Element::is_float) => {
+                8
+            }
             false => (2 * element.bytes).min(8),
         };
         let bytes = elements().map(float_bytes).max().unwrap_or(8);
-        let result = Layout {
+        let result = Header {
             element: npy::Element::float(bytes),
             shape: a[..a.len() - 1].iter().chain(&b[1..]).map(|&size| size as u64).collect(),
         };
         // NumPy solves in f64 whatever it returns.
-        let usual = if bytes == 8 || operation == Operation::Solve {
+        let usual = if bytes == 8 || operation == Computation::Solve {
             Precision::F64
         } else {
             Precision::F32
@@ -111,7 +113,7 @@ impl Plan {
     /// An estimate of peak memory: each array as it is in its file, plus two copies.
     pub fn bytes_needed(&self) -> u64 {
         let layouts = self.inputs.iter().map(|(_, layout)| layout).chain([&self.result]);
-        let bytes = |layout: &Layout| {
+        let bytes = |layout: &Header| {
             let copies =
                 1 + 2 * self.precision.accumulator().bytes().div_ceil(layout.element.bytes) as u64;
             layout.bytes().saturating_mul(copies)
@@ -121,7 +123,7 @@ impl Plan {
 
     pub fn run(&self, engine: &Engine) -> Result<Outcome> {
         let Shape { m, n, .. } = self.shape;
-        let widest = if self.operation == Operation::Solve { n.max(m) } else { n };
+        let widest = if self.operation == Computation::Solve { n.max(m) } else { n };
         engine.check_size(Shape { n: widest, ..self.shape })?;
         match self.precision {
             Precision::F64 => self.run_in::<f64>(engine),
@@ -189,13 +191,13 @@ impl Plan {
         let (inputs, largest): (Vec<_>, Vec<_>) = inputs.collect::<Result<_>>()?;
         let largest_sum =
             largest[0] * largest[1] * self.shape.k as f64 + largest.get(2).unwrap_or(&0.0);
-        let may_round_integers = self.operation != Operation::Solve
+        let may_round_integers = self.operation != Computation::Solve
             && self.inputs.iter().all(|(_, layout)| !layout.element.is_float())
             && (largest_sum >= first_inexact_integer(T::PRECISION)
                 || largest.iter().any(|&own| own > first_inexact_integer(self.precision)));
 
         if may_round_integers
-            && (self.operation, self.precision) == (Operation::Matmul, Precision::F64)
+            && (self.operation, self.precision) == (Computation::Matmul, Precision::F64)
         {
             drop(inputs);
             return self.multiply_exactly(engine);
@@ -214,9 +216,11 @@ impl Plan {
         }
         let (a, b) = (&inputs[0], &inputs[1]);
         let result = match self.operation {
-            Operation::Matmul => engine.matmul(a, b)?,
-            Operation::Layer(activation) => engine.layer(a, b, &inputs[2].column(0), activation)?,
-            Operation::Solve => {
+            Computation::Matmul => engine.matmul(a, b)?,
+            Computation::Layer(activation) => {
+                engine.layer(a, b, &inputs[2].column(0), activation)?
+            }
+            Computation::Solve => {
                 let solution = engine.solve(a, b)?;
                 condition = Some(solution.condition);
                 improved(solution, [a, b], &mut warnings)?
@@ -257,7 +261,7 @@ impl Plan {
 
     /// The result's header, with room for its data.
     fn start_file(&self, element: npy::Element) -> Result<Vec<u8>> {
-        let layout = Layout { element, ..self.result.clone() };
+        let layout = Header { element, ..self.result.clone() };
         let mut file = layout.encode(&[]);
         (file.try_reserve_exact(layout.bytes() as usize))
             .map_err(|_| Error::out_of_memory("the result"))?;
@@ -279,7 +283,7 @@ impl Plan {
         result.iter().for_each(|value| element.push_float(value.widen(), &mut file));
         let mut saved = result.iter().zip(file[header_bytes..].chunks_exact(element.bytes));
         if saved.any(|(value, bytes)| value.is_finite() && !element.value(bytes).is_finite()) {
-            if self.operation == Operation::Solve {
+            if self.operation == Computation::Solve {
                 let message = format!("the solution overflows {element}");
                 return Err(
                     Error::new(ErrorKind::Singular, message).with_help("save A and b as f64")
@@ -326,7 +330,7 @@ fn first_inexact_integer(precision: Precision) -> f64 {
     1.0 / if precision == Precision::Tf32 { Precision::F16 } else { precision }.unit_roundoff()
 }
 
-fn header_of(path: &Path) -> Result<Layout> {
+fn header_of(path: &Path) -> Result<Header> {
     let layout = npy::read_layout(path)?;
     let why = match layout.shape.len() {
         _ if layout.element.is_complex() => {

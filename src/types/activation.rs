@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 
 /// The function that ends a layer. NaN stays NaN in each.
 // kernels/include/extras.cuh has the same numbers.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[non_exhaustive]
 pub enum Activation {
     /// max(x, 0)

@@ -7,7 +7,7 @@ use std::str::FromStr;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::precision::MARKER;
+use crate::types::precision::MARKER;
 use crate::{Error, ErrorKind, Precision, Result};
 
 /// The sizes of a product: A is m×k, B is k×n and C is m×n.

@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 pub(crate) const MARKER: f64 = f64::from_bits(0x7ff8_b4b4_a5a5_a5a5);
 
 /// The type of A and B. The accumulators and C are f32, or f64 for f64 inputs.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Precision {
@@ -25,7 +26,7 @@ pub enum Precision {
     Tf32,
     /// f32 in memory, multiplied as three TF32 products: about as accurate as f32. From sm_80.
     #[serde(rename = "3xtf32")]
-    #[value(name = "3xtf32")]
+    #[cfg_attr(feature = "cli", value(name = "3xtf32"))]
     Tf32x3,
     /// f32 in memory, multiplied as three f16 products: at least as accurate as f32. Hopper only.
     #[serde(rename = "f32-emulated")]

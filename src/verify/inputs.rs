@@ -9,8 +9,8 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::Case;
-use crate::matrix::{BAND_ELEMENTS, Matrix, Problem};
-use crate::precision::MARKER;
+use crate::types::matrix::{BAND_ELEMENTS, Matrix, Problem};
+use crate::types::precision::MARKER;
 use crate::{Precision, Shape};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

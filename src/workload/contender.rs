@@ -1,12 +1,13 @@
 //! The implementations that are measured against each other.
 
+use std::any::Any;
 use std::fmt;
 use std::str::FromStr;
 
-use super::{Operation, UserFile};
+use super::Operation;
 use crate::cpu::usable_threads;
-use crate::form::Form;
 use crate::kernel::{Split, builds};
+use crate::types::form::Form;
 use crate::{CpuRung, Error, ErrorKind, Kernel, Precision, Result, Shape};
 
 /// One way to multiply matrices.
@@ -37,6 +38,15 @@ pub enum Contender {
         /// On the CPU, or where the kernels run.
         on_cpu: bool,
     },
+}
+
+/// A kernel from a file that the command was given.
+#[derive(Debug)]
+pub struct UserFile {
+    pub(crate) name: String,
+    pub(crate) precision: Precision,
+    /// What `check` found, which only the tools can read.
+    pub(crate) checked: Box<dyn Any + Send + Sync>,
 }
 
 impl Contender {

@@ -2,7 +2,6 @@
 
 use std::rc::Rc;
 
-use super::results::Measured;
 use crate::auto::Auto;
 #[cfg(feature = "cuda")]
 use crate::device::Gpu;
@@ -13,7 +12,7 @@ use crate::{Contender, Error, ErrorKind, Kernel, Precision, Result};
 pub struct Loaded<'a, D: Device> {
     pub gemm: Rc<dyn Gemm<D> + 'a>,
     /// Such as `nvcc 12.2` or `cuBLAS 12.2.5`.
-    toolkit: String,
+    pub toolkit: String,
     /// The same as `gemm`, for one of our kernels.
     launcher: Option<Rc<Launcher<D>>>,
     pub takes_any_form: bool,
@@ -49,15 +48,6 @@ impl<'a, D: Device + 'a> Loaded<'a, D> {
         match &self.launcher {
             Some(launcher) => Rc::new((launcher.clone(), split)),
             None => self.gemm.clone(),
-        }
-    }
-
-    /// Adds its toolkit, and the warnings since the last call.
-    pub fn describe(&self, measured: Measured) -> Measured {
-        Measured {
-            toolkit: Some(self.toolkit.clone()),
-            warnings: self.gemm.take_warnings(),
-            ..measured
         }
     }
 }

@@ -1,18 +1,31 @@
 //! A product that has been verified and may now be timed.
 
+mod contender;
+#[cfg(feature = "cuda")]
+pub mod fixture;
+pub mod host_memory;
+pub mod load;
+mod on_cpu;
+mod operation;
+pub mod timing;
+
 use std::time::{Duration, Instant};
 
+pub use self::contender::{Contender, UserFile};
 #[cfg(feature = "cuda")]
-use super::fixture::Fixture;
-use super::load::Loaded;
-use super::on_cpu::OnCpu;
-use super::rounds::{MAX_WARM_UP_RUNS, WARM_UP};
+use self::fixture::Fixture;
+pub use self::host_memory::check_free_memory;
+use self::load::Loaded;
+pub use self::on_cpu::CpuFixture;
+pub use self::operation::Operation;
+pub use self::timing::Timing;
+use self::timing::{MAX_WARM_UP_RUNS, WARM_UP};
 #[cfg(feature = "cuda")]
 use crate::device::Gpu;
 use crate::device::{Call, Device, Gemm, Launcher, Operands, Simulator, TimeLimit};
-use crate::form::Form;
+use crate::types::form::Form;
 use crate::verify::{Case, Trial, verify};
-use crate::{Contender, CpuRung, Kernel, Precision, Result, Shape};
+use crate::{CpuRung, Kernel, Precision, Result, Shape};
 
 /// C = A·B on random matrices, by one contender, verified on the same device at the same size.
 pub struct Workload<'a> {
@@ -20,13 +33,13 @@ pub struct Workload<'a> {
 }
 
 impl<'a> Workload<'a> {
-    pub(super) fn new(run: impl FnMut() -> Result<Duration> + 'a) -> Self {
+    pub(crate) fn new(run: impl FnMut() -> Result<Duration> + 'a) -> Self {
         Self { run: Box::new(run) }
     }
 
     /// Verifies a CPU rung or the baseline, in f32 or f64, which also warms it up.
     pub fn on_cpu(rung: CpuRung, precision: Precision, shape: Shape) -> Result<Self> {
-        let mut cpu = OnCpu::new(shape, precision);
+        let mut cpu = CpuFixture::new(shape, precision);
         Trial::ALL.into_iter().try_for_each(|trial| cpu.verify_rung(rung, trial))?;
         Ok(Self::new(move || Ok(cpu.time_rung(rung))))
     }
@@ -66,7 +79,7 @@ impl<'a> Workload<'a> {
         }
         let fixture = Fixture::new(gpu, (shape, Form::default()), precision, Trial::Normal)?;
         let mut workload = Self::new(move || fixture.time(&gemm, precision));
-        super::Timing::measure(MAX_WARM_UP_RUNS, WARM_UP, || workload.time_once())?;
+        Timing::measure(MAX_WARM_UP_RUNS, WARM_UP, || workload.time_once())?;
         Ok(workload)
     }
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Workload;
 use crate::linalg::{Activation, Element, Engine, Resident};
-use crate::matrix::Matrix;
+use crate::types::matrix::Matrix;
 use crate::verify::{Case, Trial, check_result, scaled_residual};
 use crate::{Error, ErrorKind, Precision, Result, Shape};
 
@@ -41,7 +41,7 @@ fn array<T: Element>(matrix: &Matrix) -> Array2<T> {
 
 impl Workload<'_> {
     /// Its inputs stay in the engine's memory, so that it times no copy of them and no allocation.
-    pub(super) fn of_operation(
+    pub(crate) fn of_operation(
         engine: Engine,
         operation: Operation,
         precision: Precision,

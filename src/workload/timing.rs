@@ -6,6 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::Result;
 
+/// An idle GPU runs at a low clock, and needs some work to raise it.
+pub const WARM_UP: Duration = Duration::from_millis(100);
+pub const MAX_WARM_UP_RUNS: u32 = 200;
+
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Timing {
     pub median_ms: f64,

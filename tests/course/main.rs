@@ -1,5 +1,7 @@
 //! `check`, `exercises`, `grade` and the reports, as students and instructors use them.
 
+#![cfg(feature = "cli")]
+
 mod check;
 #[path = "../common/mod.rs"]
 mod common;

@@ -1,5 +1,7 @@
 //! `gemmlab run`, on whole programs.
 
+#![cfg(feature = "cli")]
+
 mod cases;
 #[path = "../common/mod.rs"]
 mod common;

@@ -1,5 +1,7 @@
 //! `gemmlab sim` and `gemmlab explain`, as a user runs them.
 
+#![cfg(feature = "cli")]
+
 mod clusters;
 #[path = "../common/mod.rs"]
 mod common;

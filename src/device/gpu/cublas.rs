@@ -8,7 +8,7 @@ use cust::stream::Stream;
 use super::cublas_bindings::{self as sys, Library};
 use super::{Gpu, find_cublas, watchdog};
 use crate::device::{Call, Gemm, GpuInfo};
-use crate::form::Operand;
+use crate::types::form::Operand;
 use crate::{Error, ErrorKind, Precision, Result, Shape};
 
 /// For Blackwell and Hopper: the compute capability, the first cuBLAS for it, and its CUDA release.

@@ -33,8 +33,8 @@ use self::gate::Gate;
 use self::module::Function;
 use self::sensors::Sensors;
 use super::{Code, Device, GPU_INDEX, GpuInfo, Reading, TimeLimit};
-use crate::launch::Launch;
-use crate::tensor_map::TensorMap;
+use crate::types::launch::Launch;
+use crate::types::tensor_map::TensorMap;
 use crate::{Error, ErrorKind, Precision, Result, Shape};
 
 /// The first GPU that `CUDA_VISIBLE_DEVICES` leaves visible, or the one of them, counting from 0, that

@@ -8,7 +8,7 @@ use cust::module::Module;
 use super::driver;
 use super::errors::{self, Explain};
 use crate::device::{Code, GpuInfo};
-use crate::launch::Launch;
+use crate::types::launch::Launch;
 use crate::{Error, ErrorKind, Result, sim};
 
 // From cuda.h.

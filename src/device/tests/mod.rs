@@ -11,11 +11,11 @@ use rand::{RngExt, SeedableRng};
 use rayon::prelude::*;
 
 use super::*;
-use crate::card::Card;
-use crate::extras::Extras;
-use crate::form::{Form, Operand, Transposes};
 use crate::kernel::{self, Kernel, Split, Variant, builds};
 use crate::sim::{self, Counters, Memory, Module, Options, Program};
+use crate::types::card::Card;
+use crate::types::extras::Extras;
+use crate::types::form::{Form, Operand, Transposes};
 use crate::verify::{Case, Trial, edge_cases, odd_cluster_case, verify};
 use crate::{CpuRung, ErrorKind, Precision, Shape, ladder};
 

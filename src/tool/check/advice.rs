@@ -2,10 +2,10 @@
 
 use super::runner::Runner;
 use super::{CheckFlags, Failure};
-use crate::matrix::Matrix;
-use crate::precision::MARKER;
 use crate::sim::FindingKind;
-use crate::user_kernel::{Role, Signature};
+use crate::tool::user_kernel::{Role, Signature};
+use crate::types::matrix::Matrix;
+use crate::types::precision::MARKER;
 use crate::verify::{Case, Trial};
 use crate::{Result, Shape};
 

@@ -4,9 +4,9 @@ use serde::Serialize;
 
 use super::runner::{Run, Runner};
 use super::{CheckFlags, Failure};
-use crate::card::Card;
 use crate::sim::{Finding, FindingKind};
-use crate::user_kernel::{Convention, GridX, Role, Signature, Subject};
+use crate::tool::user_kernel::{Convention, GridX, Role, Signature, Subject};
+use crate::types::card::Card;
 use crate::verify::{Case, Trial};
 use crate::{Error, ErrorKind, Result, Shape};
 

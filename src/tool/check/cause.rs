@@ -3,9 +3,9 @@
 use serde::Serialize;
 
 use super::runner::{Run, Runner};
-use crate::matrix::{Matrix, Problem};
-use crate::precision::is_marker;
-use crate::user_kernel::Role;
+use crate::tool::user_kernel::Role;
+use crate::types::matrix::{Matrix, Problem};
+use crate::types::precision::is_marker;
 use crate::verify::{Trial, correct_elements};
 use crate::{Result, Shape};
 

@@ -5,12 +5,13 @@ use rayon::prelude::*;
 
 use super::runner::Run;
 use super::{Check, CheckFlags, Failure, Tried, is_same_fault};
-use crate::card::Card;
-use crate::explain::{Prediction, is_only_long, profile_product, profile_rung};
-use crate::lab::{Checked, Contender, Session, Task, Timing, UserFile};
 use crate::sim::{Counters, Finding, Options};
-use crate::user_kernel::{Opened, Subject};
+use crate::tool::explain::{Prediction, is_only_long, profile_product, profile_rung};
+use crate::tool::lab::{Checked, Session, Task};
+use crate::tool::user_kernel::{Opened, Subject};
+use crate::types::card::Card;
 use crate::verify::{Case, Trial};
+use crate::workload::{Contender, Timing, UserFile};
 use crate::{Error, ErrorKind, Kernel, Result, Shape, ladder};
 
 const COUNTED_SIZE: usize = 256;

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use super::runner::Runner;
 use crate::Shape;
-use crate::launch::{Dim3, Launch};
 use crate::sim::Options;
-use crate::user_kernel::{Array, Bound, Convention, Role};
+use crate::tool::user_kernel::{Array, Bound, Convention, Role};
+use crate::types::launch::{Dim3, Launch};
 use crate::verify::Case;
 
 /// Two of the usual tiles fit along each side, with room to spare.

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::user_kernel::tokens_of;
+use crate::tool::user_kernel::tokens_of;
 
 /// This also bounds the depth of recursion.
 const MAX_TOKENS: usize = 200;

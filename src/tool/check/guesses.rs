@@ -5,9 +5,9 @@ use super::cause::Cause;
 use super::footprint::PROBE_SIZE;
 use super::runner::Runner;
 use super::{CheckFlags, Failure};
-use crate::launch::Dim3;
 use crate::sim::FindingKind;
-use crate::user_kernel::{Convention, GridX, Role, Subject};
+use crate::tool::user_kernel::{Convention, GridX, Role, Subject};
+use crate::types::launch::Dim3;
 use crate::{Error, ErrorKind, Result, Shape};
 
 const COMMON_BLOCKS: [[u32; 2]; 9] =

@@ -1,11 +1,18 @@
-//! Checks a matrix-multiply kernel by running it in the simulator on small edge-case shapes.
+//! Whether a user's kernel is correct. A product runs in the simulator on small edge-case shapes, and
+//! any other answer is compared with a reference.
 
 mod advice;
+pub mod budget;
 mod calling;
 mod cause;
 mod compare;
+mod demands;
+mod flags;
 mod footprint;
+mod formula;
 mod guesses;
+pub mod reference;
+pub mod rubric;
 mod runner;
 mod shapes;
 #[cfg(test)]
@@ -13,17 +20,21 @@ mod tests;
 
 use std::path::Path;
 
+use self::budget::Counted;
+pub use self::budget::{Spending, Spent};
 pub use self::calling::{Calling, Guess};
 use self::cause::Cause;
 pub use self::compare::{Comparison, Predicted, Timings};
+pub use self::demands::Demands;
+pub use self::flags::CheckFlags;
+pub use self::formula::{Formula, Size};
+use self::rubric::Met;
+pub use self::rubric::{Credit, Criterion, rounded};
 use self::runner::Runner;
-use super::budget::{Counted, Spending};
-use super::rubric::{Criterion, Met};
-use super::{CheckFlags, Demands, Size};
-use crate::card::Card;
-use crate::kernel::NEEDS_CPP20;
 use crate::sim::{Finding, FindingKind};
-use crate::user_kernel::{Opened, Source, Subject};
+use crate::tool::nvcc::NEEDS_CPP20;
+use crate::tool::user_kernel::{Opened, Source, Subject};
+use crate::types::card::Card;
 use crate::verify::{Case, Trial};
 use crate::{Error, ErrorKind, Result, Shape};
 

@@ -1,13 +1,13 @@
 //! One run of the kernel in the simulator, and what was wrong with it.
 
-use crate::card::Card;
-use crate::course::CheckFlags;
-use crate::course::budget::line_of_result;
-use crate::course::rubric::earns_credit;
-use crate::matrix::{Matrix, Problem};
-use crate::precision::MARKER;
 use crate::sim::{Counters, Finding, FindingKind, Line, Options};
-use crate::user_kernel::{Bound, Convention, Role, Signature, Subject};
+use crate::tool::check::CheckFlags;
+use crate::tool::check::budget::line_of_result;
+use crate::tool::check::rubric::earns_credit;
+use crate::tool::user_kernel::{Bound, Convention, Role, Signature, Subject};
+use crate::types::card::Card;
+use crate::types::matrix::{Matrix, Problem};
+use crate::types::precision::MARKER;
 use crate::verify::{Case, Trial, check_result, correct_elements};
 use crate::{Result, Shape};
 
@@ -197,7 +197,7 @@ impl Run {
         // A product of integers can equal what C held, but a whole run of them does not.
         let is_kept = |row, col| self.at(row, col) == self.problem.c.row(row)[col];
         (0..m).any(|row| {
-            (0..n).any(|col| crate::precision::is_marker(self.at(row, col)))
+            (0..n).any(|col| crate::types::precision::is_marker(self.at(row, col)))
                 || (n.saturating_sub(8)..n).all(|col| is_kept(row, col))
         })
     }
@@ -213,7 +213,7 @@ impl Run {
             (self.case.shape, correct_elements(&self.problem, self.trial, &self.result));
         let symbol = |(row, col): (usize, usize)| match correct[row][col] {
             true => '.',
-            false if crate::precision::is_marker(self.at(row, col)) => '?',
+            false if crate::types::precision::is_marker(self.at(row, col)) => '?',
             false => 'x',
         };
         let patches = |size: usize, most: usize| {

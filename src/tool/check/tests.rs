@@ -2,8 +2,8 @@
 
 use super::*;
 use crate::Precision;
-use crate::kernel::{Compilation, Preprocessor};
-use crate::user_kernel::Reading;
+use crate::tool::nvcc::{Compilation, Preprocessor};
+use crate::tool::user_kernel::Reading;
 
 /// Opens any kernel of the file of styles, as if it had been compiled for that one.
 fn opener() -> impl Fn(&str) -> Box<Subject> + Sync {

@@ -6,15 +6,16 @@ use super::options::{
     DeviceArgs, DeviceChoice, FormArgs, Iterations, SaveArgs, card, shape_to_time, with_cards,
 };
 use super::{Verdict, output, user_files};
-use crate::card::Card;
-use crate::course::CheckFlags;
-use crate::files::Destination;
-use crate::form::Form;
-use crate::kernel::Setting;
-use crate::lab::{
+use crate::tool::check::CheckFlags;
+use crate::tool::files::Destination;
+use crate::tool::lab::{
     Machine, Place, Results, SIMULATED_SIZE, Saved, Session, Task, can_simulate_batch,
 };
-use crate::{Contender, Error, ErrorKind, Result, Shape, report};
+use crate::tool::nvcc::Setting;
+use crate::tool::report;
+use crate::types::card::Card;
+use crate::types::form::Form;
+use crate::{Contender, Error, ErrorKind, Result, Shape};
 
 const SIZES: [usize; 4] = [512, 1024, 2048, 4096];
 

@@ -4,9 +4,11 @@ use std::path::PathBuf;
 
 use super::options::{DeviceArgs, DeviceChoice, card, shape_to_time, with_cards};
 use super::{Verdict, exercises, output, watch};
-use crate::card::Card;
-use crate::course::{CheckFlags, Folder, check};
-use crate::{Error, ErrorKind, Result, Shape, report};
+use crate::tool::check::{CheckFlags, check};
+use crate::tool::course::Folder;
+use crate::tool::report;
+use crate::types::card::Card;
+use crate::{Error, ErrorKind, Result, Shape};
 
 #[derive(clap::Args)]
 pub struct Args {

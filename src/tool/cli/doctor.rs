@@ -1,8 +1,9 @@
 //! `gemmlab doctor`
 
 use super::{Verdict, output};
-use crate::doctor::Examination;
-use crate::{Result, report};
+use crate::Result;
+use crate::tool::lab::doctor::Examination;
+use crate::tool::report;
 
 /// A machine with no GPU is still usable for learning, so problems do not change the exit status.
 pub fn run(json: bool) -> Result<Verdict> {

@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use super::{Verdict, output, watch};
-use crate::course::{Course, Edition, Exercise, ExerciseStatus, Folder, prove};
-use crate::{ErrorKind, Result, report};
+use crate::tool::course::{Course, Edition, Exercise, ExerciseStatus, Folder, prove};
+use crate::tool::report;
+use crate::{ErrorKind, Result};
 
 const USUAL_FOLDER: &str = "exercises";
 

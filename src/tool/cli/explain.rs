@@ -4,14 +4,18 @@ use std::path::{Path, PathBuf};
 
 use super::options::{SimulatorArgs, card, shape_to_time, with_cards};
 use super::{Verdict, output};
-use crate::card::Card;
-use crate::course::{Calling, CheckFlags, ConventionFlags, Folder, PreprocessorFlags};
-use crate::explain::{Call, Explanation, explain};
-use crate::files::read_text;
-use crate::launch::Launch;
 use crate::sim::Options;
-use crate::user_kernel::{Argument, Convention, Opened, Source, Subject};
-use crate::{Contender, Error, ErrorKind, Result, Shape, ladder, report};
+use crate::tool::check::{Calling, CheckFlags};
+use crate::tool::course::Folder;
+use crate::tool::explain::{Explanation, Invocation, explain};
+use crate::tool::files::read_text;
+use crate::tool::nvcc::PreprocessorFlags;
+use crate::tool::report;
+use crate::tool::user_kernel::ConventionFlags;
+use crate::tool::user_kernel::{Argument, Convention, Opened, Source, Subject};
+use crate::types::card::Card;
+use crate::types::launch::Launch;
+use crate::{Contender, Error, ErrorKind, Result, Shape, ladder};
 
 const USUAL_SIZE: usize = 4096;
 
@@ -103,7 +107,7 @@ fn explain_one(
         output::note(&report::notes::on_call(subject, None));
         let block = given.block.unwrap_or(Convention::DEFAULT_BLOCK);
         let launch = Launch { grid, block, dynamic_shared_bytes: given.shared.unwrap_or(0) };
-        return Ok((explain(subject, &Call::Any(launch, &args.arguments), options)?, None));
+        return Ok((explain(subject, &Invocation::Any(launch, &args.arguments), options)?, None));
     }
 
     subject.learn_parameter_types(&options.card)?;
@@ -113,7 +117,7 @@ fn explain_one(
     }
     let shape = *size.get_or_insert_with(|| calling.shape_near(subject, USUAL_SIZE));
     calling.check_takes(shape)?;
-    let explanation = explain(subject, &Call::Product(shape, &calling.signature), options)?;
+    let explanation = explain(subject, &Invocation::Product(shape, &calling.signature), options)?;
     calling.check_findings(subject, shape, &explanation.findings)?;
     output::note(&report::notes::on_call(subject, Some(&calling)));
     if let Some(fault) = calling.fault.as_ref().filter(|_| explanation.findings.is_empty()) {

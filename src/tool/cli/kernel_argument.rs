@@ -1,7 +1,7 @@
 //! The syntax of `--arg`.
 
-use crate::npy::{Element, Layout};
-use crate::user_kernel::{Argument, MapArgument};
+use crate::tool::npy::{Element, Header};
+use crate::tool::user_kernel::{Argument, MapArgument};
 
 const MAX_DIMENSIONS: usize = 32;
 const MAP_USAGE: &str = "expected map:FILE:ROWSxCOLS:SWIZZLE, as in map:a.npy:128x64:128";
@@ -42,7 +42,7 @@ pub fn parse(text: &str) -> Result<Argument, String> {
             let shape = sizes_in(shape)
                 .filter(|sizes| sizes.len() <= MAX_DIMENSIONS)
                 .ok_or_else(|| format!("`{shape}` is not a shape such as 1000 or 64x64"))?;
-            Ok(Argument::Out(path.into(), Layout { element: element(ty)?, shape }))
+            Ok(Argument::Out(path.into(), Header { element: element(ty)?, shape }))
         }
         _ => {
             let bytes = element(kind)?

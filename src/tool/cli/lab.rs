@@ -7,10 +7,11 @@ use super::options::{
 };
 use super::{Verdict, output, user_files};
 use crate::auto::MIN_EMULATED_K;
-use crate::card::Card;
-use crate::course::CheckFlags;
-use crate::lab::{Place, RecordedRow, Results, SIMULATED_SIZE, Task};
-use crate::{Contender, Error, ErrorKind, Operation, Precision, Result, Shape, ladder, report};
+use crate::tool::check::CheckFlags;
+use crate::tool::lab::{Place, RecordedRow, Results, SIMULATED_SIZE, Task};
+use crate::tool::report;
+use crate::types::card::Card;
+use crate::{Contender, Error, ErrorKind, Operation, Precision, Result, Shape, ladder};
 
 /// A solve takes many launches, so its simulated size is smaller than a product's.
 const SIMULATED_OPERATION_SIZE: usize = 96;

@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 
 use super::options::DeviceChoice;
 use super::{Verdict, output};
-use crate::files::Destination;
-use crate::lab::check_free_memory;
-use crate::linalg::files::{Operation, Plan};
 use crate::linalg::{Activation, Engine};
-use crate::{Precision, Result, report};
+use crate::tool::files::Destination;
+use crate::tool::on_files::{Computation, Plan};
+use crate::tool::report;
+use crate::workload::check_free_memory;
+use crate::{Precision, Result};
 
 #[derive(clap::Args)]
 pub struct Common {
@@ -57,18 +58,18 @@ pub struct LayerArgs {
 }
 
 pub fn matmul(args: &TwoArrays, json: bool) -> Result<Verdict> {
-    run(Operation::Matmul, &[&args.a, &args.b], &args.common, json)
+    run(Computation::Matmul, &[&args.a, &args.b], &args.common, json)
 }
 
 pub fn solve(args: &TwoArrays, json: bool) -> Result<Verdict> {
-    run(Operation::Solve, &[&args.a, &args.b], &args.common, json)
+    run(Computation::Solve, &[&args.a, &args.b], &args.common, json)
 }
 
 pub fn layer(args: &LayerArgs, json: bool) -> Result<Verdict> {
-    run(Operation::Layer(args.activation), &[&args.w, &args.x, &args.b], &args.common, json)
+    run(Computation::Layer(args.activation), &[&args.w, &args.x, &args.b], &args.common, json)
 }
 
-fn run(operation: Operation, inputs: &[&Path], common: &Common, json: bool) -> Result<Verdict> {
+fn run(operation: Computation, inputs: &[&Path], common: &Common, json: bool) -> Result<Verdict> {
     let plan = Plan::new(operation, inputs, common.precision)?;
     let taken: Vec<_> = inputs.iter().filter_map(|path| path.canonicalize().ok()).collect();
     let destination = Destination::for_array(&common.output, &taken)?;

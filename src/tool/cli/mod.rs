@@ -82,12 +82,12 @@ enum Command {
         #[arg(value_delimiter = ',')]
         kernels: Vec<String>,
     },
-    #[command(name = crate::worker::COMMAND, hide = true)]
+    #[command(name = crate::tool::lab::worker::COMMAND, hide = true)]
     Worker {
         #[arg(long)]
         survey: bool,
     },
-    #[command(name = crate::course::grading::WORKER_COMMAND, hide = true)]
+    #[command(name = crate::tool::grade::WORKER_COMMAND, hide = true)]
     GradeWorker {
         #[arg(last = true)]
         program: Vec<std::ffi::OsString>,
@@ -142,15 +142,15 @@ fn run(command: Command, json: bool) -> Result<Verdict> {
             output::print(&String::from_utf8_lossy(&script)).map(|()| None)
         }
         Command::Fingerprints { kernels } => {
-            let lines = crate::lab::fingerprints(&crate::Contender::select(&kernels)?);
+            let lines = crate::tool::lab::fingerprints(&crate::Contender::select(&kernels)?);
             output::print(&String::from_iter(lines.iter().map(|line| line.join(" ") + "\n")))
                 .map(|()| None)
         }
         Command::Worker { survey } => {
             if survey {
-                crate::doctor::serve()
+                crate::tool::lab::doctor::serve()
             } else {
-                crate::lab::serve()
+                crate::tool::lab::serve()
             }
             Ok(None)
         }

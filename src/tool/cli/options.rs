@@ -7,12 +7,12 @@ use crate::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use crate::Precision;
-use crate::card::Card;
-pub use crate::course::shape_to_time;
-use crate::files::Destination;
-use crate::form::{Form, Transposes};
-use crate::lab::{Place, Session};
 use crate::sim::Options;
+use crate::tool::files::Destination;
+use crate::tool::lab::{Place, Session};
+pub use crate::tool::user_kernel::shape_to_time;
+use crate::types::card::Card;
+use crate::types::form::{Form, Transposes};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum DeviceChoice {

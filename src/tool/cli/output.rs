@@ -7,10 +7,12 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::Verdict;
-use crate::card::Card;
-use crate::files::Destination;
-use crate::lab::{Contender, Results, Session, Task};
-use crate::{Error, ErrorKind, Result, Shape, report};
+use crate::tool::files::Destination;
+use crate::tool::lab::{Results, Session, Task};
+use crate::tool::report;
+use crate::types::card::Card;
+use crate::workload::Contender;
+use crate::{Error, ErrorKind, Result, Shape};
 
 pub fn print(text: &str) -> Result<()> {
     match io::stdout().write_all(text.as_bytes()) {

@@ -8,12 +8,13 @@ use indicatif::ProgressBar;
 
 use super::options::{card, with_cards};
 use super::{Verdict, output};
-use crate::card::Card;
-use crate::course::PreprocessorFlags;
-use crate::files::Destination;
-use crate::lab::{Place, Session};
-use crate::program::{self, Event, Progress, Request};
-use crate::{Error, ErrorKind, Result, report};
+use crate::tool::files::Destination;
+use crate::tool::lab::{Place, Session};
+use crate::tool::nvcc::PreprocessorFlags;
+use crate::tool::report;
+use crate::tool::run::{self, Event, Progress, Request};
+use crate::types::card::Card;
+use crate::{Error, ErrorKind, Result};
 
 /// Simulation that ends sooner than this shows no progress.
 const QUIET_TIME: Duration = Duration::from_secs(2);
@@ -85,7 +86,7 @@ pub fn run(args: &Args, json: bool) -> Result<Verdict> {
     let gpu = gpu.as_ref().map(|gpu| &gpu.name[..]);
 
     let mut display = Display::default();
-    let outcome = program::run(&request, &mut |event| display.show(event));
+    let outcome = run::run(&request, &mut |event| display.show(event));
     output::note(&report::run_summary(&outcome, &request, gpu));
     if let Some(destination) = destination {
         destination

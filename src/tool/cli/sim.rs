@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 use super::Verdict;
 use super::options::{SimulatorArgs, card, with_cards};
 use super::output;
-use crate::card::Card;
-use crate::course::PreprocessorFlags;
-use crate::files::Destination;
-use crate::launch::{Dim3, Launch};
-use crate::user_kernel::{Argument, Opened, Subject, simulate};
-use crate::{ErrorKind, Result, report};
+use crate::tool::files::Destination;
+use crate::tool::nvcc::PreprocessorFlags;
+use crate::tool::report;
+use crate::tool::user_kernel::{Argument, Opened, Subject, simulate};
+use crate::types::card::Card;
+use crate::types::launch::{Dim3, Launch};
+use crate::{ErrorKind, Result};
 
 #[derive(clap::Args)]
 #[command(after_help = "Each --arg is one of:

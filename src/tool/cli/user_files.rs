@@ -3,10 +3,13 @@
 use std::path::Path;
 
 use super::output;
-use crate::card::Card;
-use crate::course::{CheckFlags, Folder, check};
-use crate::lab::{Checked, Session, UserFile};
-use crate::{Contender, Error, ErrorKind, Precision, Result, report};
+use crate::tool::check::{CheckFlags, check};
+use crate::tool::course::Folder;
+use crate::tool::lab::{Checked, Session};
+use crate::tool::report;
+use crate::types::card::Card;
+use crate::workload::UserFile;
+use crate::{Contender, Error, ErrorKind, Precision, Result};
 
 pub const FLAGS_HEADING: &str = "For your own files, as for `check`";
 

@@ -2,8 +2,9 @@
 
 use super::options::{DeviceArgs, FormArgs, SaveArgs};
 use super::{Verdict, output};
-use crate::lab::{Place, Task};
-use crate::{Contender, Error, ErrorKind, Result, report};
+use crate::tool::lab::{Place, Task};
+use crate::tool::report;
+use crate::{Contender, Error, ErrorKind, Result};
 
 /// Every shape is verified for each product of a batch. The largest then takes a gigabyte for each.
 const MAX_BATCH: usize = 64;

@@ -4,9 +4,10 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::{Verdict, output};
-use crate::course::Files;
-use crate::files::fingerprint;
-use crate::{Result, report};
+use crate::Result;
+use crate::tool::course::Files;
+use crate::tool::files::fingerprint;
+use crate::tool::report;
 
 /// Polling also works on a cluster's network file systems, where notifications do not.
 const INTERVAL: Duration = Duration::from_millis(250);

@@ -2,7 +2,7 @@
 
 use super::Exercise;
 
-pub(super) const COURSE: &str = include_str!("../../exercises/course.toml");
+pub(super) const COURSE: &str = include_str!("../../../exercises/course.toml");
 /// The name and text of each file. The solutions are not in the program.
 static STARTERS: &[(&str, &str)] = &include!(concat!(env!("OUT_DIR"), "/starters.rs"));
 static REFERENCES: &[(&str, &str)] = &include!(concat!(env!("OUT_DIR"), "/references.rs"));
@@ -67,8 +67,8 @@ mod tests {
     use std::path::Path;
 
     use super::*;
-    use crate::course::Course;
-    use crate::course::exercise::Kind;
+    use crate::tool::course::Course;
+    use crate::tool::course::exercise::Kind;
 
     #[test]
     fn the_course_is_valid_and_has_every_kind_starter_and_reference() {

@@ -1,22 +1,21 @@
-//! One exercise of a course file, and what it demands of an answer.
+//! One exercise of a course file.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::budget::{Budget, Requirement, SHARED_BYTES};
-use super::reference::{Call, KernelCall, ProgramCall, Reference};
-use super::rubric::Rubric;
-use super::{Check, CheckFlags, Edition, Size, check};
-use crate::card::Card;
+use super::Edition;
 use crate::sim::{Counters, FindingKind};
+use crate::tool::check::budget::{Budget, Requirement, SHARED_BYTES};
+use crate::tool::check::reference::{AnswerForm, KernelCall, ProgramCall, Reference};
+use crate::tool::check::rubric::Rubric;
+use crate::tool::check::{CheckFlags, Demands, Size};
 use crate::{Result, Shape};
 
 /// Of each side of a matrix product.
 pub const MAX_SIDE: usize = 512;
 const MAX_SIZES: usize = 32;
 const USUAL_SIZE: usize = 128;
-const USUAL_KERNEL: &str = "multiply";
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -45,7 +44,7 @@ pub struct Exercise {
     points: Option<f64>,
     pub(super) starter: Option<PathBuf>,
     #[serde(skip_serializing)]
-    pub(super) solution: Option<PathBuf>,
+    pub solution: Option<PathBuf>,
     #[serde(skip_serializing)]
     pub(super) reference: Option<PathBuf>,
     #[serde(default, skip_serializing)]
@@ -71,91 +70,6 @@ pub struct Exercise {
     program: Option<ProgramCall>,
 }
 
-/// All that a check needs to know of an exercise, apart from its flags. A student's progress is
-/// saved under a hash of it, so a field that is unused is left out.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Demands {
-    pub shapes: Vec<Shape>,
-    pub seeds: Vec<u64>,
-    /// The side of the cube for which a product's budget is stated.
-    pub size: usize,
-    pub budget: Budget,
-    #[serde(skip_serializing_if = "Budget::is_empty")]
-    pub minimum: Budget,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub requires: Vec<Requirement>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub sizes: Option<Vec<Size>>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub edge_sizes: Vec<Size>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub private_sizes: Vec<Size>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub kernel: Option<String>,
-    /// Unset for a matrix product.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub reference: Option<Reference>,
-}
-
-impl From<Shape> for Size {
-    fn from(Shape { m, n, k }: Shape) -> Self {
-        Self([("m", m), ("n", n), ("k", k)].map(|(name, side)| (name.into(), side as u32)).into())
-    }
-}
-
-impl Size {
-    pub fn shape(&self) -> Option<Shape> {
-        let [m, n, k] = ["m", "n", "k"].map(|name| Some(*self.0.get(name)? as usize));
-        Some(Shape { m: m?, n: n?, k: k? }).filter(|_| self.0.len() == 3)
-    }
-}
-
-impl Demands {
-    /// The card that exercises are compiled for.
-    pub const CARD: Card = Card::H100;
-
-    pub fn kernel(&self) -> &str {
-        self.kernel.as_deref().unwrap_or(USUAL_KERNEL)
-    }
-
-    pub fn is_for_program(&self) -> bool {
-        self.reference.as_ref().is_some_and(|reference| matches!(reference.call, Call::Program(_)))
-    }
-
-    /// The sizes at which the budget applies. The first is a whole number of tiles.
-    pub fn measured_sizes(&self) -> Vec<Size> {
-        let side = self.size;
-        let cube = self.reference.is_none().then(|| Shape { m: side, n: side, k: side }.into());
-        let taller = || {
-            Vec::from_iter(
-                self.has_budget().then(|| Shape { m: 2 * side, n: side, k: side }.into()),
-            )
-        };
-        let listed = self.sizes.clone().unwrap_or_else(taller);
-        cube.into_iter().chain(listed).chain(self.private_sizes.clone()).collect()
-    }
-
-    pub fn is_private(&self, size: &Size) -> bool {
-        let mut public = self.sizes.iter().flatten().chain(&self.edge_sizes);
-        self.private_sizes.contains(size) && !public.any(|own| own == size)
-    }
-
-    /// `launcher` is a command that a whole program is started under.
-    pub fn check(
-        &self,
-        answer: &Path,
-        flags: &str,
-        launcher: &[std::ffi::OsString],
-    ) -> Result<Check> {
-        let flags = CheckFlags::from_text(flags)?;
-        match &self.reference {
-            Some(reference) => reference.check(answer, &flags, self, launcher),
-            None => check(answer, &flags, Some(self), Self::CARD),
-        }
-    }
-}
-
 impl Exercise {
     pub fn file_name(&self) -> String {
         format!("{}.cu", self.name)
@@ -174,7 +88,7 @@ impl Exercise {
     }
 
     /// Whether its starter, and its reference if it needs one, are those in the program.
-    pub(super) fn is_built_in(&self) -> bool {
+    pub fn is_built_in(&self) -> bool {
         self.starter.is_none() && self.reference.is_none()
     }
 
@@ -191,12 +105,15 @@ impl Exercise {
         self.flags.as_deref().unwrap_or("")
     }
 
-    fn call(&self) -> Option<Call> {
-        self.launch.clone().map(Call::Kernel).or(self.program.clone().map(Call::Program))
+    fn call(&self) -> Option<AnswerForm> {
+        self.launch
+            .clone()
+            .map(AnswerForm::Kernel)
+            .or(self.program.clone().map(AnswerForm::Program))
     }
 
     /// What a student is told, but without the reference's outputs.
-    pub(super) fn public_demands(&self) -> Demands {
+    pub fn public_demands(&self) -> Demands {
         Demands {
             size: self.size.unwrap_or(USUAL_SIZE),
             budget: self.budget.clone().unwrap_or_default(),
@@ -287,7 +204,7 @@ impl Exercise {
         CheckFlags::from_text(self.flags_text()).map(drop).map_err(|error| error.to_string())
     }
 
-    fn validate_call(&self, call: &Call, sizes: &[&Size]) -> Result<(), String> {
+    fn validate_call(&self, call: &AnswerForm, sizes: &[&Size]) -> Result<(), String> {
         if self.launch.is_some() && self.program.is_some() {
             return Err("it has both [exercise.launch] and [exercise.program]".into());
         }

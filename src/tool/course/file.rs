@@ -4,12 +4,13 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::Exercise;
 use super::built_in::{self, Edition};
 use super::exercise::MAX_SIDE;
-use super::rubric::Rubric;
-use super::{CheckFlags, Demands, Exercise};
-use crate::files::{Destination, parse_toml, read_text};
-use crate::user_kernel::last_kernel_in;
+use crate::tool::check::rubric::Rubric;
+use crate::tool::check::{CheckFlags, Demands};
+use crate::tool::files::{Destination, parse_toml, read_text};
+use crate::tool::user_kernel::last_kernel_in;
 use crate::{Error, ErrorKind, Result, Shape};
 
 const FORMAT: u32 = 1;
@@ -203,18 +204,18 @@ impl Course {
         Ok(demands)
     }
 
-    pub(super) fn path_of(&self, relative: &Path) -> PathBuf {
+    pub fn path_of(&self, relative: &Path) -> PathBuf {
         self.file.parent().unwrap_or(&self.file).join(relative)
     }
 
     /// The files that a submission must not be able to read.
-    pub(super) fn secrets(&self) -> Vec<PathBuf> {
+    pub fn secrets(&self) -> Vec<PathBuf> {
         let answers = self.exercises.iter().flat_map(|own| [&own.solution, &own.reference]);
         answers.flatten().map(|path| self.path_of(path)).chain([self.file.clone()]).collect()
     }
 
     /// The folders that the compiler may read besides its own.
-    pub(super) fn readable(&self) -> Vec<PathBuf> {
+    pub fn readable(&self) -> Vec<PathBuf> {
         let flags = self.exercises.iter().flat_map(|own| CheckFlags::from_text(own.flags_text()));
         let included = flags.flat_map(|flags| flags.preprocessor.preprocessor().folders().to_vec());
         let listed = self.readable.iter().flat_map(|path| std::path::absolute(self.path_of(path)));
@@ -273,7 +274,7 @@ mod tests {
 
     use super::*;
 
-    const EXAMPLES: &str = include_str!("../../examples/course/course.toml");
+    const EXAMPLES: &str = include_str!("../../../examples/course/course.toml");
 
     proptest! {
         #![proptest_config(ProptestConfig { cases: 200, rng_seed: proptest::test_runner::RngSeed::Fixed(5), failure_persistence: None, ..ProptestConfig::default() })]

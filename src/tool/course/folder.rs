@@ -6,19 +6,20 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::reference::Expected;
-use super::{Check, Course, Demands, Edition, Exercise, Files, built_in};
-use crate::files::{Destination, create_folder, fingerprint};
+use super::{Course, Edition, Exercise, Files, built_in};
+use crate::tool::check::reference::Expected;
+use crate::tool::check::{Check, Demands};
+use crate::tool::files::{Destination, create_folder, fingerprint};
 use crate::{Error, ErrorKind, Result};
 
-pub(super) const MANIFEST: &str = "exercises.toml";
+pub const MANIFEST: &str = "exercises.toml";
 /// The outputs of the references, whose sources are not handed out.
 const EXPECTED: &str = "expected";
 /// The outputs of the built-in references, which a first check records. Making a folder then needs
 /// no nvcc.
 const RECORDED: &str = ".expected";
 const PROGRESS: &str = ".progress.json";
-const README: &str = include_str!("../../exercises/README.md");
+const README: &str = include_str!("../../../exercises/README.md");
 
 pub struct Folder {
     pub path: PathBuf,

@@ -3,9 +3,10 @@
 
 use rayon::prelude::*;
 
-use super::budget::SHARED_BYTES;
-use super::{Check, Course, Criterion, Exercise, Spent};
+use super::{Course, Exercise};
 use crate::sim::FindingKind;
+use crate::tool::check::budget::SHARED_BYTES;
+use crate::tool::check::{Check, Criterion, Spent};
 use crate::{Error, ErrorKind, Result};
 
 /// Another nvcc or another correct solution changes the counts a little, so budgets need a margin.

@@ -6,7 +6,7 @@ use std::{fs, io};
 
 use serde::Serialize;
 
-use crate::files::decoded;
+use crate::tool::files::decoded;
 
 pub const MAX_SOURCE_BYTES: u64 = 2 << 20;
 const MAX_DEPTH: usize = 4;

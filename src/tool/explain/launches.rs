@@ -2,10 +2,10 @@
 
 use super::{Profile, profile};
 use crate::device::{Call, Device, Gemm, Simulator};
-use crate::form::Operand;
 use crate::kernel::{helpers, products};
 use crate::sim::Options;
-use crate::user_kernel::{Bound, Subject};
+use crate::tool::user_kernel::{Bound, Subject};
+use crate::types::form::Operand;
 use crate::{Error, ErrorKind, Kernel, Result, Shape};
 
 /// A persistent block of emulated f32 needs most of these at 8192³.

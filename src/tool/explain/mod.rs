@@ -14,15 +14,15 @@ use self::model::{Limit, Occupancy};
 pub use self::predict::Prediction;
 pub use self::tile_costs::tile_costs;
 use self::trace::Trace;
-use crate::card::Card;
-use crate::launch::Launch;
 use crate::sim::{Counters, Example, Finding, FindingKind, Line, Options, SECTOR_BYTES};
-use crate::user_kernel::{Argument, Array, Bound, Convention, Signature, Source, Subject};
+use crate::tool::user_kernel::{Argument, Array, Bound, Convention, Signature, Source, Subject};
+use crate::types::card::Card;
+use crate::types::launch::Launch;
 use crate::verify::Case;
 use crate::{Error, ErrorKind, Kernel, Result, Shape};
 
 /// How to launch the kernel.
-pub enum Call<'a> {
+pub enum Invocation<'a> {
     Product(Shape, &'a Signature),
     Any(Launch, &'a [Argument]),
 }
@@ -87,9 +87,13 @@ pub fn is_only_long(finding: &Finding) -> bool {
     finding.kind == FindingKind::Timeout && finding.message != Finding::INFINITE_LOOP
 }
 
-pub fn explain(subject: &mut Subject, call: &Call<'_>, options: &Options) -> Result<Explanation> {
+pub fn explain(
+    subject: &mut Subject,
+    call: &Invocation<'_>,
+    options: &Options,
+) -> Result<Explanation> {
     let profile = match *call {
-        Call::Product(shape, signature) => {
+        Invocation::Product(shape, signature) => {
             let profile = profile_product(subject, signature, shape, options)?;
             if profile.as_ref().is_err_and(|findings| findings.iter().all(is_only_long)) {
                 let message = format!(
@@ -101,7 +105,7 @@ pub fn explain(subject: &mut Subject, call: &Call<'_>, options: &Options) -> Res
             }
             profile
         }
-        Call::Any(launch, arguments) => {
+        Invocation::Any(launch, arguments) => {
             subject.probe_parameter_types(&options.card)?;
             let mut bound = Bound::new(arguments, subject)?;
             profile(subject, launch, &mut bound, None, options)?

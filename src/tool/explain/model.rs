@@ -3,9 +3,9 @@
 
 use serde::Serialize;
 
-use crate::card::Card;
-use crate::launch::Launch;
 use crate::sim::{Counters, SECTOR_BYTES};
+use crate::types::card::Card;
+use crate::types::launch::Launch;
 
 const WARP_SIZE: u64 = 32;
 const WAVEFRONT_BYTES: u64 = 128;

@@ -7,10 +7,10 @@ use super::predict::constants::{Architecture, Fitted};
 use super::predict::counts::{Counts, Grid};
 use super::predict::time::time;
 use crate::auto::{REDUCTION, TABLE_HEADING, suits};
-use crate::card::Card;
 use crate::device::{Call, Launcher, Simulator};
-use crate::form::Form;
 use crate::kernel::builds;
+use crate::types::card::Card;
+use crate::types::form::Form;
 use crate::{Kernel, Result, Shape};
 
 /// A block's time is a straight line through its times at these k.

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use crate::Shape;
 use crate::sim::{self, Example, GlobalAccess, Line};
-use crate::user_kernel::{Array, Role};
+use crate::tool::user_kernel::{Array, Role};
 
 /// A walk has at least this many steps, if the kernel takes that many.
 const MIN_STEPS: usize = 4;

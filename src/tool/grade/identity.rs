@@ -6,7 +6,7 @@ use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 
 use super::Roster;
-use crate::course::submissions::{Lms, Owner};
+use crate::tool::grade::submissions::{Lms, Owner};
 
 /// The ways to compare two names, strictest first.
 const SPELLINGS: [fn(&str) -> String; 4] =

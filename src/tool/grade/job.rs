@@ -12,9 +12,10 @@ use serde::{Deserialize, Serialize};
 use wait_timeout::ChildExt;
 
 use super::{Mark, Status};
-use crate::course::file::Limits;
-use crate::course::{Demands, Files};
-use crate::files::start_of;
+use crate::tool::check::Demands;
+use crate::tool::course::Files;
+use crate::tool::course::Limits;
+use crate::tool::files::start_of;
 use crate::{Error, Result};
 
 /// The hidden subcommand that checks a submission.

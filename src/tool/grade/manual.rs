@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::identity::Directory;
 use super::{FINISHED, Gradebook, Grades, LastRun, Mark, Student};
-use crate::course::Exercise;
-use crate::course::submissions::Owner;
-use crate::files::{Destination, fingerprint, parse_toml, read_text};
+use crate::tool::course::Exercise;
+use crate::tool::files::{Destination, fingerprint, parse_toml, read_text};
+use crate::tool::grade::submissions::Owner;
 use crate::{Error, ErrorKind, Result};
 
 const FORMAT: u32 = 1;

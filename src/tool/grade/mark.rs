@@ -4,10 +4,11 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::course::rubric::{Credit, Met, rounded};
-use crate::course::submissions::Owner;
-use crate::course::{Edition, Exercise, Unused};
 use crate::sim::FindingKind;
+use crate::tool::check::rubric::{Credit, Met, rounded};
+use crate::tool::course::{Edition, Exercise};
+use crate::tool::grade::Unused;
+use crate::tool::grade::submissions::Owner;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

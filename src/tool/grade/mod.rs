@@ -9,6 +9,7 @@ mod manual;
 mod mark;
 mod output_folder;
 mod roster;
+mod submissions;
 #[cfg(test)]
 mod tests;
 
@@ -24,11 +25,13 @@ pub use self::manual::Manual;
 pub use self::mark::{Grades, Mark, Status, Student};
 pub use self::output_folder::{Assignment, FINISHED, GRADES_JSON, LastRun};
 pub use self::roster::Roster;
-use super::submissions::Choice;
-use super::{Class, Course, Criterion, Demands, Exercise, Files};
-use crate::files::{Destination, create_folder, decoded, fingerprint};
+use self::submissions::Choice;
+pub use self::submissions::{Arrangement, Class, Download, Unused};
 use crate::kernel::nvcc::{HOW_TO_GET, Nvcc};
-use crate::user_kernel::is_same_code;
+use crate::tool::check::{Criterion, Demands};
+use crate::tool::course::{Course, Exercise, Files};
+use crate::tool::files::{Destination, create_folder, decoded, fingerprint};
+use crate::tool::user_kernel::is_same_code;
 use crate::{Error, Result};
 
 const ATTEMPTS: usize = 3;

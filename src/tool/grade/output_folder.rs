@@ -9,9 +9,10 @@ use serde::{Deserialize, Serialize};
 use super::Status;
 use super::identity::plain;
 use super::roster::title_and_bracket;
-use crate::course::{Class, Course};
-use crate::files::fingerprint;
-use crate::user_kernel::tokens_of;
+use crate::tool::course::Course;
+use crate::tool::files::fingerprint;
+use crate::tool::grade::Class;
+use crate::tool::user_kernel::tokens_of;
 use crate::{Error, ErrorKind, Result};
 
 /// The folder of saved marks.

@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::path::Path;
 
 use super::identity::plain;
-use crate::course::submissions::Lms;
-use crate::files::read_text;
+use crate::tool::files::read_text;
+use crate::tool::grade::submissions::Lms;
 use crate::{Error, ErrorKind, Result};
 
 /// A spreadsheet may have a title above the headings.

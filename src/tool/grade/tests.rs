@@ -5,7 +5,7 @@ use std::fs;
 use proptest::prelude::*;
 
 use super::*;
-use crate::course::submissions::{Lms, Owner};
+use crate::tool::grade::submissions::{Lms, Owner};
 
 /// A name, an account, and points out of 10, or none yet.
 type Row<'a> = (&'a str, Option<(Lms, &'a str)>, Option<f64>);
@@ -25,7 +25,7 @@ fn grades(students: &[Row<'_>]) -> Grades {
         nvcc: String::new(),
         is_confined: true,
         edition: None,
-        exercises: Course::built_in(crate::course::Edition::FIRST).exercises[..1].to_vec(),
+        exercises: Course::built_in(crate::tool::course::Edition::FIRST).exercises[..1].to_vec(),
         students: students.iter().map(student).collect(),
         unowned: Vec::new(),
         absent: Vec::new(),
@@ -44,7 +44,7 @@ fn csv_after(
     fs::write(&file, roster).unwrap();
     let owners: Vec<_> = grades.students.iter().map(|own| &own.owner).collect();
     let gradebook = Gradebook::new(Some(Roster::read(file.path())?), column, &owners)?.unwrap();
-    Ok(crate::report::gradebook_csv(gradebook.table(grades, earlier, |_, _| "a\\b".into())))
+    Ok(crate::tool::report::gradebook_csv(gradebook.table(grades, earlier, |_, _| "a\\b".into())))
 }
 
 fn table(

@@ -1,9 +1,9 @@
 //! Hashes of all that a contender's results depend on, so that `gpu-check.sh` can tell what a new
 //! binary has changed. build.rs hashes the host's code.
 
-use super::Contender;
-use crate::files::fingerprint;
 use crate::kernel::{Kernel, helpers, products};
+use crate::tool::files::fingerprint;
+use crate::workload::Contender;
 
 fn of_code<'a>(host: &str, kernels: impl Iterator<Item = &'a Kernel>) -> String {
     let ptx: Vec<_> = kernels.flat_map(|kernel| kernel.variants).map(|own| own.ptx()).collect();

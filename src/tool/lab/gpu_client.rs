@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 
-use super::Contender;
 use super::request::{Entry, Request, Turn};
 use super::results::Measured;
 use super::rounds::{Pace, Run, Track, compete};
 use crate::device::{GpuInfo, TimeLimit};
-use crate::form::Form;
+use crate::tool::lab::worker::Supervisor;
+use crate::types::form::Form;
 use crate::verify::Trial;
-use crate::worker::Supervisor;
+use crate::workload::Contender;
 use crate::{Result, Shape};
 
 pub struct GpuClient {

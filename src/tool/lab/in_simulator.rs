@@ -1,13 +1,14 @@
 //! Verifies contenders in the simulator, and counts their traffic.
 
-use super::load::Loaded;
+use super::Task;
 use super::results::Measured;
 use super::user_product::UserProduct;
-use super::{Contender, Task, Workload};
 use crate::device::{Call, Simulator};
-use crate::form::Form;
 use crate::linalg::Engine;
+use crate::types::form::Form;
 use crate::verify::{Case, verify_batch};
+use crate::workload::load::Loaded;
+use crate::workload::{Contender, Workload};
 use crate::{Error, ErrorKind, Result, Shape};
 
 /// Of m·n·k, with m and n rounded up to whole tiles. About 1000³.

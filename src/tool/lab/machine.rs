@@ -5,8 +5,8 @@ use std::env;
 use serde::Serialize;
 use sysinfo::{CpuRefreshKind, RefreshKind, System};
 
-use crate::card::Card;
 use crate::device::GpuInfo;
+use crate::types::card::Card;
 use crate::{Error, cpu};
 
 #[derive(Debug, Clone, Serialize)]

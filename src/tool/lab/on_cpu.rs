@@ -1,66 +1,27 @@
 //! Verifies and times contenders on the CPU.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use super::host_memory::check_host_fit;
 use super::results::Measured;
 use super::rounds::{Pace, Run, Track};
-use super::{Contender, Workload};
-use crate::cpu::{Prepared, Real};
 use crate::linalg::Engine;
-use crate::matrix::Problem;
-use crate::verify::{Case, Reference, Trial};
-use crate::{CpuRung, Error, ErrorKind, Precision, Result, Shape};
+use crate::verify::Trial;
+use crate::workload::CpuFixture;
+use crate::{Contender, CpuRung, Error, ErrorKind, Precision, Result, Shape, Workload};
 
 /// The CPU skips a size at which one product would take longer than this.
 const MAX_CPU_SECONDS: f64 = 60.0;
 
-/// Keeps the latest problem, for the next contender.
 pub struct OnCpu {
     shape: Shape,
     precision: Precision,
-    verifying: Option<(Trial, Problem, Reference)>,
-    timing: Option<Box<dyn FnMut(CpuRung) -> Duration>>,
+    fixture: CpuFixture,
     operation: Option<Workload<'static>>,
 }
 
 impl OnCpu {
     pub fn new(shape: Shape, precision: Precision) -> Self {
-        Self { shape, precision, verifying: None, timing: None, operation: None }
-    }
-
-    pub fn verify_rung(&mut self, rung: CpuRung, trial: Trial) -> Result<()> {
-        let kept = self.verifying.take().filter(|(own, ..)| *own == trial);
-        let made = || {
-            check_host_fit(self.shape)?;
-            let problem = trial.problem(Case::plain(self.shape), self.precision);
-            let reference = Reference::new(&problem, trial);
-            Ok::<_, Error>((trial, problem, reference))
-        };
-        let (_, problem, reference) = self.verifying.insert(kept.map_or_else(made, Ok)?);
-        let result = rung.multiply(problem);
-        let checked = reference.check(problem, |range| result[range].into());
-        checked.map_err(|error| trial.locate(error, problem))
-    }
-
-    pub fn time_rung(&mut self, rung: CpuRung) -> Duration {
-        fn timer<T: Real>(problem: &Problem) -> Box<dyn FnMut(CpuRung) -> Duration> {
-            let mut prepared = Prepared::<T>::new(problem);
-            Box::new(move |rung| {
-                let start = Instant::now();
-                rung.run(prepared.product());
-                start.elapsed()
-            })
-        }
-        self.verifying = None;
-        self.timing.get_or_insert_with(|| {
-            let problem = Trial::Normal.problem(Case::plain(self.shape), self.precision);
-            if self.precision == Precision::F64 {
-                timer::<f64>(&problem)
-            } else {
-                timer::<f32>(&problem)
-            }
-        })(rung)
+        Self { shape, precision, fixture: CpuFixture::new(shape, precision), operation: None }
     }
 
     fn refuse_if_too_slow(&self, rung: CpuRung) -> Result<()> {
@@ -70,7 +31,7 @@ impl OnCpu {
             return Ok(());
         }
         let seconds =
-            times_the_probe * Self::new(probe, self.precision).time_rung(rung).as_secs_f64();
+            times_the_probe * CpuFixture::new(probe, self.precision).time_rung(rung).as_secs_f64();
         if seconds <= MAX_CPU_SECONDS {
             return Ok(());
         }
@@ -98,7 +59,7 @@ impl Track for OnCpu {
                 if is_first {
                     self.refuse_if_too_slow(rung)?;
                 }
-                self.verify_rung(rung, trial)?;
+                self.fixture.verify_rung(rung, trial)?;
             }
             Contender::Operation { operation, precision, .. } if is_first => {
                 let engine = Engine::cpu();
@@ -112,7 +73,7 @@ impl Track for OnCpu {
 
     fn time(&mut self, contender: Contender) -> Result<Run> {
         let time = match contender {
-            Contender::Cpu(rung, _) => self.time_rung(rung),
+            Contender::Cpu(rung, _) => self.fixture.time_rung(rung),
             _ => self.operation.as_mut().expect("it has been verified").time_once()?,
         };
         Ok(Run { time, ..Run::default() })

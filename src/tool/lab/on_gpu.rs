@@ -6,18 +6,18 @@ use std::time::Duration;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::fixture::Fixture;
-use super::load::Loaded;
 use super::request::{Entry, Request, Turn};
 use super::results::Measured;
 use super::rounds::Run;
 use super::user_product::UserProduct;
-use super::{Contender, Timing, Workload};
 use crate::device::{Call, Device, Gpu};
-use crate::form::Form;
 use crate::linalg::Engine;
+use crate::tool::lab::worker::{self, still_alive};
+use crate::types::form::Form;
 use crate::verify::Trial;
-use crate::worker::{self, still_alive};
+use crate::workload::fixture::Fixture;
+use crate::workload::load::Loaded;
+use crate::workload::{Contender, Timing, Workload};
 use crate::{Error, Precision, Result, Shape};
 
 const COPY_BUDGET: Duration = Duration::from_secs(5);

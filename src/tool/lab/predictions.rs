@@ -2,15 +2,18 @@
 
 use serde::Serialize;
 
+use super::can_simulate;
 use super::results::by_name;
-use super::{Contender, can_simulate};
 use crate::auto::Auto;
-use crate::card::Card;
 use crate::device::{Call, Choice, Gemm, Launcher, Simulator};
-use crate::explain::{Prediction, is_only_long, profile_launches, profile_product, profile_rung};
-use crate::form::Form;
 use crate::kernel::products;
 use crate::sim::{Counters, Options};
+use crate::tool::explain::{
+    Prediction, is_only_long, profile_launches, profile_product, profile_rung,
+};
+use crate::types::card::Card;
+use crate::types::form::Form;
+use crate::workload::Contender;
 use crate::{Error, ErrorKind, Precision, Result, Shape};
 
 /// For one block of a user's kernel: several seconds.

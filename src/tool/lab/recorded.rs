@@ -6,12 +6,12 @@ use serde::Serialize;
 
 use super::results::by_name;
 use super::saved::{File, SavedRow};
-use super::{Contender, Timing};
 use crate::auto::Auto;
-use crate::card::Card;
 use crate::device::{Call, Choice, Gemm, GpuInfo, Simulator};
-use crate::form::Form;
 use crate::kernel::products;
+use crate::types::card::Card;
+use crate::types::form::Form;
+use crate::workload::{Contender, Timing};
 use crate::{Result, Shape};
 
 /// Each `CARD`, and the text of `measurements/CARD/lab.json`.

@@ -2,12 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Contender, Operation};
 use crate::device::Code;
-use crate::form::Form;
-use crate::kernel::{Rebuilt, Split};
-use crate::user_kernel::Signature;
+use crate::kernel::Split;
+use crate::tool::nvcc::Rebuilt;
+use crate::tool::user_kernel::Signature;
+use crate::types::form::Form;
 use crate::verify::Trial;
+use crate::workload::{Contender, Operation};
 use crate::{Precision, Result, Shape};
 
 #[derive(Debug, Clone, Copy, PartialEq)]

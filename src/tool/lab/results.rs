@@ -6,13 +6,14 @@ use std::time::Duration;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::timing::Ratio;
-use super::{Contender, Machine, PredictedRow, PublishedRow, RecordedRow, Timing};
-use crate::card::Card;
+use super::{Machine, PredictedRow, PublishedRow, RecordedRow};
 use crate::device::Choice;
-use crate::form::Form;
 use crate::kernel::products;
 use crate::sim::Counters;
+use crate::types::card::Card;
+use crate::types::form::Form;
+use crate::workload::timing::Ratio;
+use crate::workload::{Contender, Timing};
 use crate::{Error, ErrorKind, Precision, Shape};
 
 #[derive(Debug, Clone, Serialize)]

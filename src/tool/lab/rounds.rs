@@ -11,18 +11,15 @@ use rand::seq::SliceRandom;
 use serde::{Deserialize, Serialize};
 
 use super::results::Measured;
-use super::timing::median;
-use super::{Contender, Timing};
 use crate::Result;
 use crate::device::Reading;
 use crate::verify::Trial;
+use crate::workload::timing::{MAX_WARM_UP_RUNS, WARM_UP, median};
+use crate::workload::{Contender, Timing};
 
 const USUAL_RUNS: u32 = 10;
 /// A spread above this gets a warning.
 const LARGE_SPREAD: f64 = 0.3;
-/// An idle GPU runs at a low clock, and needs some work to raise it.
-pub const WARM_UP: Duration = Duration::from_millis(100);
-pub const MAX_WARM_UP_RUNS: u32 = 200;
 
 /// Where contenders run, all at one shape and with A and B stored in one type.
 pub trait Track {

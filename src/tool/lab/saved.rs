@@ -5,13 +5,14 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use super::{Contender, Machine, PredictedRow, Timing};
+use super::{Machine, PredictedRow};
 use crate::auto::Measurement;
-use crate::card::Card;
 use crate::device::{Choice, GpuInfo};
-use crate::files::read_text;
-use crate::form::Form;
 use crate::kernel::{Split, products};
+use crate::tool::files::read_text;
+use crate::types::card::Card;
+use crate::types::form::Form;
+use crate::workload::{Contender, Timing};
 use crate::{Error, ErrorKind, Result, Shape};
 
 pub struct Saved {

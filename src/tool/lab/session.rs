@@ -9,8 +9,9 @@ use super::on_cpu::OnCpu;
 use super::results::Measured;
 use super::rounds::compete;
 use super::verification::verify_cases;
-use super::{Contender, Machine, Place, Results, Row, Task, in_simulator};
-use crate::form::Form;
+use super::{Machine, Place, Results, Row, Task, in_simulator};
+use crate::types::form::Form;
+use crate::workload::Contender;
 use crate::{Error, ErrorKind, Kernel, Result, Shape};
 
 /// The lab's size in the simulator. It spans two of the largest tiles each way, and takes seconds.
@@ -111,7 +112,7 @@ impl Session {
     /// Fails at once if every row at this shape would run out of memory.
     pub fn check_fit(&mut self, shape: Shape) -> Result<()> {
         self.gpu.iter_mut().try_for_each(|gpu| gpu.check_fit(shape))?;
-        super::host_memory::check_host_fit(shape)
+        crate::workload::host_memory::check_host_fit(shape)
     }
 
     /// A failing job affects only its own row. `progress` gets the number of finished jobs, and the

@@ -1,19 +1,10 @@
 //! A user's own kernel as a contender.
 
-use std::fmt;
-
-use super::Contender;
-use crate::card::Card;
 use crate::device::Code;
-use crate::user_kernel::{Role, Signature, Subject};
+use crate::tool::user_kernel::{Role, Signature, Subject};
+use crate::types::card::Card;
+use crate::workload::{Contender, UserFile};
 use crate::{Error, ErrorKind, Precision, Result, Shape};
-
-/// A kernel from a file that the command was given.
-pub struct UserFile {
-    pub(super) name: String,
-    pub(super) precision: Precision,
-    checked: Result<Checked>,
-}
 
 /// A kernel that has passed `check`, and how it was called there.
 pub struct Checked {
@@ -28,11 +19,12 @@ pub struct Checked {
 impl UserFile {
     /// One that failed its check keeps its row, which says why. It is leaked, as a rebuilt kernel is.
     pub(crate) fn enter(name: String, precision: Precision, checked: Result<Checked>) -> Contender {
-        Contender::File(Box::leak(Box::new(Self { name, precision, checked })))
+        Contender::File(Box::leak(Box::new(Self { name, precision, checked: Box::new(checked) })))
     }
 
     pub(super) fn checked(&self) -> Result<&Checked> {
-        self.checked.as_ref().map_err(Error::clone)
+        let checked = self.checked.downcast_ref::<Result<Checked>>().expect("`enter` made it");
+        checked.as_ref().map_err(Error::clone)
     }
 
     /// Fails too if the kernel does not take `shape`.
@@ -52,7 +44,7 @@ impl UserFile {
 
     /// Whether it solves the problem that cuBLAS is given, in the same layout and types.
     pub(super) fn is_like_cublas(&self) -> bool {
-        self.checked.as_ref().is_ok_and(|Checked { signature, .. }| {
+        self.checked().is_ok_and(|Checked { signature, .. }| {
             signature.output == signature.input.accumulator()
                 && !signature.accumulates
                 && ![Role::At, Role::Bt, Role::Bias].into_iter().any(|role| signature.has(role))
@@ -73,11 +65,5 @@ impl Checked {
             registers: *registers,
             dynamic_shared_bytes: self.signature.tiling.dynamic_shared_bytes,
         }
-    }
-}
-
-impl fmt::Debug for UserFile {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.name.fmt(f)
     }
 }

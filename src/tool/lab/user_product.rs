@@ -1,9 +1,9 @@
 //! A user's own kernel on a device, with its operands laid out as it expects them.
 
 use crate::device::{Code, Device};
-use crate::launch::Launch;
-use crate::matrix::Problem;
-use crate::user_kernel::{Array, Role, Signature};
+use crate::tool::user_kernel::{Array, Role, Signature};
+use crate::types::launch::Launch;
+use crate::types::matrix::Problem;
 use crate::verify::{Case, Trial, check_result};
 use crate::{Result, Shape};
 

@@ -2,13 +2,13 @@
 
 use sha2::{Digest, Sha256};
 
-use super::load::Loaded;
 use super::results::Measured;
 use crate::device::Device;
-use crate::form::Form;
 use crate::kernel::Split;
-use crate::matrix::Problem;
+use crate::types::form::Form;
+use crate::types::matrix::Problem;
 use crate::verify::{self, verify_batch};
+use crate::workload::load::Loaded;
 use crate::{Precision, Result};
 
 pub fn verify_cases(
@@ -35,6 +35,15 @@ pub fn verify_cases(
 }
 
 impl<'a, D: Device + 'a> Loaded<'a, D> {
+    /// Adds its toolkit, and the warnings since the last call.
+    pub fn describe(&self, measured: Measured) -> Measured {
+        Measured {
+            toolkit: Some(self.toolkit.clone()),
+            warnings: self.gemm.take_warnings(),
+            ..measured
+        }
+    }
+
     /// Also with each way of dividing k and with unaligned rows, if it takes those. `still_alive`
     /// is called between launches.
     pub fn verify_cases(

@@ -4,9 +4,10 @@ use std::fs;
 use std::process::Command;
 
 use super::machine_code::{Assembly, MachineCode, SNAPSHOT_MARK};
-use super::{Variant, find_nvcc, newest_sm, nvcc, recipe, run_in};
-use crate::card::Card;
+use super::{find_nvcc, newest_sm, recipe, run_in};
+use crate::kernel::{Variant, nvcc};
 use crate::sim::Target;
+use crate::types::card::Card;
 
 impl Variant {
     /// A card that is newer than any that the PTX was assembled for gets the newest code.

@@ -9,12 +9,12 @@ use std::time::Duration;
 use tempfile::TempDir;
 use wait_timeout::ChildExt;
 
-use super::nvcc::{self, Nvcc};
 use super::preprocessor::without_line_directives;
 use super::{HEADERS, NEEDS_CPP20, OwnFiles, Preprocessor, compile_in, includable, recipe};
-use crate::card::Card;
-use crate::files::{read_source, read_text, start_of};
+use crate::kernel::nvcc::{self, Nvcc};
 use crate::sim::{Finding, FindingKind, Line, Target};
+use crate::tool::files::{read_source, read_text, start_of};
+use crate::types::card::Card;
 use crate::{Error, ErrorKind, Precision, Result};
 
 /// A template whose instance for a kernel's type has that type in its name.

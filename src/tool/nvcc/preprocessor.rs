@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::str::FromStr;
 
-use super::nvcc::Nvcc;
+use crate::kernel::nvcc::Nvcc;
 use crate::{Error, ErrorKind, Result};
 
 #[derive(Debug, Clone, Default, PartialEq)]

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::compile::Compilation;
-use super::{Kernel, Variant, builds, recipe};
+use super::recipe;
+use crate::kernel::{Kernel, Ptx, Variant, builds};
 use crate::{Error, ErrorKind, Result};
 
 const MAX_COMBINATIONS: usize = 64;
@@ -123,7 +124,7 @@ impl Rebuilt {
             Error::new(ErrorKind::System, format!("`{}` is not a rebuilt kernel", self.name))
         })?;
         let variant = Variant {
-            ptx: super::Ptx::leak(self.ptx),
+            ptx: Ptx::leak(self.ptx),
             cubin: self.cubin.leak(),
             nvcc: self.nvcc.leak(),
             registers: self.registers.leak(),

@@ -5,11 +5,11 @@ use serde_json::{Value, json};
 use super::findings::{diagnostics, findings_json};
 use super::layout::{count, figure, paragraph, plural, table};
 use super::notes::guessed;
-use crate::course::{
+use crate::sim::Counters;
+use crate::tool::check::{
     Calling, Check, Compared, Comparison, Failure, Predicted, Spending, Spent, Timings,
 };
-use crate::sim::Counters;
-use crate::user_kernel::Role;
+use crate::tool::user_kernel::Role;
 
 const MAX_PRINTED_LINES: usize = 20;
 const MAX_PRINTED_CHARS: usize = 2000;

@@ -8,8 +8,8 @@ use maud::{DOCTYPE, Markup, html};
 use super::feedback::points;
 use super::grades::{KEPT, STATUSES, counts, headline, pending};
 use super::layout::printable;
-use crate::course::Exercise;
-use crate::course::grading::{Grades, Mark, Status, Student};
+use crate::tool::course::Exercise;
+use crate::tool::grade::{Grades, Mark, Status, Student};
 
 /// For each exercise.
 const COMMONEST: usize = 3;

@@ -1,8 +1,8 @@
 //! Results as CSV. Every line repeats the machine, so that files from several can be concatenated.
 
 use super::FORMAT;
-use crate::course::grading::Cell;
-use crate::lab::{Machine, Place, RecordedRow, Results, Row};
+use crate::tool::grade::Cell;
+use crate::tool::lab::{Machine, Place, RecordedRow, Results, Row};
 
 pub fn to_csv(results: &Results) -> String {
     // A record has columns of its own, so that the others hold only what this run found.

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::layout::{paragraph, plural, printable, table};
-use crate::doctor::{Examination, Problem};
+use crate::tool::lab::doctor::{Examination, Problem};
 
 pub fn doctor(found: &Examination, problems: &[Problem]) -> String {
     let Examination { machine, survey, .. } = found;

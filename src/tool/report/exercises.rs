@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use super::layout::{paragraph, table};
-use crate::course::{Check, Exercise, ExerciseStatus, Folder, Predicted, Proof};
+use crate::tool::check::{Check, Predicted};
+use crate::tool::course::{Exercise, ExerciseStatus, Folder, Proof};
 
 /// A line that says what to read, or nothing.
 fn lesson(exercise: Option<&Exercise>) -> String {

@@ -6,10 +6,10 @@ use super::findings::{diagnostics, findings_json};
 use super::layout::{count, figure, paragraph, plural, short_count, table};
 use super::picture::{LEGEND, picture};
 use super::predicted;
-use crate::course::Calling;
-use crate::explain::{Explanation, Profile};
 use crate::sim::Counters;
-use crate::user_kernel::Source;
+use crate::tool::check::Calling;
+use crate::tool::explain::{Explanation, Profile};
+use crate::tool::user_kernel::Source;
 
 pub const FIX_FIRST: &str =
     "Fix these errors first: the counts of an incorrect kernel are not meaningful.\n";

@@ -5,8 +5,10 @@ use serde_json::json;
 
 use super::FORMAT;
 use super::layout::{plural, printable, table};
-use crate::course::grading::{Grades, Mark, Student};
-use crate::course::{Credit, Criterion, Exercise, Unused};
+use crate::tool::check::{Credit, Criterion};
+use crate::tool::course::Exercise;
+use crate::tool::grade::Unused;
+use crate::tool::grade::{Grades, Mark, Student};
 
 const MAX_UNUSED: usize = 30;
 

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::layout::{count, plural, table};
 use crate::sim::{Finding, FindingKind, Line, Related};
-use crate::user_kernel::{Simulation, Source};
+use crate::tool::user_kernel::{Simulation, Source};
 
 impl Source {
     /// Whether line numbers in `file` refer to this text. `None` means the PTX itself.

@@ -5,7 +5,7 @@ use super::results::{choices, machine, problems_and_warnings};
 use super::scoreboard::{Entry, Scoreboard};
 use super::{recorded, timed};
 use crate::ErrorKind;
-use crate::lab::Contender;
+use crate::workload::Contender;
 
 pub fn first_screen(board: &Scoreboard<'_>) -> String {
     let results = board.results;

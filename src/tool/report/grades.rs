@@ -5,8 +5,9 @@ use serde_json::{Value, json};
 use super::FORMAT;
 use super::csv::write_csv;
 use super::layout::{paragraph, plural, printable, table};
-use crate::course::grading::{Assignment, Grades, Mark, Status, Student};
-use crate::course::{Exercise, Unused};
+use crate::tool::course::Exercise;
+use crate::tool::grade::Unused;
+use crate::tool::grade::{Assignment, Grades, Mark, Status, Student};
 
 pub const STATUSES: [(Status, &str); 5] = [
     (Status::Passed, "passed"),

@@ -8,7 +8,7 @@ use super::page::{Bar, chart, head, tag};
 use super::plot::plot_of_speeds;
 use super::scoreboard::Basis;
 use crate::Precision;
-use crate::cluster::{Job, Merged, Speed, TaskState};
+use crate::tool::slurm::{Job, Merged, Speed, TaskState};
 
 pub fn script_json(script: &str) -> Value {
     json!({ "script": script })

@@ -12,8 +12,9 @@ use super::results::{machine, problems_and_warnings, verdict};
 use super::roofline::{Point, roofline};
 use super::scoreboard::{Basis, Entry, Scoreboard, loads_of};
 use super::timed::{conditions, share_of_cublas};
-use crate::card::Card;
-use crate::lab::{Contender, PredictedRow};
+use crate::tool::lab::PredictedRow;
+use crate::types::card::Card;
+use crate::workload::Contender;
 
 const ROOFLINE_SIZE: (u32, u32) = (640, 480);
 

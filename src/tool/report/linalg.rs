@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use crate::linalg::Engine;
-use crate::linalg::files::{Outcome, Plan};
+use crate::tool::on_files::{Outcome, Plan};
 
 pub fn array(file: &Path, plan: &Plan, engine: &Engine, outcome: &Outcome) -> String {
     format!(

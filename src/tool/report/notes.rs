@@ -3,12 +3,14 @@
 use std::path::Path;
 
 use crate::Shape;
-use crate::course::grading::{Grades, Student};
-use crate::course::{Calling, Edition, Guess};
-use crate::kernel::NEEDS_CPP20;
-use crate::lab::{Contender, Task};
 use crate::sim::Finding;
-use crate::user_kernel::Subject;
+use crate::tool::check::{Calling, Guess};
+use crate::tool::course::Edition;
+use crate::tool::grade::{Grades, Student};
+use crate::tool::lab::Task;
+use crate::tool::nvcc::NEEDS_CPP20;
+use crate::tool::user_kernel::Subject;
+use crate::workload::Contender;
 
 use super::layout::{paragraph, plural};
 

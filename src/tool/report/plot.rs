@@ -9,7 +9,7 @@ use plotters::prelude::*;
 use super::layout::figure;
 use super::scoreboard::Basis;
 use crate::Shape;
-use crate::lab::{PredictedRow, Results, Row};
+use crate::tool::lab::{PredictedRow, Results, Row};
 
 pub const GRID: RGBColor = RGBColor(0xe4, 0xe7, 0xeb);
 pub const FONT: &str = "sans-serif";

@@ -1,9 +1,9 @@
 //! Predicted times. They are always called that, and are given to two digits.
 
 use super::layout::{figure, paragraph, rough, size, table};
-use crate::explain::Prediction;
-use crate::explain::predict::{Cause, Gain, Remedy};
-use crate::lab::{PredictedRow, PublishedRow, Results};
+use crate::tool::explain::Prediction;
+use crate::tool::explain::predict::{Cause, Gain, Remedy};
+use crate::tool::lab::{PredictedRow, PublishedRow, Results};
 
 /// A cause that takes less than this share of the time is not listed.
 const NOTABLE: f64 = 0.05;

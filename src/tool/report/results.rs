@@ -4,9 +4,10 @@ use super::layout::{paragraph, plural, printable, speed_chart, table};
 use super::scoreboard::{Entry, Scoreboard};
 use super::{predicted, recorded, simulated, timed};
 use crate::device::Choice;
-use crate::form::Form;
 use crate::kernel::Split;
-use crate::lab::{Contender, Machine, Place, Results, Row};
+use crate::tool::lab::{Machine, Place, Results, Row};
+use crate::types::form::Form;
+use crate::workload::Contender;
 use crate::{Error, ErrorKind, Precision};
 
 /// What `lab --verbose` prints.

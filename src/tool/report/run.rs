@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 
 use super::findings::{diagnostics, findings_json};
 use super::layout::{count, paragraph, plural, printable, rough, table};
-use crate::files::read_text;
-use crate::program::{LaunchSite, Note, PredictedSum, Progress, Report, Request};
 use crate::sim::{Counters, Finding};
-use crate::user_kernel::{Source, shortened};
+use crate::tool::files::read_text;
+use crate::tool::run::{LaunchSite, Note, PredictedSum, Progress, Report, Request};
+use crate::tool::user_kernel::{Source, shortened};
 
 const MAX_WARNING_LINES: usize = 40;
 

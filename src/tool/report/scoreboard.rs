@@ -4,10 +4,11 @@
 use super::layout::{count, figure, rough, size};
 use super::recorded;
 use super::results::verdict;
-use crate::card::Card;
 use crate::kernel::products;
-use crate::lab::{Contender, PredictedRow, RecordedRow, Results, Row};
 use crate::sim::{Counters, SECTOR_BYTES};
+use crate::tool::lab::{PredictedRow, RecordedRow, Results, Row};
+use crate::types::card::Card;
+use crate::workload::Contender;
 use crate::{CpuRung, Kernel, Precision, Shape, ladder};
 
 /// The best rung that does not tile, from which tiling's gain is counted.

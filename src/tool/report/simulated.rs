@@ -3,8 +3,8 @@
 use super::layout::{bar_chart, count, figure, paragraph, table};
 use super::results::verdict;
 use crate::Contender;
-use crate::lab::Row;
 use crate::sim::{Counters, SECTOR_BYTES};
+use crate::tool::lab::Row;
 
 /// A count must fall by this factor to be listed as a reduction.
 const NOTABLE: f64 = 1.3;

@@ -3,8 +3,9 @@
 use super::layout::{figure, paragraph, size, table};
 use super::results::verdict;
 use crate::Precision;
-use crate::card::Card;
-use crate::lab::{Contender, Machine, Row, Timing};
+use crate::tool::lab::{Machine, Row};
+use crate::types::card::Card;
+use crate::workload::{Contender, Timing};
 
 const HEADINGS: [&str; 11] = [
     "kernel",

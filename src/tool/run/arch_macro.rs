@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use super::Request;
 use super::log::Log;
-use crate::files::read_text;
 use crate::sim::Line;
-use crate::user_kernel::tokens_of;
+use crate::tool::files::read_text;
+use crate::tool::user_kernel::tokens_of;
 
 const MAX_FILES: usize = 256;
 

@@ -10,14 +10,14 @@ use rustc_hash::FxHashMap;
 
 use super::Request;
 use super::log::{Event, Log};
-use crate::card::Card;
-use crate::files::read_source;
 use crate::kernel::nvcc::{self, Nvcc};
-use crate::kernel::{
+use crate::sim::{Finding, Memory, Target};
+use crate::tool::files::read_source;
+use crate::tool::nvcc::{
     OwnFiles, attribute_errors, compile_in, find_nvcc, includable, newest_sm, target_for,
     write_with_headers,
 };
-use crate::sim::{Finding, Memory, Target};
+use crate::types::card::Card;
 use crate::{Error, ErrorKind, Result};
 
 /// Compiled as one file, which takes a third of the time.

@@ -7,7 +7,7 @@ use super::lines::text_from;
 use super::modules::Kernel;
 use super::reuse::pointers_in;
 use super::session::Session;
-use crate::user_kernel::tokens_of;
+use crate::tool::user_kernel::tokens_of;
 
 /// Whether the names of the first two values of a launch say that they are the block and the grid.
 fn is_swapped(source: &str) -> bool {

@@ -6,9 +6,9 @@ use super::lines::at;
 use super::modules::Kernel;
 use super::reuse::{Key, Snapshot};
 use super::session::{Session, StickyError};
-use crate::files::read_text;
 use crate::sim::{Finding, FindingKind, Memory, Outcome, Related};
-use crate::user_kernel::explain_trap;
+use crate::tool::files::read_text;
+use crate::tool::user_kernel::explain_trap;
 
 /// The addresses that a host process can have, apart from those just above null.
 const HOST_ADDRESSES: std::ops::Range<u64> = 0x40_0000..1 << 48;

@@ -12,9 +12,9 @@ use super::modules::Kernel;
 use super::races::Role;
 use super::reuse::{Key, Simulated, Snapshot, pointers_in};
 use super::session::{Failure, Served, Session};
-use crate::explain::Prediction;
-use crate::launch::{Dim3, Launch};
 use crate::sim::{self, Finding, FindingKind, Options};
+use crate::tool::explain::Prediction;
+use crate::types::launch::{Dim3, Launch};
 use crate::{Error, ErrorKind};
 
 /// An estimate from less than this is too rough to refuse a launch on.

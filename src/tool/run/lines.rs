@@ -8,9 +8,9 @@ use rustc_hash::FxHashMap;
 
 use super::channel::Call;
 use super::variables::{Variable, Variables};
-use crate::files::read_text;
-use crate::kernel::OwnFiles;
 use crate::sim::Line;
+use crate::tool::files::read_text;
+use crate::tool::nvcc::OwnFiles;
 use crate::{Error, Result};
 
 pub type Bytes<'a> = EndianSlice<'a, LittleEndian>;

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::build::{CHANNEL, Compiler, PER_THREAD, STREAMS, unsupported_toolkit};
-use crate::kernel::run_in;
 use crate::sim::{Finding, FindingKind};
+use crate::tool::nvcc::run_in;
 use crate::{Error, ErrorKind, Result};
 
 const CUBLAS: &str = include_str!("runtime/cublas.cpp");

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use crate::explain::Prediction;
-use crate::explain::predict::Cause;
-use crate::launch::Launch;
 use crate::sim::{Counters, Finding, Line};
+use crate::tool::explain::Prediction;
+use crate::tool::explain::predict::Cause;
+use crate::types::launch::Launch;
 use crate::{Error, Result};
 
 /// More would bury the first, which is the one to fix.

@@ -49,9 +49,9 @@ use self::on_gpu::GpuSession;
 pub use self::process::Workspace;
 use self::session::Session;
 use crate::Result;
-use crate::card::Card;
-use crate::kernel::Preprocessor;
 use crate::sim::Finding;
+use crate::tool::nvcc::Preprocessor;
+use crate::types::card::Card;
 
 pub struct Request {
     pub files: Vec<PathBuf>,

@@ -9,9 +9,9 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::allocations::ARENA;
 use super::session::{Served, Session};
-use crate::explain::Prediction;
-use crate::launch::Launch;
 use crate::sim::{Effect, Memory, Outcome};
+use crate::tool::explain::Prediction;
+use crate::types::launch::Launch;
 use crate::{Error, ErrorKind};
 
 const MAX_RESULTS: usize = 256;

@@ -18,8 +18,8 @@ use super::reuse::Reuse;
 use super::streams::Streams;
 use super::timing::Timing;
 use super::{Request, Sabotage};
-use crate::card::Card;
 use crate::sim::{Finding, FindingKind, Line, Memory, Related};
+use crate::types::card::Card;
 use crate::{Error, Result};
 
 /// Why a call did not succeed.

@@ -14,7 +14,7 @@ use super::script::{GATHER, quoted};
 use super::slurm::{self, Queued};
 use super::tracking::{self, Tracker};
 use super::{Plan, Work, options};
-use crate::files::{Destination, create_folder, read_text};
+use crate::tool::files::{Destination, create_folder, read_text};
 use crate::{Error, ErrorKind, Result};
 
 const SCRIPT: &str = "job.sh";

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::options;
-use crate::files::fingerprint;
+use crate::tool::files::fingerprint;
 use crate::{Error, ErrorKind, Result};
 
 const FORMAT: u32 = 1;

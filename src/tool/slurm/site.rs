@@ -6,13 +6,13 @@ use std::path::Path;
 use serde::Deserialize;
 
 use super::options;
-use crate::files::{parse_toml, read_text};
+use crate::tool::files::{parse_toml, read_text};
 use crate::{Error, ErrorKind, Result};
 
 const FORMAT: u32 = 1;
 const BUILT_IN: [(&str, &str); 2] = [
-    ("class", include_str!("../../sites/class.toml")),
-    ("quest", include_str!("../../sites/quest.toml")),
+    ("class", include_str!("../../../sites/class.toml")),
+    ("quest", include_str!("../../../sites/quest.toml")),
 ];
 const ANY_GPU: &str = "any";
 const ANY_GRES: &str = "gpu:1";

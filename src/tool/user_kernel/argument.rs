@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::npy::{Element, Layout};
-use crate::tensor_map::{Axis, TensorMap};
+use crate::tool::npy::{Element, Header};
+use crate::types::tensor_map::{Axis, TensorMap};
 use crate::{Error, ErrorKind, Result};
 
 #[derive(Debug, Clone)]
@@ -13,7 +13,7 @@ pub enum Argument {
         bytes: Vec<u8>,
     },
     In(PathBuf),
-    Out(PathBuf, Layout),
+    Out(PathBuf, Header),
     InOut(PathBuf, PathBuf),
     /// A tensor map of what `array` passes.
     Map {
@@ -57,7 +57,7 @@ pub struct MapArgument {
 
 impl MapArgument {
     /// The map of an array that lies at `address`.
-    pub fn over(&self, address: u64, array: &Layout) -> Result<TensorMap> {
+    pub fn over(&self, address: u64, array: &Header) -> Result<TensorMap> {
         let shape = self.shape.as_ref().unwrap_or(&array.shape);
         let rank = shape.len();
         if self.box_size.len() != rank {

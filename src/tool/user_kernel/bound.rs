@@ -4,9 +4,9 @@ use std::path::Path;
 
 use super::signature::{Array, Role, Signature};
 use super::{Argument, Subject, points_to};
-use crate::npy::{self, Layout};
 use crate::sim::{Finding, Memory};
-use crate::tensor_map::TensorMap;
+use crate::tool::npy::{self, Header};
+use crate::types::tensor_map::TensorMap;
 use crate::verify::Case;
 use crate::{Error, ErrorKind, Result};
 
@@ -17,7 +17,7 @@ pub struct Bound {
     /// The bytes of each parameter.
     pub values: Vec<Vec<u8>>,
     /// The address and layout of each array that is to be saved.
-    pub outputs: Vec<(u64, Layout)>,
+    pub outputs: Vec<(u64, Header)>,
     /// The arrays that the kernel must not change.
     inputs: Vec<Input>,
     pub input_bytes: u64,
@@ -132,7 +132,7 @@ impl Bound {
                 }
             }
             Argument::In(path) | Argument::Out(path, _) | Argument::InOut(path, _) => {
-                let (address, Layout { element, .. }) = self.place(argument)?;
+                let (address, Header { element, .. }) = self.place(argument)?;
                 if let Some(ty) = ty.filter(|ty| !points_to(ty, element)) {
                     let message = format!(
                         "the elements of {} are {element}, but its parameter is a `{ty}`",
@@ -149,7 +149,7 @@ impl Bound {
     }
 
     /// Puts an array in memory, and returns its address.
-    fn place(&mut self, array: &Argument) -> Result<(u64, Layout)> {
+    fn place(&mut self, array: &Argument) -> Result<(u64, Header)> {
         let name = |path: &Path| path.file_name().unwrap_or_default().display().to_string();
         let (address, layout) = match array {
             Argument::Out(path, layout) => {

@@ -2,9 +2,9 @@
 
 use super::parameter_names::Class;
 use super::{GridX, Role, Signature, Subject};
-use crate::launch::Dim3;
 use crate::sim::Parameter;
-use crate::tensor_map::TensorMap;
+use crate::types::launch::Dim3;
+use crate::types::tensor_map::TensorMap;
 use crate::{Error, ErrorKind, Precision, Result, Shape, Tiling};
 
 /// The user's flags for a kernel that does not declare its launch. The rest is inferred.
@@ -245,7 +245,7 @@ fn check_roles(
         let fits = match role {
             A | At | B | Bt if takes_maps => parameter.bytes == TensorMap::BYTES,
             CMap => parameter.bytes == TensorMap::BYTES,
-            Extras => parameter.bytes == size_of::<crate::extras::Extras>(),
+            Extras => parameter.bytes == size_of::<crate::types::extras::Extras>(),
             A | At | B | Bt | C | Bias => class == Class::Pointer && parameter.bytes == 8,
             Alpha | Beta => class == Class::Float && [2, 4, 8].contains(&parameter.bytes),
             // Bare PTX does not tell a pointer from a 64-bit integer.

@@ -4,6 +4,7 @@
 mod argument;
 mod bound;
 mod convention;
+mod flags;
 mod inference;
 mod names;
 mod parameter_names;
@@ -16,6 +17,7 @@ mod subject;
 pub use argument::{Argument, MapArgument};
 pub use bound::{Bound, describe_parameter};
 pub use convention::Convention;
+pub use flags::{ConventionFlags, shape_to_time};
 pub use names::{Name, shortened};
 pub use pointee::points_to;
 #[cfg(test)]

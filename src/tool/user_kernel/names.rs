@@ -1,6 +1,6 @@
 //! Kernels by the names that their authors gave them.
 
-use crate::kernel::PROBE;
+use crate::tool::nvcc::PROBE;
 use crate::{Error, ErrorKind, Result};
 
 #[derive(Debug, Clone)]

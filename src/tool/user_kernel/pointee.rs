@@ -1,6 +1,6 @@
 //! Whether an array's elements are what a parameter's C++ type points to.
 
-use crate::npy::Element;
+use crate::tool::npy::Element;
 
 /// True where the type does not say, as for `void*`, a struct, or bytes that hold floats.
 pub fn points_to(parameter: &str, element: Element) -> bool {

@@ -4,11 +4,11 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::form::Operand;
-use crate::launch::{Dim3, Launch};
-use crate::matrix::{Matrix, Problem};
-use crate::precision::MARKER;
-use crate::tensor_map::TensorMap;
+use crate::types::form::Operand;
+use crate::types::launch::{Dim3, Launch};
+use crate::types::matrix::{Matrix, Problem};
+use crate::types::precision::MARKER;
+use crate::types::tensor_map::TensorMap;
 use crate::verify::{Case, Trial};
 use crate::{Precision, Result, Shape, Tiling};
 

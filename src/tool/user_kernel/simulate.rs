@@ -2,9 +2,9 @@
 
 use super::{Argument, Bound, Opened, Source, Subject, explain_trap};
 use crate::Result;
-use crate::launch::Launch;
-use crate::npy::Layout;
 use crate::sim::{self, Finding, FindingKind, Options, Outcome};
+use crate::tool::npy::Header;
+use crate::types::launch::Launch;
 
 /// Two runs may add floats in different orders, so they count as different only if an element
 /// changes by this fraction of the largest one.
@@ -20,7 +20,7 @@ pub struct Simulation {
 }
 
 pub struct Output {
-    pub layout: Layout,
+    pub layout: Header,
     pub data: Vec<u8>,
     pub unwritten_elements: usize,
 }

@@ -5,11 +5,12 @@ use std::path::Path;
 
 use super::names::{self, Name};
 use super::reading::Reading;
-use crate::card::Card;
-use crate::files::read_source;
-use crate::kernel::machine_code::{Assembly, MachineCode};
-use crate::kernel::{Compilation, PROBE, Preprocessor, assemble, recipe};
 use crate::sim::{Finding, Module, Program};
+use crate::tool::files::read_source;
+use crate::tool::nvcc::machine_code::{Assembly, MachineCode};
+use crate::tool::nvcc::recipe;
+use crate::tool::nvcc::{Compilation, PROBE, Preprocessor, assemble};
+use crate::types::card::Card;
 use crate::{Error, ErrorKind, Kernel, Precision, Result, Tiling};
 
 pub struct Subject {

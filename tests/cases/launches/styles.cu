@@ -1,4 +1,4 @@
-// Kernels and launches in the styles that students write. src/course/check/tests.rs has the verdicts.
+// Kernels and launches in the styles that students write. src/tool/check/tests.rs has the verdicts.
 
 #define MATRICES const float *a, const float *b, float *c
 #define PRODUCT MATRICES, int m, int n, int k

@@ -3,9 +3,9 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::driver::export;
-use crate::extras::Extras;
 use crate::rehearsal::{self, Element, Product};
 use crate::state::{STATE, State, in_context, injected, setting};
+use crate::types::extras::Extras;
 
 const NOT_INITIALIZED: u32 = 1;
 const INVALID_VALUE: u32 = 7;

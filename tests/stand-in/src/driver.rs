@@ -3,11 +3,11 @@
 use std::ffi::{CStr, c_char, c_void};
 use std::slice;
 
-use crate::launch::{Dim3, Launch};
 use crate::rehearsal;
 use crate::sim::{self, FindingKind, Module, Options, Program};
 use crate::state::*;
-use crate::tensor_map::{Axis, TensorMap};
+use crate::types::launch::{Dim3, Launch};
+use crate::types::tensor_map::{Axis, TensorMap};
 
 const OUT_OF_MEMORY: u32 = 2;
 const NO_BINARY_FOR_GPU: u32 = 209;

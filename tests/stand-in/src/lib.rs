@@ -30,17 +30,16 @@ mod rehearsal;
 mod rehearsed_copies;
 mod state;
 
-// The simulator, and the plain types that it imports.
-#[path = "../../../src/card.rs"]
-pub mod card;
-#[path = "../../../src/error.rs"]
-#[allow(dead_code)]
-pub mod error;
-#[path = "../../../src/extras.rs"]
-pub mod extras;
-#[path = "../../../src/launch.rs"]
-pub mod launch;
+// The simulator, and the plain types that it imports. Linking gemmlab itself would bring in the `cu*`
+// symbols of its driver.rs, which are the very ones that this library defines.
 #[path = "../../../src/sim/mod.rs"]
 pub mod sim;
-#[path = "../../../src/tensor_map.rs"]
-pub mod tensor_map;
+#[path = "../../../src/types"]
+pub mod types {
+    pub mod card;
+    #[allow(dead_code)]
+    pub mod error;
+    pub mod extras;
+    pub mod launch;
+    pub mod tensor_map;
+}

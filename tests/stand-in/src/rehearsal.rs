@@ -11,9 +11,9 @@ use std::time::Duration;
 use half::{bf16, f16};
 use rayon::prelude::*;
 
-use crate::extras::Extras;
 use crate::rehearsed_copies;
 use crate::state::{INVALID_VALUE, State, Status, append, setting};
+use crate::types::extras::Extras;
 
 /// Of m·n·k. Anything smaller is simulated.
 pub const SMALL: usize = 1 << 21;

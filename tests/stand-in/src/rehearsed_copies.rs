@@ -2,9 +2,9 @@
 
 use rayon::prelude::*;
 
-use crate::extras::Repacking;
 use crate::rehearsal::{Element, SMALL, address, int, read};
 use crate::state::{INVALID_VALUE, State, Status};
+use crate::types::extras::Repacking;
 
 /// As in kernels/support/repack.cu, kernels/support/split_f32.cu and kernels/include/emulation.cuh.
 const TILE: usize = 64;

@@ -10,8 +10,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{LazyLock, Mutex};
 use std::time::Instant;
 
-use crate::card::Card;
 use crate::sim::{Memory, Program};
+use crate::types::card::Card;
 
 pub const INVALID_VALUE: u32 = 1;
 const NOT_INITIALIZED: u32 = 3;

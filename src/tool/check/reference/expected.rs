@@ -5,8 +5,8 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::files::Destination;
-use crate::npy::Element;
+use crate::tool::files::Destination;
+use crate::tool::npy::Element;
 use crate::{Error, ErrorKind, Result};
 
 const FORMAT: u32 = 1;

@@ -4,11 +4,11 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{Case, Output, Run};
-use crate::course::{Demands, Formula, Size};
-use crate::launch::{Dim3, Launch};
-use crate::npy::Element;
 use crate::sim::Options;
-use crate::user_kernel::{Bound, Subject, describe_parameter, points_to};
+use crate::tool::check::{Demands, Formula, Size};
+use crate::tool::npy::Element;
+use crate::tool::user_kernel::{Bound, Subject, describe_parameter, points_to};
+use crate::types::launch::{Dim3, Launch};
 use crate::{Error, ErrorKind, Result};
 
 /// In all the arrays of one launch. A million takes about a second to simulate.

@@ -15,27 +15,27 @@ pub use self::kernel::KernelCall;
 use self::program::Program;
 pub use self::program::ProgramCall;
 use super::budget::{Counted, Requirement, line_of_result};
-use super::check::{Compared, MAX_FAILURES, is_same_fault};
 use super::rubric::earns_credit;
 use super::{Check, CheckFlags, Demands, Failure, Size};
-use crate::files::read_source;
-use crate::launch::Launch;
-use crate::program::Sabotage;
+use super::{Compared, MAX_FAILURES, is_same_fault};
 use crate::sim::{Finding, FindingKind, Outcome};
-use crate::user_kernel::{Opened, Source, Subject};
+use crate::tool::files::read_source;
+use crate::tool::run::Sabotage;
+use crate::tool::user_kernel::{Opened, Source, Subject};
+use crate::types::launch::Launch;
 use crate::{Error, ErrorKind, Result};
 
 const USUAL_TOLERANCE: f64 = 1e-4;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub enum Call {
+pub enum AnswerForm {
     Kernel(KernelCall),
     Program(ProgramCall),
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Reference {
-    pub call: Call,
+    pub call: AnswerForm,
     tolerance: f64,
     pub expected: Expected,
 }
@@ -91,7 +91,7 @@ struct Run {
 /// Each of a program's launches and how often it is made, unless one of its kernels has a loop.
 type Launches = Option<Vec<(Launch, u64)>>;
 
-impl Call {
+impl AnswerForm {
     pub fn validate(&self, size: &Size) -> Result<(), String> {
         match self {
             Self::Kernel(call) => call.validate(size),
@@ -137,7 +137,7 @@ impl Compiled<'_> {
 }
 
 impl Reference {
-    pub fn new(call: Call, tolerance: Option<f64>) -> Self {
+    pub fn new(call: AnswerForm, tolerance: Option<f64>) -> Self {
         Self {
             call,
             tolerance: tolerance.unwrap_or(USUAL_TOLERANCE),
@@ -150,7 +150,8 @@ impl Reference {
         let measured = demands.measured_sizes().into_iter().map(|size| (size, true));
         let sizes = measured.chain(demands.edge_sizes.iter().map(|size| (size.clone(), false)));
         // A program makes its own inputs.
-        let seeds = if matches!(self.call, Call::Kernel(_)) { &demands.seeds[..] } else { &[] };
+        let seeds =
+            if matches!(self.call, AnswerForm::Kernel(_)) { &demands.seeds[..] } else { &[] };
         let with_each_seed = |(size, has_budget): (Size, bool)| {
             [0].iter().chain(seeds).map(move |&seed| {
                 let is_private = seed != 0 || demands.is_private(&size);

@@ -11,11 +11,11 @@ use signal_hook::consts::SIGKILL;
 use tempfile::TempDir;
 
 use super::{Output, Run};
-use crate::course::{Demands, Size};
-use crate::files::start_of;
-use crate::kernel::Preprocessor;
-use crate::program::{Built, Harness, LaunchSite, Report, Request, Sabotage};
 use crate::sim::{Finding, FindingKind, Outcome};
+use crate::tool::check::{Demands, Size};
+use crate::tool::files::start_of;
+use crate::tool::nvcc::Preprocessor;
+use crate::tool::run::{Built, Harness, LaunchSite, Report, Request, Sabotage};
 use crate::{Error, ErrorKind, Result};
 
 /// For a student's own check. In grading, the course's limit applies.

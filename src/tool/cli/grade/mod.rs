@@ -9,10 +9,12 @@ use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser
 
 use super::options::Part;
 use super::{Verdict, output};
-use crate::course::grading::{Assignment, Gradebook, Grader, LastRun, Manual, Roster, Student};
-use crate::course::{Class, Course, Download, Edition, Layout};
-use crate::program::Workspace;
-use crate::{Error, Result, report};
+use crate::tool::course::{Course, Edition};
+use crate::tool::grade::{Arrangement, Class, Download};
+use crate::tool::grade::{Assignment, Gradebook, Grader, LastRun, Manual, Roster, Student};
+use crate::tool::report;
+use crate::tool::run::Workspace;
+use crate::{Error, Result};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -36,7 +38,7 @@ pub struct Args {
     column: Option<String>,
     /// Whether the files are a class's or one student's [default: judged from their names]
     #[arg(long, value_parser = PossibleValuesParser::new(["class", "student"]).map(layout_named))]
-    layout: Option<Layout>,
+    layout: Option<Arrangement>,
     /// Submissions to check at once [default: one for each CPU]
     #[arg(long, short, value_parser = clap::value_parser!(u16).range(1..=1024))]
     jobs: Option<u16>,
@@ -45,8 +47,8 @@ pub struct Args {
     part: Option<Part>,
 }
 
-fn layout_named(name: String) -> Layout {
-    if name == "class" { Layout::Class } else { Layout::Student }
+fn layout_named(name: String) -> Arrangement {
+    if name == "class" { Arrangement::Class } else { Arrangement::Student }
 }
 
 /// All that is read before the first check, so that a mistake in it costs no time.

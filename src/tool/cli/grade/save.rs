@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::cli::output;
-use crate::course::grading::{Assignment, Cell, FINISHED, GRADES_JSON, Grades, Manual};
-use crate::files::{Destination, create_folder, fingerprint, read_text};
-use crate::{Error, Result, report};
+use crate::tool::cli::output;
+use crate::tool::files::{Destination, create_folder, fingerprint, read_text};
+use crate::tool::grade::{Assignment, Cell, FINISHED, GRADES_JSON, Grades, Manual};
+use crate::tool::report;
+use crate::{Error, Result};
 
 const GRADEBOOK: &str = "gradebook";
 

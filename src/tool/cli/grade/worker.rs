@@ -3,9 +3,10 @@
 use std::ffi::OsString;
 use std::io;
 
-use crate::cli::{Verdict, output};
-use crate::course::grading::{Job, Mark, Reply, Status, WORKER_COMMAND, confine};
-use crate::{Error, ErrorKind, Result, report};
+use crate::tool::cli::{Verdict, output};
+use crate::tool::grade::{Job, Mark, Reply, Status, WORKER_COMMAND, confine};
+use crate::tool::report;
+use crate::{Error, ErrorKind, Result};
 
 const MAX_FEEDBACK_CHARS: usize = 20_000;
 

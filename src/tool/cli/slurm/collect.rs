@@ -3,10 +3,11 @@
 use std::fs;
 use std::path::Path;
 
-use crate::cli::{Verdict, output};
-use crate::cluster::{Job, Merged, TaskState, Work};
-use crate::files::Destination;
-use crate::{ErrorKind, Result, report};
+use crate::tool::cli::{Verdict, output};
+use crate::tool::files::Destination;
+use crate::tool::report;
+use crate::tool::slurm::{Job, Merged, TaskState, Work};
+use crate::{ErrorKind, Result};
 
 const RESULTS: [&str; 3] = ["results.json", "results.csv", "report.html"];
 

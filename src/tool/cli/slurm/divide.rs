@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use clap::parser::ValueSource;
 use clap::{ArgMatches, CommandFactory, FromArgMatches};
 
-use crate::cli::options::DeviceChoice;
-use crate::cli::{Cli, grade, user_files};
-use crate::cluster::{Site, Task, Work, options};
-use crate::files::{Destination, read_source};
+use crate::tool::cli::options::DeviceChoice;
+use crate::tool::cli::{Cli, grade, user_files};
+use crate::tool::files::{Destination, read_source};
+use crate::tool::slurm::{Site, Task, Work, options};
 use crate::{Contender, Error, ErrorKind, Result};
 
 /// The flags that name an output file, with its allowed extensions. In a sweep the file gets the
@@ -27,7 +27,7 @@ pub struct Divided {
 }
 
 /// A call that clap has accepted.
-struct Call {
+struct CommandLine {
     command: clap::Command,
     matches: ArgMatches,
 }
@@ -36,7 +36,7 @@ fn usage(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::Usage, message)
 }
 
-impl Call {
+impl CommandLine {
     fn parse(words: &[String]) -> Result<Self> {
         let name = &words[0][..];
         if !["lab", "bench", "check", "grade"].contains(&name) {
@@ -121,7 +121,7 @@ impl Call {
 
 impl Divided {
     pub fn new(words: &[String], site: Site, parts: usize, json: bool) -> Result<Self> {
-        let call = Call::parse(words)?;
+        let call = CommandLine::parse(words)?;
         call.check_now()?;
         let json = json || call.has("json");
         if words[0] == "grade" {
@@ -178,7 +178,7 @@ impl Divided {
         Ok(Self { site, work: Work::Measure, tasks, gather: Vec::new(), copies, json })
     }
 
-    fn grading(call: &Call, site: Site, parts: usize, json: bool) -> Result<Self> {
+    fn grading(call: &CommandLine, site: Site, parts: usize, json: bool) -> Result<Self> {
         let args = grade::Args::from_arg_matches(&call.matches).expect("clap has just matched it");
         let parts = parts.min(args.count_students()?);
         let gres = site.gres()?.remove(0);

@@ -10,8 +10,9 @@ use self::collect::{collect, follow};
 use self::divide::Divided;
 use self::site::SiteArgs;
 use super::{Verdict, output};
-use crate::cluster::{Job, Plan, Work, script, variables_set};
-use crate::{Error, ErrorKind, Result, report};
+use crate::tool::report;
+use crate::tool::slurm::{Job, Plan, Work, script, variables_set};
+use crate::{Error, ErrorKind, Result};
 
 #[derive(clap::Args)]
 #[command(after_help = "COMMAND may also be lab, bench, check or grade, with its own flags, as in:

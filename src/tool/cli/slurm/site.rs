@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use crate::Result;
-use crate::cluster::{Site, options};
+use crate::tool::slurm::{Site, options};
 
 #[derive(Clone, clap::Args)]
 pub struct SiteArgs {

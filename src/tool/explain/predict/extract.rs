@@ -7,11 +7,11 @@ use rustc_hash::FxHashMap;
 use super::counts::{Counts, Grid, Phase};
 use super::frequency::{Frequency, frequencies};
 use super::schedule::timings;
-use crate::card::{Card, WARP_SIZE};
-use crate::explain::model::occupancy;
-use crate::kernel::machine_code::{Assembly, Instruction, Unit};
-use crate::launch::Launch;
 use crate::sim::{Cost, Operation, Program, SECTOR_BYTES, Work};
+use crate::tool::explain::model::occupancy;
+use crate::tool::nvcc::machine_code::{Assembly, Instruction, Unit};
+use crate::types::card::{Card, WARP_SIZE};
+use crate::types::launch::Launch;
 
 /// L1 looks up this many lines in a cycle (RRZE-HPC/gpu-benches, gpu-strides).
 const TAGS_PER_CYCLE: f64 = 4.0;

@@ -5,8 +5,8 @@ use std::ops::{Range, RangeInclusive};
 
 use rustc_hash::FxHashMap;
 
-use crate::kernel::machine_code::{Instruction, Unit};
 use crate::sim::{Cost, Operation, Work};
+use crate::tool::nvcc::machine_code::{Instruction, Unit};
 
 /// Over the whole grid.
 #[derive(Debug, Clone, Copy, Default)]

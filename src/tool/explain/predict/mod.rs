@@ -22,10 +22,10 @@ use self::counts::Counts;
 pub use self::remedy::Remedy;
 pub use self::time::Cause;
 use self::time::time;
-use crate::card::Card;
-use crate::kernel::machine_code::Assembly;
-use crate::launch::Launch;
 use crate::sim::{Program, Work};
+use crate::tool::nvcc::machine_code::Assembly;
+use crate::types::card::Card;
+use crate::types::launch::Launch;
 
 /// A remedy that gains less than this is lost in the predictor's own error.
 const WORTHWHILE: f64 = 1.05;

@@ -5,8 +5,8 @@ use std::collections::VecDeque;
 use std::ops::{Range, RangeInclusive};
 
 use super::frequency::{Frequency, loops};
-use crate::kernel::machine_code::{Instruction, Unit};
 use crate::sim::Work;
+use crate::tool::nvcc::machine_code::{Instruction, Unit};
 
 /// Within a few cycles on every card, for shared memory and for a hit in L1.
 const SHARED_LATENCY: f64 = 30.0;

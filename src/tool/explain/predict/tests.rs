@@ -4,10 +4,10 @@ use super::counts::{Grid, Phase};
 use super::frequency::{Frequency, frequencies};
 use super::schedule::timings;
 use super::*;
-use crate::explain::profile_rung;
 use crate::kernel::builds;
-use crate::kernel::machine_code::{Instruction, MachineCode, Unit};
 use crate::sim::{Cost, Counters, Operation};
+use crate::tool::explain::profile_rung;
+use crate::tool::nvcc::machine_code::{Instruction, MachineCode, Unit};
 use crate::{Shape, ladder};
 
 const ONE_WARP: Frequency = Frequency { executions: 1.0, warps: 1.0 };

@@ -1,7 +1,7 @@
 //! A guess at a kernel's machine code from its PTX, for when there is no disassembler.
 
-use crate::kernel::machine_code::{Instruction, Unit};
 use crate::sim::{Cost, Operation, Work};
+use crate::tool::nvcc::machine_code::{Instruction, Unit};
 
 const GLOBAL_SCOREBOARD: u32 = 1;
 

@@ -14,7 +14,7 @@ use rustix::process::{Resource, Rlimit, Signal, getrlimit, kill_current_process_
 #[cfg(target_os = "linux")]
 use self::linux::{restrict_files, restrict_program};
 use super::{Job, Started};
-use crate::course::file::Limits;
+use crate::tool::course::Limits;
 
 const MAX_FILE_BYTES: u64 = 256 << 20;
 /// All that a student's program gets of the environment, which may hold passwords.

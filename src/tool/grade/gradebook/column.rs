@@ -1,11 +1,11 @@
 //! The column of a roster that gets the grades, and what it is out of.
 
-use crate::course::grading::Roster;
-use crate::course::grading::identity::{plain, words};
-use crate::course::grading::roster::{
+use crate::tool::grade::Roster;
+use crate::tool::grade::identity::{plain, words};
+use crate::tool::grade::roster::{
     identifies_people, is_canvas_assignment, number_in, title_and_bracket,
 };
-use crate::course::submissions::Lms;
+use crate::tool::grade::submissions::Lms;
 
 /// The name of a new assignment.
 const USUAL_HEADING: &str = "gemmlab";

@@ -10,7 +10,7 @@ pub use self::table::Cell;
 use super::identity::{Directory, plain};
 use super::roster::identifies_people;
 use super::{Grades, Roster, Student};
-use crate::course::submissions::{Lms, Owner};
+use crate::tool::grade::submissions::{Lms, Owner};
 use crate::{Error, ErrorKind, Result};
 
 const COMMENTS: &[&str] = &["feedbackcomments"];

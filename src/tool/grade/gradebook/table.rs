@@ -5,11 +5,11 @@
 use std::collections::HashMap;
 
 use super::{AssignmentColumn, COMMENTS, Gradebook};
-use crate::course::grading::identity::plain;
-use crate::course::grading::roster::{identifies_people, is_canvas_assignment, number_in};
-use crate::course::grading::{Grades, Roster, Student};
-use crate::course::rounded;
-use crate::course::submissions::Lms;
+use crate::tool::check::rounded;
+use crate::tool::grade::identity::plain;
+use crate::tool::grade::roster::{identifies_people, is_canvas_assignment, number_in};
+use crate::tool::grade::submissions::Lms;
+use crate::tool::grade::{Grades, Roster, Student};
 
 /// Begins a comment that gemmlab wrote.
 const SIGNATURE: &str = "Marked with gemmlab";

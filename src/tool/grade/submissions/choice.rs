@@ -8,9 +8,9 @@ use super::includes::{Gathered, Pool};
 use super::names::{Answer, is_source};
 use super::owned::Owned;
 use super::tree::Content;
-use crate::course::{Course, Edition, Files};
-use crate::files::fingerprint;
-use crate::user_kernel::{is_same_code, tokens_of};
+use crate::tool::course::{Course, Edition, Files};
+use crate::tool::files::fingerprint;
+use crate::tool::user_kernel::{is_same_code, tokens_of};
 
 /// For one exercise of one student.
 const MAX_CANDIDATES: usize = 64;

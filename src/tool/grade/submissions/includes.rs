@@ -7,8 +7,8 @@ use std::path::{Component, Path, PathBuf};
 use super::names::first_name;
 use super::owned::Owned;
 use super::tree::Content;
-use crate::course::sources::{Files, is_header, is_hidden};
-use crate::kernel::is_own_header;
+use crate::tool::course::sources::{Files, is_header, is_hidden};
+use crate::tool::nvcc::is_own_header;
 
 const MAX_INCLUDED: usize = 1000;
 

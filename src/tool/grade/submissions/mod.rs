@@ -23,15 +23,15 @@ pub use self::names::Lms;
 use self::names::{Answer, Upload, is_source, is_zip, source_stem};
 use self::owned::Owned;
 use self::tree::{Content, Entry};
-use super::Course;
-use super::folder::MANIFEST;
-use super::sources::{is_header, is_hidden};
 use crate::Result;
+use crate::tool::course::Course;
+use crate::tool::course::MANIFEST;
+use crate::tool::course::sources::{is_header, is_hidden};
 
 const MAX_STUDENTS: usize = 10_000;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Layout {
+pub enum Arrangement {
     /// The work of several students
     Class,
     /// One student's own files
@@ -206,7 +206,7 @@ impl<'a> Input<'a> {
 }
 
 impl Class {
-    pub fn new(download: &Download, course: &Course, layout: Option<Layout>) -> Result<Self> {
+    pub fn new(download: &Download, course: &Course, layout: Option<Arrangement>) -> Result<Self> {
         let Download { input, place, entries } = download;
         let refuse = |why: String| cannot_grade(input, why);
         let wanted = &Wanted::of(course);
@@ -220,10 +220,11 @@ impl Class {
             true => bare,
             false => whole.bare_answers().any(is_work).into(),
         };
-        let likeliest = if bare > 0 && others <= backups { Layout::Student } else { Layout::Class };
+        let likeliest =
+            if bare > 0 && others <= backups { Arrangement::Student } else { Arrangement::Class };
         let mut class = match layout.unwrap_or(likeliest) {
-            Layout::Class => Self::divided(&whole.unwrapped(place.is_file())),
-            Layout::Student => {
+            Arrangement::Class => Self::divided(&whole.unwrapped(place.is_file())),
+            Arrangement::Student => {
                 let name = if place.is_file() { place.file_stem() } else { place.file_name() };
                 Self::of_one(&whole, name.unwrap_or("submission".as_ref()).to_owned())
             }
@@ -231,11 +232,11 @@ impl Class {
         if layout.is_none() && bare > 0 && others > 0 {
             class.warnings.push(
                 match likeliest {
-                    Layout::Class => {
+                    Arrangement::Class => {
                         "a file at the top is named after an exercise, and is nobody's. If all \
                     the files are one student's, pass --layout student"
                     }
-                    Layout::Student => {
+                    Arrangement::Student => {
                         "a file at the top is named after an exercise, so all the files are \
                     taken for one student's. If they are not, pass --layout class"
                     }

@@ -26,7 +26,7 @@ fn read(
     names: &[&str],
     files: &[(&str, &[u8])],
     input: &str,
-    layout: Option<Layout>,
+    layout: Option<Arrangement>,
 ) -> Result<Class> {
     let home = tempfile::tempdir().unwrap();
     let exercises =
@@ -140,7 +140,10 @@ fn a_stray_file_hides_nobody_and_a_backup_is_no_student() {
     let class = read(&TWO, &files, "in", None).unwrap();
     assert_eq!(summary(&class), ["a: - a", "b: b -"]);
     assert_eq!(unused(&class), ["scan.cu: its name does not say whose it is"]);
-    assert_eq!(summary(&read(&TWO, &files, "in", Some(Layout::Student)).unwrap()), ["in: b ?"]);
+    assert_eq!(
+        summary(&read(&TWO, &files, "in", Some(Arrangement::Student)).unwrap()),
+        ["in: b ?"]
+    );
 
     let own = read(&TWO, &files[..2], "in", None).unwrap();
     assert!(summary(&own) == ["in: - ?"] && own.warnings[0].contains("--layout class"));
@@ -148,7 +151,7 @@ fn a_stray_file_hides_nobody_and_a_backup_is_no_student() {
 
 /// What is graded for one student with these files, in a course of `exercises`.
 fn chosen(exercises: &[&str], files: &[(&str, &[u8])]) -> String {
-    let class = read(exercises, &[("s.zip", &zip(files))], "s.zip", Some(Layout::Student));
+    let class = read(exercises, &[("s.zip", &zip(files))], "s.zip", Some(Arrangement::Student));
     summary(&class.unwrap()).remove(0)["s: ".len()..].to_owned()
 }
 

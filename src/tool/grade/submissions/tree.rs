@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 use zip::ZipArchive;
 
 use super::names::{is_source, is_zip};
-use crate::course::sources::{MAX_SOURCE_BYTES, is_header, is_hidden};
-use crate::files::decoded;
+use crate::tool::course::sources::{MAX_SOURCE_BYTES, is_header, is_hidden};
+use crate::tool::files::decoded;
 
 const NOT_CODE: &str = "it is not a .cu file or a header";
 const MAX_FOLDER_DEPTH: usize = 16;

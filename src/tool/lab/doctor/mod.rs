@@ -13,7 +13,7 @@ pub use self::problems::Problem;
 use self::survey::Survey;
 pub use self::survey::serve;
 use crate::kernel::nvcc::{Nvcc, on_path, output_of};
-use crate::lab::Machine;
+use crate::tool::lab::Machine;
 
 /// The variables that affect what gemmlab finds. No others go into a bug report.
 const VARIABLES: [&str; 14] = [

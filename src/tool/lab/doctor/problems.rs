@@ -172,8 +172,8 @@ fn put_on_path(nvcc: &Path) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::doctor::Survey;
-    use crate::lab::Machine;
+    use crate::tool::lab::Machine;
+    use crate::tool::lab::doctor::Survey;
 
     #[test]
     fn a_mac_is_sent_to_colab_and_not_to_install_nvcc() {

@@ -4,8 +4,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::device::GpuInfo;
-use crate::lab::Machine;
-use crate::{Error, Kernel, ladder, worker};
+use crate::tool::lab::Machine;
+use crate::tool::lab::worker;
+use crate::{Error, Kernel, ladder};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Survey {

@@ -15,9 +15,9 @@ use super::page::{head_with_style, tag};
 use super::predicted;
 use super::roofline::{Point, roofline};
 use super::scoreboard::Basis;
-use crate::explain::trace::Trace;
-use crate::explain::{Explanation, Profile};
-use crate::user_kernel::Source;
+use crate::tool::explain::trace::Trace;
+use crate::tool::explain::{Explanation, Profile};
+use crate::tool::user_kernel::Source;
 
 const ROOFLINE_SIZE: (u32, u32) = (520, 440);
 

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use maud::{Markup, html};
 
 use super::{Side, slider};
-use crate::explain::trace::ByTarget;
-use crate::report::explain::{has_traffic, listed_file, listed_lines, traffic};
-use crate::report::figure::{self, Label};
-use crate::report::layout::short_count;
-use crate::report::page::tag;
 use crate::sim::{Counters, Example, SECTOR_BYTES};
+use crate::tool::explain::trace::ByTarget;
+use crate::tool::report::explain::{has_traffic, listed_file, listed_lines, traffic};
+use crate::tool::report::figure::{self, Label};
+use crate::tool::report::layout::short_count;
+use crate::tool::report::page::tag;
 
 /// Keeps a kernel's part of the page under a megabyte. Past it, fewer warps are drawn, and then
 /// only the costliest lines.

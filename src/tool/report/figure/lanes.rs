@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use maud::{Markup, html};
 
 use super::{Boxes, Label, WIDTH, frame, key, text};
-use crate::explain::trace::Trace;
-use crate::report::layout::plural;
 use crate::sim::{BANKS, Example, SECTOR_BYTES};
+use crate::tool::explain::trace::Trace;
+use crate::tool::report::layout::plural;
 
 const WORD_BYTES: usize = 4;
 const SECTOR: usize = SECTOR_BYTES as usize;

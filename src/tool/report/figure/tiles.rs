@@ -6,7 +6,7 @@ use std::ops::Range;
 use maud::{Markup, html};
 
 use super::{Boxes, Label, WIDTH, frame, key, text};
-use crate::explain::trace::{Touch, Trace, Walk, span};
+use crate::tool::explain::trace::{Touch, Trace, Walk, span};
 
 const LEFT: usize = 34;
 const TOP: usize = 62;

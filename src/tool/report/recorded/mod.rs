@@ -4,7 +4,7 @@ use super::layout::{figure, paragraph, size, table};
 use super::results::choice;
 use super::scoreboard::Basis;
 use super::timed::share_with_margin;
-use crate::lab::{RecordedRow, Results};
+use crate::tool::lab::{RecordedRow, Results};
 
 pub fn basis(record: &RecordedRow) -> Basis {
     if record.edited { Basis::RecordedBeforeEdit } else { Basis::Recorded }

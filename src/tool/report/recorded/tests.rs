@@ -2,10 +2,11 @@
 
 use serde_json::{Value, json};
 
-use crate::card::Card;
-use crate::form::Form;
-use crate::lab::{Contender, Machine, Place, PredictedRow, RecordedRow, Results, Row};
-use crate::report::{Scoreboard, first_screen, lab, lab_page, to_csv, to_json};
+use crate::tool::lab::{Machine, Place, PredictedRow, RecordedRow, Results, Row};
+use crate::tool::report::{Scoreboard, first_screen, lab, lab_page, to_csv, to_json};
+use crate::types::card::Card;
+use crate::types::form::Form;
+use crate::workload::Contender;
 use crate::{Error, ErrorKind, Shape};
 
 /// A product of 0.25 GFLOP.

@@ -40,7 +40,7 @@ enum Command : uint64_t {
 constexpr int MAX_FRAMES = 64;
 constexpr int CHUNK_BYTES = 1 << 20;
 constexpr int INITIALIZATION_ERROR = 3;
-// As in src/program/host_memory.rs.
+// As in src/tool/run/host_memory.rs.
 constexpr uint32_t UNFILLED = 0x80a58097;
 
 struct Backtrace {

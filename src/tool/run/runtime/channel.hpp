@@ -1,4 +1,4 @@
-// What the files of the runtime share. src/program/channel.rs describes the protocol.
+// What the files of the runtime share. src/tool/run/channel.rs describes the protocol.
 #pragma once
 
 #include <cstdint>

@@ -1,6 +1,6 @@
 //! `doctor` and `slurm`.
 
-#![cfg(all(feature = "cuda", target_os = "linux"))]
+#![cfg(all(feature = "cli", feature = "cuda", target_os = "linux"))]
 
 #[path = "../common/mod.rs"]
 mod common;
