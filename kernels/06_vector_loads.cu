@@ -40,8 +40,8 @@ __device__ inline float4 load4_or_zero(const float* matrix, int ld, int rows, in
 
 // tile.cuh's copy_tile, with one vector for each thread.
 template <int THREADS, int ROWS, int COLS>
-__device__ inline void copy_tile(float (&tile)[ROWS][COLS], const float* matrix, int ld, int rows,
-                                 int cols, int row0, int col0) {
+__device__ inline void copy_vectors(float (&tile)[ROWS][COLS], const float* matrix, int ld,
+                                    int rows, int cols, int row0, int col0) {
     static_assert(ROWS * COLS == 4 * THREADS, "every thread copies one vector");
     const int y = 4 * threadIdx.x / COLS, x = 4 * threadIdx.x % COLS;
     *reinterpret_cast<float4*>(&tile[y][x]) =
@@ -92,7 +92,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
     float acc[THREAD_M][THREAD_N] = {};
     for (int k0 = 0; k0 < k; k0 += BLOCK_K) {
         copy_transposed<THREADS>(a_tile, a, lda, m, k, row0, k0);
-        copy_tile<THREADS>(b_tile, b, ldb, k, n, k0, col0);
+        copy_vectors<THREADS>(b_tile, b, ldb, k, n, k0, col0);
         __syncthreads();  // The tiles are complete before anyone reads them.
 
 #pragma unroll

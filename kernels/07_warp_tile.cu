@@ -43,7 +43,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
     float acc[THREAD_M][THREAD_N] = {};
     for (int k0 = 0; k0 < k; k0 += BLOCK_K) {
         copy_transposed<THREADS>(a_tile, a, lda, m, k, row0, k0);
-        copy_tile<THREADS>(b_tile, b, ldb, k, n, k0, col0);
+        copy_vectors<THREADS>(b_tile, b, ldb, k, n, k0, col0);
         __syncthreads();  // The tiles are complete before anyone reads them.
 
 #pragma unroll

@@ -1,7 +1,7 @@
 // What a tuned kernel does beyond a rung's contract. It declares its `Abilities`, and takes
 // `Extras` as its last parameter. With all of that zero, it computes just what a rung does.
 //
-// src/extras.rs has the same two structs.
+// src/types/extras.rs has the same two structs.
 #pragma once
 
 #include "real.cuh"

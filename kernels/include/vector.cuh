@@ -43,8 +43,8 @@ __device__ inline void store4_transposed(float (&tile)[ROWS][STRIDE], int y, int
 
 // Fills `tile` from the part of `matrix` that starts at (row0, col0), with zeros past its edges.
 template <int THREADS, int ROWS, int COLS>
-__device__ inline void copy_tile(float (&tile)[ROWS][COLS], const float* matrix, int ld, int rows,
-                                 int cols, int row0, int col0) {
+__device__ inline void copy_vectors(float (&tile)[ROWS][COLS], const float* matrix, int ld,
+                                    int rows, int cols, int row0, int col0) {
     using Map = ThreadMap<float, THREADS, ROWS, COLS>;
 #pragma unroll
     for (int v = 0; v < Map::COUNT; ++v) {

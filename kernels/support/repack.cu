@@ -19,7 +19,7 @@ using Element = Real;
 constexpr int TILE = 64, THREADS = 256;
 constexpr int PER_VECTOR = 16 / sizeof(Element), ACROSS = TILE / PER_VECTOR;
 
-// `to` gets matrices of rows x cols, one below the other. src/extras.rs has the same struct.
+// `to` gets matrices of rows x cols, one below the other. src/types/extras.rs has the same struct.
 struct Repacking {
     const Element* from;
     Element* to;

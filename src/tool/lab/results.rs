@@ -61,7 +61,7 @@ pub struct Measured {
     /// For `verify`: how many cases passed, and a hash of all their results.
     pub cases: Option<usize>,
     pub digest: Option<String>,
-    /// Of the source of the build that ran, which tells whether it has been edited since.
+    /// Of the code of the build that ran, which tells whether it has been edited since.
     pub fingerprint: Option<String>,
     /// What `auto` chose.
     pub choice: Option<Choice>,
