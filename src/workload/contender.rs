@@ -162,20 +162,6 @@ impl Contender {
         }
     }
 
-    /// The files that suggest settings to try, each in its first type and tile, and cuBLAS in their types.
-    pub(crate) fn to_sweep() -> Vec<Self> {
-        let files = || {
-            builds()
-                .filter(|kernel| kernel.name() == kernel.entry() && kernel.sweep().next().is_some())
-        };
-        let wanted = |contender: &Self| match *contender {
-            Self::Kernel(kernel) => files().any(|file| file.name() == kernel.name()),
-            Self::Cublas(precision) => files().any(|file| file.precision() == precision),
-            _ => false,
-        };
-        Self::products().filter(wanted).collect()
-    }
-
     /// Whether it has this type, or is the cuBLAS that such products are compared with.
     pub(crate) fn serves(self, precision: Precision) -> bool {
         let wanted =

@@ -189,6 +189,20 @@ fn measure(args: &Args) -> Result<Results> {
     Ok(results)
 }
 
+/// The files that suggest settings to try, each in its first type and tile, and cuBLAS in their types.
+fn to_sweep() -> Vec<Contender> {
+    let files = || {
+        crate::kernel::builds()
+            .filter(|kernel| kernel.name() == kernel.entry() && kernel.sweep().next().is_some())
+    };
+    let wanted = |contender: &Contender| match *contender {
+        Contender::Kernel(kernel) => files().any(|file| file.name() == kernel.name()),
+        Contender::Cublas(precision) => files().any(|file| file.precision() == precision),
+        _ => false,
+    };
+    Contender::products().filter(wanted).collect()
+}
+
 /// The contenders when none is named.
 fn usual(args: &Args, session: &Session) -> Vec<Contender> {
     let is_wanted =
@@ -201,7 +215,7 @@ fn usual(args: &Args, session: &Session) -> Vec<Contender> {
             }
             (place, _) => place.is_some(),
         };
-    let all = if args.sweep { Contender::to_sweep() } else { Contender::all() };
+    let all = if args.sweep { to_sweep() } else { Contender::all() };
     let takes_form = |own: &Contender| own.refusal_of(args.form.form()).is_none();
     all.into_iter().filter(is_wanted).filter(takes_form).collect()
 }
