@@ -25,6 +25,8 @@ pub fn export(builds: &[Build], nvcc: Option<&Nvcc>, out: &Path) -> Result<()> {
 
     let snapshot = folder.join("ptx");
     fs::create_dir_all(&snapshot)?;
+    // So that scripts/regenerate.sh disassembles with the same toolkit.
+    fs::write(folder.join("nvcc-path"), nvcc.path.as_os_str().as_encoded_bytes())?;
     builds.par_iter().with_max_len(1).try_for_each(|build| -> Result<()> {
         for arch in &build.architectures {
             let artifact = Artifact::compile(nvcc, out, build, arch)?;

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Assembles the PTX of each rung and tuned kernel, and checks what ptxas generated for each card.
 
-Prints the table that docs/performance.md holds. Exits with 1 if a check fails.
+Prints kernels/ptx/README.md, for scripts/regenerate.sh. Exits with 1 if a check fails.
 """
 
 import argparse
@@ -38,6 +38,16 @@ FEATURES = [
     ("TF32", ".tf32.tf32", r"HG?MMA.*\.TF32"),
     ("m16n8k8 on sm_90", "m16n8k8.row.col.f64", r"DMMA\.16x8x8"),
 ]
+INTRODUCTION = """\
+# What ptxas generates
+
+`scripts/regenerate.sh` writes this page, and the PTX beside it, with nvcc 12.2. Do not edit them.
+
+Each card's column gives the registers per thread and the blocks per SM. A share counts instructions, not time:
+one `HGMMA` is up to 262,144 multiply-adds, and one `DMMA` is 256 before sm_90 and 1,024 on it.
+Issue cycles are the sum of the stall counts that ptxas gives the main loop's instructions. They leave out
+waits for memory and conflicts between register banks, so they are no claim of speed.
+"""
 
 
 @dataclass
@@ -314,7 +324,7 @@ def main() -> int:
         cache.mkdir(parents=True, exist_ok=True)
         assembled = list(pool.map(lambda job: assemble_cached(cache, arguments.tools, *job), jobs))
 
-    print(table(assembled))
+    print(INTRODUCTION, table(assembled), sep="\n")
     failures = [(build, message) for build in assembled for message in failed_checks(build)]
     for build, message in failures:
         print(f"error: {build.ptx.path.name} on sm_{build.card}: {message}", file=sys.stderr)

@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
-# Remakes the generated files that are committed: kernels/ptx/ and the cuBLAS bindings.
+# Remakes the generated files that are committed: kernels/ptx/, with its README, and the cuBLAS bindings.
 # With --check it changes nothing, and fails if they are out of date.
 #
-# Needs libclang, and the nvcc 12.2 of `scripts/install-nvcc.sh --full` (found as the build finds it).
+# Needs Python 3, libclang, and the nvcc 12.2 of `scripts/install-nvcc.sh --full` (found as the build finds it).
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -13,13 +13,25 @@ trap 'rm -rf "$fresh"' EXIT
 # Without the cuda feature, so that the old bindings need not compile.
 GEMMLAB_EXPORT=$fresh cargo check --quiet --lib --no-default-features --features regenerate
 
+# Fails if the machine code does not pass its checks.
+describe_machine_code() {
+    scripts/check-sass.py "$(dirname "$(<"$fresh/nvcc-path")")" --cache "${CARGO_TARGET_DIR:-target}/sass" >"$fresh/README.md"
+}
+
+out_of_date() {
+    echo "error: the generated files are out of date: run scripts/regenerate.sh" >&2
+    exit 1
+}
+
 if [[ ${1:-} == --check ]]; then
-    if ! diff -rq "$fresh/ptx" kernels/ptx || ! diff -q "$fresh/cublas_bindings.rs" "$bindings"; then
-        echo "error: the generated files are out of date: run scripts/regenerate.sh" >&2
-        exit 1
-    fi
+    diff -rq --exclude=README.md "$fresh/ptx" kernels/ptx || out_of_date
+    diff -q "$fresh/cublas_bindings.rs" "$bindings" || out_of_date
+    describe_machine_code
+    diff "$fresh/README.md" kernels/ptx/README.md || out_of_date
 else
     rm -f kernels/ptx/*.ptx
     cp "$fresh"/ptx/*.ptx kernels/ptx/
     cp "$fresh/cublas_bindings.rs" "$bindings"
+    describe_machine_code
+    cp "$fresh/README.md" kernels/ptx/
 fi

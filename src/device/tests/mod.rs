@@ -324,7 +324,9 @@ fn the_top_rungs_and_tuned_kernels_have_no_bank_conflicts_and_waste_no_sector() 
 fn the_snapshot_loads_on_driver_535_and_names_no_folder() {
     let files: Vec<_> = std::fs::read_dir("kernels/ptx")
         .unwrap()
-        .map(|entry| std::fs::read_to_string(entry.unwrap().path()).unwrap())
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| !path.ends_with("README.md"))
+        .map(|path| std::fs::read_to_string(path).unwrap())
         .collect();
     assert!(files.len() > ladder().count());
     for ptx in files {
