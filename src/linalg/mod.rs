@@ -110,7 +110,8 @@ pub fn gemm<T: Element>(
     ENGINE.with(|engine| engine.gemm(alpha, a, b, beta, c))
 }
 
-/// The x for which A·x = b, by LU with partial pivoting.
+/// The x for which A·x = b, by LU with partial pivoting or, for a GPU's tall panels, tournament
+/// pivoting.
 ///
 /// A singular matrix, or a NaN or infinity, is an error. An ill-conditioned one gives a
 /// [`Solution::warning`]. The residual is checked, and a system on which elimination was unstable
