@@ -7,7 +7,7 @@
 set -uo pipefail
 
 FIRST=(verify-tuned targets ladder)
-ON_GPU=("${FIRST[@]}" verify-ladder forms tiles variants profile sanitize linalg run python bench counters)
+ON_GPU=("${FIRST[@]}" verify-ladder forms tiles variants profile sanitize linalg run python bench counters probes)
 OFFLINE=(simulate predict)
 ARCHIVE='gpu-check.tar.gz'
 
@@ -666,6 +666,21 @@ group_counters() {
     fi
     usable_like '!gemv' any || return 0
     for name in "${list[@]}"; do is_chosen "$name" || profile_in_full "$name" "$lab_size"; done
+}
+
+# Programs that print what the card does, for comparison with the simulator and the predictor.
+group_probes() {
+    local file name flags
+    ! lacks probes "clone of gemmlab around this script" test -d "$scripts/../tests/programs/probes" || return 0
+    ! lacks probes nvcc command -v nvcc || return 0
+    for file in "$scripts"/../tests/programs/probes/*.cu "$scripts"/../calibration/recorded/time_*.cu; do
+        name=${file##*/} name=probe-${name%.cu} flags=(-arch=native)
+        [[ $identity != *sm_90* ]] || flags=(-gencode "arch=compute_90a,code=sm_90a")
+        [[ $file != */time_* ]] || set -- "$profiled_size" "$lab_size"
+        # shellcheck disable=SC2016
+        step "$name" binary 90 verdict_for_tool bash -c 'nvcc -std=c++17 -O2 -lcublas $1 "$2" -o "$0" && "$0" "${@:3}"' \
+            "$scratch/$name" "${flags[*]}" "$file" "$@"
+    done
 }
 
 # Equal digests mean that the simulator matches the card bit for bit.
