@@ -148,7 +148,9 @@ def figure_from_page(choice: str, folder: Path) -> str:
     svg[:] = filter(fits, svg)
     for part in svg.iter():
         part.attrib.pop("hidden", None)
-    ElementTree.SubElement(svg, "style").text = (ROOT / "src/tool/report/figure/figure.css").read_text()
+    ElementTree.SubElement(svg, "style").text = (
+        ROOT / "src/tool/report/figure/figure.css"
+    ).read_text()
     return ElementTree.tostring(svg, encoding="unicode") + "\n"
 
 

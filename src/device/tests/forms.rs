@@ -153,7 +153,7 @@ fn an_operand_is_copied_only_if_its_kernel_cannot_read_it() {
     };
     for layout in Transposes::ALL {
         assert_eq!(launches("tuned_hopper_bf16", layout, true), 1);
-        assert_eq!(launches("tuned_hopper_bf16", layout, false), 3);
+        assert_eq!(launches("tuned_hopper_bf16", layout, false), 2);
         assert_eq!(launches("tuned_gemv_bf16", layout, false), 1);
     }
     assert_eq!(launches("tuned_simt_nt", Transposes::Nt, false), 1);
