@@ -137,8 +137,9 @@ fn times(Timings { gpu, shape, rows, .. }: &Timings) -> String {
         ],
         Err(error) => vec![name.clone(), error.kind().to_string()],
     });
-    let problems =
-        rows.iter().filter_map(|(name, timing)| Some(super::problem(name, timing.as_ref().err()?)));
+    let problems = rows
+        .iter()
+        .filter_map(|(name, timing)| Some(super::errors::problem(name, timing.as_ref().err()?)));
     format!(
         "Measured on the {gpu} at {shape}:\n\n{}{}",
         table(&["kernel", ">ms", ">GFLOP/s"], cells),

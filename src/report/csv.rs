@@ -1,6 +1,6 @@
 //! Results as CSV. Every line repeats the machine, so that files from several can be concatenated.
 
-use super::FORMAT;
+use super::version::FORMAT;
 use crate::course::grading::Cell;
 use crate::lab::{Machine, Place, RecordedRow, Results, Row};
 

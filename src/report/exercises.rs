@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::check::{check, check_json};
 use super::layout::{paragraph, table};
 use crate::course::{Check, Exercise, ExerciseStatus, Folder, Predicted, Proof};
 
@@ -31,11 +32,11 @@ pub fn exercise(
         None => "Every exercise has passed.".to_owned(),
     };
     let lesson = lesson(if checked.failures.is_empty() { next } else { Some(exercise) });
-    format!("{}\n{advice}\n{lesson}", super::check(checked, None, None, predicted))
+    format!("{}\n{advice}\n{lesson}", check(checked, None, None, predicted))
 }
 
 pub fn exercise_json(exercise: &Exercise, checked: &Check, predicted: Option<&Predicted>) -> Value {
-    let mut json = super::check_json(checked, None, None, predicted);
+    let mut json = check_json(checked, None, None, predicted);
     json["lesson"] = json!(exercise.lesson);
     json
 }

@@ -3,8 +3,8 @@
 use maud::{DOCTYPE, html};
 use serde_json::json;
 
-use super::FORMAT;
 use super::layout::{plural, printable, table};
+use super::version::FORMAT;
 use crate::course::grading::{Grades, Mark, Student};
 use crate::course::{Credit, Criterion, Exercise, Unused};
 

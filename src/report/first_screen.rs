@@ -1,6 +1,7 @@
 //! What `lab` prints without `--verbose`: one table, one chart, the lesson, and what to type next.
 
-use super::layout::{paragraph, rough, size, speed_chart, table};
+use super::basis::speed_chart;
+use super::layout::{paragraph, rough, size, table};
 use super::results::{choices, machine, problems_and_warnings};
 use super::scoreboard::{Entry, Scoreboard};
 use super::{recorded, timed};
@@ -59,7 +60,7 @@ fn introduction(board: &Scoreboard<'_>) -> String {
     );
     // A driver that fails is news, which having none is not.
     let broken = board.results.machine.no_gpu.as_ref().filter(|why| why.kind() != ErrorKind::NoGpu);
-    paragraph(&text) + &broken.map_or(String::new(), |why| super::problem("warning", why))
+    paragraph(&text) + &broken.map_or(String::new(), |why| super::errors::problem("warning", why))
 }
 
 fn ladder(board: &Scoreboard<'_>) -> String {

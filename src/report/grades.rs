@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::FORMAT;
 use super::csv::write_csv;
 use super::layout::{paragraph, plural, printable, table};
+use super::version::FORMAT;
 use crate::course::grading::{Assignment, Grades, Mark, Status, Student};
 use crate::course::{Exercise, Unused};
 

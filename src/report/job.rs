@@ -3,10 +3,10 @@
 use maud::{DOCTYPE, html};
 use serde_json::{Value, json};
 
+use super::basis::Basis;
 use super::layout::{figure, printable, size, table};
 use super::page::{Bar, chart, head, tag};
 use super::plot::plot_of_speeds;
-use super::scoreboard::Basis;
 use crate::Precision;
 use crate::cluster::{Job, Merged, Speed, TaskState};
 

@@ -4,13 +4,15 @@ use std::collections::BTreeSet;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
+use super::basis::Basis;
+use super::cells::verdict;
 use super::layout::{figure, rough, short_count, size};
 use super::page::{Bar, chart, head_with_style, tag};
 use super::predicted::range;
 use super::recorded;
-use super::results::{machine, problems_and_warnings, verdict};
+use super::results::{machine, problems_and_warnings};
 use super::roofline::{Point, roofline};
-use super::scoreboard::{Basis, Entry, Scoreboard, loads_of};
+use super::scoreboard::{Entry, Scoreboard, loads_of};
 use super::timed::{conditions, share_of_cublas};
 use crate::card::Card;
 use crate::lab::{Contender, PredictedRow};

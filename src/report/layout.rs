@@ -2,7 +2,6 @@
 
 use comfy_table::{CellAlignment, Table, presets};
 
-use super::scoreboard::Basis;
 use crate::Shape;
 
 const WIDTH: usize = 100;
@@ -82,22 +81,8 @@ pub fn bar_chart(bars: &[(String, f64)], unit: &str) -> String {
     chart(&bars.iter().map(solid).collect::<Vec<_>>())
 }
 
-/// Speeds in GFLOP/s. Only a measured bar is solid.
-pub fn speed_chart(bars: &[(String, (Basis, f64))]) -> String {
-    let bar = |&(ref label, (basis, gflops)): &(String, (Basis, f64))| {
-        let shade = match basis {
-            Basis::Measured => None,
-            Basis::Recorded | Basis::RecordedBeforeEdit => Some("▓"),
-            Basis::Predicted => Some("░"),
-            Basis::Published => Some("▒"),
-        };
-        (label.clone(), gflops, shade, format!("{} GFLOP/s, {}", basis.show(gflops), basis.label()))
-    };
-    chart(&bars.iter().map(bar).collect::<Vec<_>>())
-}
-
 /// Each bar has a label, a value, a shade unless it is solid, and the text that follows it.
-fn chart(bars: &[(String, f64, Option<&str>, String)]) -> String {
+pub fn chart(bars: &[(String, f64, Option<&str>, String)]) -> String {
     let longest = bars.iter().map(|bar| bar.1).fold(f64::MIN_POSITIVE, f64::max);
     let label_width = bars.iter().map(|bar| bar.0.chars().count()).max().unwrap_or(0);
     let line = |(label, value, shade, text): &(String, f64, Option<&str>, String)| {

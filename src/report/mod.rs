@@ -1,9 +1,12 @@
 //! Data to text: for the terminal, or as CSV, JSON, SVG or HTML.
 
+mod basis;
+mod cells;
 mod check;
 mod class;
 mod csv;
 mod doctor;
+mod errors;
 mod exercises;
 mod explain;
 mod explain_page;
@@ -28,14 +31,13 @@ mod run;
 mod scoreboard;
 mod simulated;
 mod timed;
-
-use serde::Serialize;
-use serde_json::{Value, json};
+mod version;
 
 pub use self::check::{check, check_json};
 pub use self::class::class_page;
 pub use self::csv::{gradebook_csv, to_csv};
 pub use self::doctor::{doctor, doctor_json};
+pub use self::errors::{error_json, error_line, problem};
 pub use self::exercises::{
     exercise, exercise_json, hints, hints_json, progress, progress_json, proofs, proofs_json,
 };
@@ -55,36 +57,4 @@ pub use self::run::{
     compiler_warnings, run_finding, run_json, run_note, run_progress, run_summary, slow_simulation,
 };
 pub use self::scoreboard::Scoreboard;
-use crate::Error;
-
-/// The version of every JSON object and CSV file. Fields may be added without changing it.
-const FORMAT: u32 = 1;
-
-pub fn to_json(data: &impl Serialize) -> String {
-    #[derive(Serialize)]
-    struct Versioned<'a, T> {
-        format: u32,
-        gemmlab: &'static str,
-        #[serde(flatten)]
-        data: &'a T,
-    }
-    let versioned = Versioned { format: FORMAT, gemmlab: env!("CARGO_PKG_VERSION"), data };
-    serde_json::to_string_pretty(&versioned).expect("reports are plain data") + "\n"
-}
-
-/// `label: message`, and the help on a line below.
-pub fn problem(label: &str, error: &Error) -> String {
-    error
-        .help()
-        .into_iter()
-        .fold(format!("{label}: {error}\n"), |text, help| format!("{text}help: {help}\n"))
-}
-
-/// Formats an error for a submission's feedback, without the help, which is about flags and tools.
-pub fn error_line(error: &Error) -> String {
-    format!("error: {error}\n")
-}
-
-pub fn error_json(error: &Error) -> Value {
-    json!({ "error": error })
-}
+pub use self::version::to_json;

@@ -64,3 +64,10 @@ pub fn chart(bars: &[Bar], unit: &str) -> Markup {
         }
     }
 }
+
+/// A slider from 0 to `count - 1`, which shows the parts of its panel that have that value.
+pub fn slider(name: &str, count: usize) -> Markup {
+    html! {
+        label { (name) " " output { "0" } input type="range" name=(name) max=(count - 1) value="0" autocomplete="off"; }
+    }
+}

@@ -6,8 +6,8 @@ use std::ops::Range;
 use plotters::coord::Shift;
 use plotters::prelude::*;
 
+use super::basis::Basis;
 use super::layout::figure;
-use super::scoreboard::Basis;
 use crate::Shape;
 use crate::lab::{PredictedRow, Results, Row};
 

@@ -157,7 +157,7 @@ pub fn section(results: &Results) -> String {
             "At {}, {} would choose {}.\n",
             size(row.shape),
             row.contender,
-            super::results::choice(row.choice.as_ref()?)
+            super::cells::choice(row.choice.as_ref()?)
         ))
     };
     let headings = [

@@ -1,11 +1,11 @@
 //! The screens of `lab`, `bench` and `verify`.
 
-use super::layout::{paragraph, plural, printable, speed_chart, table};
+use super::basis::speed_chart;
+use super::cells::{choice, verdict};
+use super::layout::{paragraph, plural, printable, table};
 use super::scoreboard::{Entry, Scoreboard};
 use super::{predicted, recorded, simulated, timed};
-use crate::device::Choice;
 use crate::form::Form;
-use crate::kernel::Split;
 use crate::lab::{Contender, Machine, Place, Results, Row};
 use crate::{Error, ErrorKind, Precision};
 
@@ -89,18 +89,6 @@ pub fn verify(results: &Results) -> String {
     )
 }
 
-pub fn verdict(row: &Row) -> String {
-    row.error.as_ref().map_or("correct".to_owned(), |error| error.kind().to_string())
-}
-
-pub fn choice(Choice { kernel, split }: &Choice) -> String {
-    match *split {
-        Split::NONE => kernel.clone(),
-        Split::Slices(count) => format!("{kernel}, with split-K {count}"),
-        Split::StreamK => format!("{kernel}, with Stream-K"),
-    }
-}
-
 /// Nothing, for the rungs' own kind of product.
 fn form(results: &Results) -> String {
     let Form { layout, c_type, batch, .. } = results.form;
@@ -155,14 +143,14 @@ pub fn machine(machine: &Machine) -> String {
 pub fn no_gpu_line(error: &Error) -> String {
     match error.kind() {
         ErrorKind::NoGpu => format!("No GPU: {error}\n"),
-        _ => paragraph(super::problem("No GPU", error).trim_end()),
+        _ => paragraph(super::errors::problem("No GPU", error).trim_end()),
     }
 }
 
 /// Explains the rows that have no figures, and those whose figures are in doubt.
 pub fn problems_and_warnings(results: &Results) -> String {
     let problem = |row: &Row| {
-        let text = super::problem("", row.error.as_ref()?);
+        let text = super::errors::problem("", row.error.as_ref()?);
         Some((row.contender, printable(&text[": ".len()..])))
     };
     let warnings = results.rows.iter().flat_map(|row| {

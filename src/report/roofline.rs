@@ -2,9 +2,9 @@
 
 use plotters::prelude::*;
 
+use super::basis::Basis;
 use super::layout::figure;
 use super::plot::{FONT, GRID, around, svg};
-use super::scoreboard::Basis;
 use crate::card::Card;
 
 const MEASURED: RGBColor = RGBColor(0x17, 0x65, 0xad);

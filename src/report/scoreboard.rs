@@ -1,9 +1,10 @@
 //! What the lab's screen and its page both show: each contender's best-known speed, and what those
 //! speeds teach.
 
-use super::layout::{count, figure, rough, size};
+use super::basis::Basis;
+use super::cells::verdict;
+use super::layout::{count, rough, size};
 use super::recorded;
-use super::results::verdict;
 use crate::card::Card;
 use crate::kernel::products;
 use crate::lab::{Contender, PredictedRow, RecordedRow, Results, Row};
@@ -14,41 +15,6 @@ use crate::{CpuRung, Kernel, Precision, Shape, ladder};
 const UNTILED: u32 = 2;
 /// With fewer blocks than this for each SM, many SMs idle for much of the time.
 const FEWEST_BLOCKS_PER_SM: f64 = 1.5;
-
-/// A figure that rests on two kinds takes the label of the later one.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Basis {
-    Measured,
-    Recorded,
-    RecordedBeforeEdit,
-    Predicted,
-    Published,
-}
-
-impl Basis {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Measured => "measured",
-            Self::Recorded | Self::RecordedBeforeEdit => "recorded",
-            Self::Predicted => "predicted",
-            Self::Published => "published",
-        }
-    }
-
-    /// What follows a figure in text.
-    pub fn label(self) -> &'static str {
-        if self == Self::RecordedBeforeEdit { "recorded before an edit" } else { self.name() }
-    }
-
-    /// With no more digits than such a figure has.
-    pub fn show(self, value: f64) -> String {
-        match self {
-            Self::Measured | Self::Recorded | Self::RecordedBeforeEdit => figure(value),
-            Self::Predicted => format!("~{}", rough(value)),
-            Self::Published => rough(value),
-        }
-    }
-}
 
 pub struct Entry<'a> {
     pub contender: Contender,

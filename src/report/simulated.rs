@@ -1,7 +1,7 @@
 //! Rows that were simulated, all at one shape.
 
+use super::cells::verdict;
 use super::layout::{bar_chart, count, figure, paragraph, table};
-use super::results::verdict;
 use crate::Contender;
 use crate::lab::Row;
 use crate::sim::{Counters, SECTOR_BYTES};

@@ -1,7 +1,7 @@
 //! Rows that were timed.
 
+use super::cells::verdict;
 use super::layout::{figure, paragraph, size, table};
-use super::results::verdict;
 use crate::Precision;
 use crate::card::Card;
 use crate::lab::{Contender, Machine, Row, Timing};

@@ -1,35 +1,25 @@
 //! `explain --report`: one or two kernels as a self-contained page of HTML.
 
 mod requests;
+mod side;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use self::requests::Requests;
+use self::side::Side;
+use super::basis::Basis;
 use super::explain::{
     FIX_FIRST, MODEL_NOTE, comparison_rows, heading, measure_rows, profiled, side_names,
 };
 use super::figure::{self, Label};
 use super::findings::diagnostics;
 use super::layout::plural;
-use super::page::{head_with_style, tag};
+use super::page::{head_with_style, slider, tag};
 use super::predicted;
 use super::roofline::{Point, roofline};
-use super::scoreboard::Basis;
-use crate::explain::trace::Trace;
-use crate::explain::{Explanation, Profile};
-use crate::user_kernel::Source;
+use crate::explain::Explanation;
 
 const ROOFLINE_SIZE: (u32, u32) = (520, 440);
-
-/// One of the page's kernels.
-struct Side<'a> {
-    /// 1 or 2.
-    number: usize,
-    name: String,
-    source: &'a Source,
-    profile: &'a Profile,
-    trace: &'a Trace,
-}
 
 /// The explanations must have been made with a trace.
 pub fn explain_page(all: &[Explanation]) -> String {
@@ -79,13 +69,6 @@ fn kernels(sides: &[Side<'_>]) -> Markup {
             @for on_card in sides.chunks(if on_one_card { 2 } else { 1 }) { (roofline_of(on_card)) }
             (totals(sides))
         }
-    }
-}
-
-/// A slider from 0 to `count - 1`, which shows the parts of its panel that have that value.
-fn slider(name: &str, count: usize) -> Markup {
-    html! {
-        label { (name) " " output { "0" } input type="range" name=(name) max=(count - 1) value="0" autocomplete="off"; }
     }
 }
 

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use maud::{Markup, html};
 
-use super::{Side, slider};
+use super::side::Side;
 use crate::explain::trace::ByTarget;
 use crate::report::explain::{has_traffic, listed_file, listed_lines, traffic};
 use crate::report::figure::{self, Label};
 use crate::report::layout::short_count;
-use crate::report::page::tag;
+use crate::report::page::{slider, tag};
 use crate::sim::{Counters, Example, SECTOR_BYTES};
 
 /// Keeps a kernel's part of the page under a megabyte. Past it, fewer warps are drawn, and then

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use maud::{Markup, html};
 
-use super::{Boxes, Label, WIDTH, frame, key, text};
+use super::drawing::{Boxes, Label, WIDTH, frame, key, text};
 use crate::explain::trace::Trace;
 use crate::report::layout::plural;
 use crate::sim::{BANKS, Example, SECTOR_BYTES};

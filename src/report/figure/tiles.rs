@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use maud::{Markup, html};
 
-use super::{Boxes, Label, WIDTH, frame, key, text};
+use super::drawing::{Boxes, Label, WIDTH, frame, key, text};
 use crate::explain::trace::{Touch, Trace, Walk, span};
 
 const LEFT: usize = 34;

@@ -1,8 +1,8 @@
 //! Speeds that were recorded on a real card. They are always called that, and name the card.
 
+use super::basis::Basis;
+use super::cells::choice;
 use super::layout::{figure, paragraph, size, table};
-use super::results::choice;
-use super::scoreboard::Basis;
 use super::timed::share_with_margin;
 use crate::lab::{RecordedRow, Results};
 
