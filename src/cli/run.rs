@@ -12,7 +12,7 @@ use crate::card::Card;
 use crate::course::PreprocessorFlags;
 use crate::files::Destination;
 use crate::lab::{Place, Session};
-use crate::program::{self, Event, Progress, Request};
+use crate::program::{self, Event, Progress, RunRequest};
 use crate::{Error, ErrorKind, Result, report};
 
 /// Simulation that ends sooner than this shows no progress.
@@ -73,7 +73,7 @@ pub fn run(args: &Args, json: bool) -> Result<Verdict> {
         Device::Sim => Some(Place::Sim),
     };
     let gpu = Session::open(place, None)?.machine().gpu.clone();
-    let request = Request {
+    let request = RunRequest {
         files: args.files.clone(),
         preprocessor: args.preprocessor.preprocessor(),
         arguments: args.arguments.clone(),

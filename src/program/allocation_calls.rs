@@ -1,15 +1,15 @@
-//! Allocating, pinning and freeing.
+//! Allocating, pinning and freeing, and the addresses of variables.
 
-use super::allocations::{Allocations, Kind};
+use super::allocations::Kind;
 use super::channel::Command;
-use super::codes::Code;
-use super::copies::Rows;
+use super::codes::{Code, Failure, Served};
+use super::issuer::Role;
 use super::lines::{pointer_name, text_from};
-use super::races::{Issuer, Role};
-use super::session::{Failure, Served, Session};
-use super::streams::{Clock, LEGACY, SYNCHRONOUS};
-use crate::sim::{FindingKind, Memory, Uses};
-use crate::{Error, ErrorKind};
+use super::modules::read_name;
+use super::rows::Rows;
+use super::session::Session;
+use super::streams::{Clock, Job, LEGACY, SYNCHRONOUS, Work};
+use crate::sim::{FindingKind, Uses};
 
 /// No card has this much memory, so the request fails as it would on one.
 const IMPOSSIBLE_BYTES: u64 = 1 << 38;
@@ -23,26 +23,25 @@ impl Session<'_, '_> {
     /// Returns its address, unless it would be empty.
     fn new_buffer(&mut self, kind: Kind, result: u64, bytes: u64) -> Served<Option<u64>> {
         if bytes >= IMPOSSIBLE_BYTES {
-            let message = format!("{} fails, because no GPU has {bytes} bytes", self.call.function);
+            let message =
+                format!("{} fails, because no GPU has {bytes} bytes", self.caller.function());
             let help = "check the size for a negative or uninitialised \
                 value, and for an int that overflows";
-            self.log.suspect(self.finding(FindingKind::InvalidCall, message, help));
+            self.caller.suspect(FindingKind::InvalidCall, message, help);
             self.put(result, 0_u64)?;
             return Err(Failure::Returns(Code::MemoryAllocation));
         }
-        let address =
-            if bytes == 0 { 0 } else { self.create(kind, bytes, self.buffer_name(), false)? };
+        let address = if bytes == 0 { 0 } else { self.named_buffer(kind, bytes)? };
         self.put(result, address)?;
         Ok((bytes != 0).then_some(address))
     }
 
     pub fn allocate_rows(&mut self, result: u64, [pitch, width, height]: [u64; 3]) -> Served {
         self.streams.finish_staged_copies();
-        if let Some(address) =
-            self.new_buffer(Kind::Device, result, pitch.saturating_mul(height))?
-        {
+        let buffer = self.new_buffer(Kind::Device, result, pitch.saturating_mul(height))?;
+        if let Some(address) = buffer.filter(|_| pitch > width && height > 1) {
             let rows = Rows { address, pitch, width, height };
-            self.allocations[address].padded_rows = (pitch > width && height > 1).then_some(rows);
+            self.buffers.allocations[address].padded_rows = Some(rows);
         }
         Ok(())
     }
@@ -51,71 +50,22 @@ impl Session<'_, '_> {
     pub fn allocate_in_stream(&mut self, result: u64, bytes: u64, stream: u64) -> Served {
         let job = self.issue_call(stream, Role::Allocation)?;
         if let Some(address) = self.new_buffer(Kind::Device, result, bytes)? {
-            self.allocations[address].is_in_stream = true;
+            self.buffers.allocations[address].is_in_stream = true;
             self.track(&job, address, Uses::writing(address..address + bytes), true);
         }
         Ok(())
     }
 
-    fn buffer_name(&self) -> String {
-        let Some(line) = &self.line else { return "a buffer".to_owned() };
-        let named = || {
-            let text = &text_from(&self.line, 1)?;
-            // The C++ overload of `cudaMallocHost` calls `cudaHostAlloc`.
-            pointer_name(text, &self.call.function).or_else(|| pointer_name(text, "cudaMallocHost"))
+    fn named_buffer(&mut self, kind: Kind, bytes: u64) -> Served<u64> {
+        let (line, function) = (self.caller.line(), self.caller.function());
+        // The C++ overload of `cudaMallocHost` calls `cudaHostAlloc`.
+        let name_in = |text: String| {
+            pointer_name(&text, &function).or_else(|| pointer_name(&text, "cudaMallocHost"))
         };
-        named().unwrap_or_else(|| format!("the buffer from {line}"))
-    }
-
-    /// Returns the address of a new buffer.
-    pub fn create(&mut self, kind: Kind, bytes: u64, name: String, read_only: bool) -> Served<u64> {
-        let too_much = |message: String| {
-            Error::new(ErrorKind::OutOfMemory, message).with_help(
-                "use a smaller size, free buffers that are no \
-                 longer needed, or run the program on a GPU",
-            )
-        };
-        let in_use =
-            if matches!(kind, Kind::Device | Kind::Managed) { self.memory.used_bytes() } else { 0 };
-        if in_use.saturating_add(bytes) > Memory::DEFAULT_CAPACITY {
-            let [wanted, limit] = [in_use.saturating_add(bytes), Memory::DEFAULT_CAPACITY]
-                .map(|bytes| bytes as f64 / (1 << 30) as f64);
-            return Err(too_much(format!(
-                "the program needs {wanted:.1} GB of CUDA \
-                 memory, and the simulator's limit is {limit} GB"
-            ))
-            .into());
-        }
-        let allocation = self
-            .allocations
-            .add(kind, bytes, name, self.line.clone(), &self.call.backtrace)
-            .ok_or_else(|| {
-                too_much(format!(
-                    "the program has more buffers than the simulator's limit of {}",
-                    Allocations::MAX
-                ))
-            })?;
-        let address = allocation.address;
-        if matches!(kind, Kind::Device | Kind::Managed) {
-            self.memory.map(&allocation.name, address, bytes as usize, read_only)?;
-        }
-        if matches!(kind, Kind::Pinned | Kind::Managed) {
-            let command = if kind == Kind::Managed { Command::MapUnfilled } else { Command::Map };
-            self.map_on_host(command, address, bytes)?;
-        }
-        Ok(address)
-    }
-
-    pub fn map_on_host(&mut self, command: Command, address: u64, bytes: u64) -> Served {
-        if self.channel.command(command, address, bytes, &[])? != [1] {
-            let message =
-                format!("the operating system refused to map {bytes} more bytes into the program");
-            return Err(Error::new(ErrorKind::OutOfMemory, message)
-                .with_help("use fewer or smaller managed and pinned buffers")
-                .into());
-        }
-        self.guards.add(address..address + bytes, address, address..u64::MAX);
-        Ok(())
+        let unnamed =
+            line.as_ref().map_or("a buffer".to_owned(), |line| format!("the buffer from {line}"));
+        let name = text_from(&line, 1).and_then(name_in).unwrap_or(unnamed);
+        self.buffers.create(&self.caller, kind, bytes, name, false)
     }
 
     pub fn free(&mut self, pointer: u64, as_pinned: bool, stream: u64) -> Served {
@@ -124,148 +74,121 @@ impl Session<'_, '_> {
         }
         // Freeing waits for the device, except in a stream or for a buffer that was allocated in one.
         let is_in_stream =
-            self.allocations.live_near(pointer).is_some_and(|buffer| buffer.is_in_stream);
+            self.buffers.allocations.live_near(pointer).is_some_and(|buffer| buffer.is_in_stream);
         let (stream, clock) = match stream & SYNCHRONOUS {
-            0 => (stream, self.enqueue(stream)?.1),
+            0 => (stream, self.streams.enqueue(&mut self.caller, stream)?.1),
             _ if is_in_stream => (LEGACY, Clock::default()),
             _ => self.synchronize_device().map(|()| (LEGACY, Clock::default()))?,
         };
-        let (kind, problem, help) = match self.allocations.near(pointer) {
+        let mut kind = FindingKind::InvalidPointer;
+        let (problem, help) = match self.buffers.allocations.near(pointer) {
             None => (
-                FindingKind::InvalidPointer,
                 "a pointer that CUDA did not allocate".to_owned(),
                 "pair cudaMalloc with cudaFree, cudaMallocHost with \
                  cudaFreeHost, malloc with free, and new with delete",
             ),
-            Some(buffer) if buffer.freed.is_some() => (
-                FindingKind::UseAfterFree,
-                format!("{}, which has already been freed", buffer.name),
-                "free each buffer once",
-            ),
-            Some(buffer) if buffer.is_variable => (
-                FindingKind::InvalidPointer,
-                format!("the variable {}", buffer.name),
-                "only what was allocated can be freed",
-            ),
+            Some(buffer) if buffer.freed.is_some() => {
+                kind = FindingKind::UseAfterFree;
+                (format!("{}, which has already been freed", buffer.name), "free each buffer once")
+            }
+            Some(buffer) if buffer.is_variable => {
+                (format!("the variable {}", buffer.name), "only what was allocated can be freed")
+            }
             Some(buffer) if buffer.address != pointer => (
-                FindingKind::InvalidPointer,
                 format!("a pointer to byte {} of {}", buffer.offset_of(pointer), buffer.name),
                 "pass the pointer that the allocation returned",
             ),
             Some(buffer) if (buffer.kind == Kind::Pinned) != as_pinned => {
                 let what = if as_pinned { "not pinned host memory" } else { "pinned host memory" };
                 (
-                    FindingKind::InvalidPointer,
                     format!("{}, which is {what}", buffer.name),
                     "free device and managed memory with cudaFree, \
                      and pinned memory with cudaFreeHost",
                 )
             }
             Some(buffer) => {
-                let issuer = Issuer {
-                    name: self.call.function.clone(),
-                    line: self.line.clone(),
-                    role: Role::Free,
-                };
-                self.check_order(
-                    &issuer,
-                    stream,
-                    &clock,
-                    pointer,
-                    &Uses::writing(buffer.addresses()),
-                    true,
-                );
+                // Nothing can follow it in the buffer, so the work needs no number.
+                let issuer = self.issuer(self.caller.function(), Role::Free);
+                let job = Job { work: Work { stream, number: 0 }, clock, issuer };
+                let (caller, uses) = (&mut self.caller, Uses::writing(buffer.addresses()));
+                self.pending.check_order(&self.streams, caller, &job, buffer, &uses, true);
                 return self.release(pointer);
             }
         };
-        Err(self.reject_use_of(
-            pointer,
-            kind,
-            format!("{} is given {problem}", self.call.function),
-            help,
-        ))
+        let message = format!("{} is given {problem}", self.caller.function());
+        Err(self.buffers.allocations.reject_use_of(&mut self.caller, pointer, kind, message, help))
     }
 
-    pub fn release(&mut self, address: u64) -> Served {
-        self.report_short_download(address);
+    fn release(&mut self, address: u64) -> Served {
+        self.buffers.report_short_download(&mut self.caller, address);
         self.pending.forget(address);
-        self.guards.remove(&mut self.channel, address)?;
-        let allocation = &self.allocations[address];
+        self.buffers.host.unguard(address)?;
+        let allocation = &self.buffers.allocations[address];
         if allocation.host_address() == Some(address) {
-            self.channel.command(Command::Unmap, address, allocation.bytes, &[])?;
+            self.buffers.host.channel.command(Command::Unmap, address, allocation.bytes, &[])?;
         }
-        self.held_back.remove(&address);
-        self.memory.unmap(address);
-        self.reuse.mark_changed(address);
-        self.allocations.free(address, self.line.clone());
+        self.held_back.forget(address);
+        self.buffers.release(address, self.caller.line());
         Ok(())
+    }
+
+    pub fn reset(&mut self) -> Served {
+        self.launches.clear_fault();
+        self.synchronize_device()?;
+        let buffers = self.buffers.allocations.live().filter(|allocation| !allocation.is_variable);
+        for address in buffers.map(|allocation| allocation.address).collect::<Vec<_>>() {
+            self.release(address)?;
+        }
+        self.streams.reset();
+        self.modules.initialize_variables(&mut self.buffers)
     }
 
     /// `heap_bytes` is the size of the heap block that starts at `host`, or 0.
     pub fn pin(&mut self, host: u64, bytes: u64, heap_bytes: u64) -> Served {
-        if self.allocations.registered_as(host).is_some()
-            || self.allocations.live_near(host).is_some()
-        {
+        let allocations = &self.buffers.allocations;
+        if allocations.registered_as(host).is_some() || allocations.live_near(host).is_some() {
             let message = "cudaHostRegister is given memory that CUDA already knows".to_owned();
-            return Err(self.reject(
-                Code::HostMemoryAlreadyRegistered,
-                FindingKind::InvalidCall,
-                message,
-                "register ordinary host memory, and only once",
-            ));
+            let help = "register ordinary host memory, and only once";
+            return Err(self.caller.reject(Code::HostMemoryAlreadyRegistered, message, help));
         }
-        let address = self.create(Kind::Registered(host), bytes, self.buffer_name(), false)?;
-        if !self.guards.add(
-            address..address + bytes,
-            host,
-            host..host.saturating_add(bytes.max(heap_bytes)),
-        ) {
+        let address = self.named_buffer(Kind::Registered(host), bytes)?;
+        let owned = host..host.saturating_add(bytes.max(heap_bytes));
+        if !self.buffers.host.guard(address..address + bytes, host, owned) {
             let message = "this memory shares its first or last page with other data, so the host's accesses \
                 to that page are not checked for races. A whole block from malloc or new has pages of its own";
-            self.log.note(self.line.clone(), message.to_owned());
+            self.caller.note(message.to_owned());
         }
         Ok(())
     }
 
     pub fn unpin(&mut self, host: u64) -> Served {
         self.synchronize_device()?;
-        match self
-            .allocations
-            .registered_as(host)
-            .filter(|&device| self.allocations[device].address == device)
-        {
-            Some(device) => self.release(device),
-            None => {
-                let message =
-                    "cudaHostUnregister is given memory that is not registered".to_owned();
-                Err(self.reject(
-                    Code::HostMemoryNotRegistered,
-                    FindingKind::InvalidCall,
-                    message,
-                    "pass the pointer that cudaHostRegister was given",
-                ))
-            }
+        let allocations = &self.buffers.allocations;
+        let device = allocations.registered_as(host);
+        if let Some(device) = device.filter(|&device| allocations[device].address == device) {
+            return self.release(device);
         }
+        let message = "cudaHostUnregister is given memory that is not registered".to_owned();
+        let help = "pass the pointer that cudaHostRegister was given";
+        Err(self.caller.reject(Code::HostMemoryNotRegistered, message, help))
     }
 
     pub fn device_pointer(&mut self, result: u64, host: u64) -> Served {
-        let device = self.allocations.registered_as(host).unwrap_or(host);
-        if self.allocations.live_near(device).is_none_or(|buffer| buffer.kind == Kind::Device) {
+        let device = self.buffers.allocations.registered_as(host).unwrap_or(host);
+        let buffer = self.buffers.allocations.live_near(device);
+        if buffer.is_none_or(|buffer| buffer.kind == Kind::Device) {
             let message = "cudaHostGetDevicePointer is given memory that is not pinned".to_owned();
-            return Err(self.reject(
-                Code::InvalidValue,
-                FindingKind::InvalidPointer,
-                message,
-                "allocate it with cudaHostAlloc, or pin it with cudaHostRegister",
-            ));
+            let help = "allocate it with cudaHostAlloc, or pin it with cudaHostRegister";
+            return Err(self.caller.reject_pointer(Code::InvalidValue, message, help));
         }
         self.put(result, device)
     }
 
     /// Gives the `cudaMemoryType`, the device pointer and the host pointer.
     pub fn pointer_attributes(&mut self, result: u64, pointer: u64) -> Served {
-        let device = self.allocations.registered_as(pointer).unwrap_or(pointer);
-        let buffer = self.allocations.live_near(device).filter(|buffer| buffer.holds(device, 1));
+        let device = self.buffers.allocations.registered_as(pointer).unwrap_or(pointer);
+        let buffer =
+            self.buffers.allocations.live_near(device).filter(|buffer| buffer.holds(device, 1));
         let values = match buffer.map(|buffer| (buffer.kind, device - buffer.address)) {
             None => [0, 0, pointer],
             Some((Kind::Pinned, _)) => [1, device, device],
@@ -274,5 +197,30 @@ impl Session<'_, '_> {
             Some((Kind::Managed, _)) => [3, device, device],
         };
         self.put(result, values)
+    }
+
+    /// Host code reaches a managed variable through the pointer at `shadow`.
+    pub fn register_variable(
+        &mut self,
+        [module, shadow, name, length, managed]: [u64; 5],
+    ) -> Served {
+        let symbol = read_name(&mut self.buffers.host, [name, length])?;
+        let Some(address) = self.modules.address_of(module, &symbol)? else { return Ok(()) };
+        self.modules.add_shadow(if managed == 0 { shadow } else { address }, address);
+        if managed == 0 {
+            return Ok(());
+        }
+        let allocation = &mut self.buffers.allocations[address];
+        allocation.kind = Kind::Managed;
+        let addresses = allocation.addresses();
+        self.buffers.host.map(Command::Map, address, addresses.end - address)?;
+        self.buffers.mark_written_by_device(&addresses.into(), true)?;
+        self.put(shadow, address)
+    }
+
+    pub fn find_symbol(&mut self, address_result: u64, size_result: u64, symbol: u64) -> Served {
+        let address = self.modules.variable(&mut self.caller, symbol)?;
+        self.put(address_result, address)?;
+        self.put(size_result, self.buffers.allocations[address].bytes)
     }
 }

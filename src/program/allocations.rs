@@ -6,11 +6,16 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::copies::Rows;
-use crate::sim::{Footprint, Line, Memory};
+use super::caller::Caller;
+use super::codes::{Code, Failure, Served};
+use super::rows::Rows;
+use super::variables::Variable;
+use crate::sim::{Finding, FindingKind, Footprint, Line, Memory, Related};
 
 /// Below position-independent programs, and above any mapping that grows from the bottom.
 pub const ARENA: Range<u64> = 0x4000_0000_0000..0x5000_0000_0000;
+pub const SIZE_HELP: &str = "sizes are in bytes, so the allocation and the copy \
+    both need the number of elements times sizeof(element)";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -155,10 +160,8 @@ impl Allocations {
     pub fn bytes_in_buffer(&self, rows: Rows) -> Footprint {
         let address = self.registered_as(rows.address).unwrap_or(rows.address);
         let within = |buffer: &Allocation| {
-            Rows { address, ..rows }
-                .runs()
-                .map(|run| run.start..run.end.min(buffer.addresses().end))
-                .collect()
+            let runs = Rows { address, ..rows }.runs();
+            runs.map(|run| run.start..run.end.min(buffer.addresses().end)).collect()
         };
         self.live_near(address).map(within).unwrap_or_default()
     }
@@ -167,6 +170,109 @@ impl Allocations {
     pub fn registered_as(&self, host_address: u64) -> Option<u64> {
         let (start, &device) = self.registered.range(..=host_address).next_back()?;
         (host_address - start < self[device].bytes).then(|| device + (host_address - start))
+    }
+
+    pub fn blame(&mut self, address: u64) {
+        if self.live_near(address).is_some() {
+            self[address].has_finding = true;
+        }
+    }
+
+    /// Where the buffer near `address` was freed, or else where it was allocated.
+    pub fn history_of(&self, address: u64) -> Option<Related> {
+        let allocation = self.near(address)?;
+        let (line, message) = match &allocation.freed {
+            Some(line) => (line, "it is freed here".to_owned()),
+            None => (&allocation.line, format!("{} bytes are allocated here", allocation.bytes)),
+        };
+        Some(Related { line: line.clone()?, message })
+    }
+
+    /// Checks that the current call may access `rows`, which it `verb`. Returns the kind of buffer,
+    /// or `None` for ordinary host memory, of which `heap_bytes` is the size or 0.
+    pub fn check_access(
+        &mut self,
+        caller: &mut Caller<'_, '_>,
+        rows: Rows,
+        heap_bytes: u64,
+        verb: &str,
+    ) -> Served<Option<Kind>> {
+        let (function, bytes) = (caller.function(), rows.extent());
+        if rows.pitch < rows.width {
+            let (width, pitch) = (rows.width, rows.pitch);
+            let message =
+                format!("{function} {verb} rows of {width} bytes with a pitch of only {pitch}");
+            let help = "the width and both pitches are in bytes. A dense array's \
+            pitch is its width, and cudaMallocPitch returns the other";
+            return Err(caller.reject(Code::InvalidPitchValue, message, help));
+        }
+        let from = |offset| match offset {
+            0 => String::new(),
+            offset => format!(", starting at byte {offset},"),
+        };
+        let (kind, problem, help) = match self.near(rows.address) {
+            None if rows.address == 0 => (
+                FindingKind::InvalidPointer,
+                "through a null pointer".to_owned(),
+                "allocate the buffer first, and check that the allocation succeeded. A \
+             function that allocates must take the pointer by reference, or return it",
+            ),
+            None if (1..bytes).contains(&heap_bytes) => (
+                FindingKind::OutOfBounds,
+                format!("{bytes} bytes of a host buffer that has only {heap_bytes}"),
+                SIZE_HELP,
+            ),
+            None if bytes > Memory::DEFAULT_CAPACITY => (
+                FindingKind::OutOfBounds,
+                format!("{bytes} bytes, which is more than any buffer has"),
+                SIZE_HELP,
+            ),
+            None if heap_bytes > 0 => return Ok(None),
+            None => match caller.variable_holding(rows.address) {
+                Some((Variable { name, bytes: size, element }, offset))
+                    if offset + bytes > *size =>
+                {
+                    let from = from(offset as i64);
+                    let problem = format!(
+                        "{bytes} bytes{from} of the host's `{name}`, which has only {size}"
+                    );
+                    let help = match element.is_empty() && *size == 8 {
+                        true => "if that is a pointer, pass it without &",
+                        false => SIZE_HELP,
+                    };
+                    (FindingKind::OutOfBounds, problem, help)
+                }
+                _ => return Ok(None),
+            },
+            Some(buffer) if buffer.freed.is_some() => (
+                FindingKind::UseAfterFree,
+                format!("{}, which has been freed", buffer.name),
+                "free a buffer only after its last use",
+            ),
+            Some(buffer) if buffer.holds(rows.address, bytes) => return Ok(Some(buffer.kind)),
+            Some(buffer @ Allocation { name, bytes: size, .. }) => {
+                let from = from(buffer.offset_of(rows.address));
+                let problem = format!("{bytes} bytes{from} of {name}, which has only {size}");
+                (FindingKind::OutOfBounds, problem, SIZE_HELP)
+            }
+        };
+        let message = format!("{function} {verb} {problem}");
+        Err(self.reject_use_of(caller, rows.address, kind, message, help))
+    }
+
+    /// Like `reject`, for a mistake with the buffer near `address`, whose history is shown too.
+    pub fn reject_use_of(
+        &mut self,
+        caller: &mut Caller<'_, '_>,
+        address: u64,
+        kind: FindingKind,
+        message: String,
+        help: &'static str,
+    ) -> Failure {
+        let related = self.history_of(address);
+        self.blame(address);
+        caller.log.finding(Finding { related, ..caller.finding(kind, message, help) });
+        Failure::Returns(Code::InvalidValue)
     }
 }
 

@@ -3,15 +3,15 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::Request;
 use super::log::Log;
+use super::request::RunRequest;
 use crate::files::read_text;
 use crate::sim::Line;
 use crate::user_kernel::tokens_of;
 
 const MAX_FILES: usize = 256;
 
-pub fn note_uses_on_host(request: &Request, log: &mut Log<'_>) {
+pub fn note_uses_on_host(request: &RunRequest, log: &mut Log<'_>) {
     let sources = sources_of(request);
     if !sources.iter().any(|(_, text)| text.contains("__CUDA_ARCH__")) {
         return;
@@ -23,16 +23,14 @@ pub fn note_uses_on_host(request: &Request, log: &mut Log<'_>) {
                 "__CUDA_ARCH__ is undefined in host code, where #if takes it for 0, but {what} depends on it. \
                  Use one constant on both sides, or ask cudaGetDeviceProperties for the card"
             );
-            log.note(
-                Some(Line { file: path.to_str().map(Into::into), line, ..Line::default() }),
-                message,
-            );
+            let line = Line { file: path.to_str().map(Into::into), line, ..Line::default() };
+            log.note(Some(line), message);
         }
     }
 }
 
 /// The program's files, and the headers of its own that they include.
-fn sources_of(request: &Request) -> Vec<(PathBuf, String)> {
+fn sources_of(request: &RunRequest) -> Vec<(PathBuf, String)> {
     let (mut wanted, mut sources) = (request.files.clone(), Vec::<(PathBuf, String)>::new());
     while let Some(path) = wanted.pop().filter(|_| sources.len() < MAX_FILES) {
         let path =

@@ -3,21 +3,18 @@
 use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::Request;
+use super::compiler::{CHANNEL, Compiler, STREAMS, unsupported_toolkit};
 use super::log::{Event, Log};
+use super::request::RunRequest;
 use crate::card::Card;
 use crate::files::read_source;
-use crate::kernel::nvcc::{self, Nvcc};
-use crate::kernel::{
-    OwnFiles, attribute_errors, compile_in, find_nvcc, includable, newest_sm, target_for,
-    write_with_headers,
-};
-use crate::sim::{Finding, Memory, Target};
+use crate::kernel::nvcc::{self};
+use crate::kernel::{OwnFiles, find_nvcc, includable, write_with_headers};
+use crate::sim::{Finding, Memory};
 use crate::{Error, ErrorKind, Result};
 
 /// Compiled as one file, which takes a third of the time.
@@ -32,30 +29,12 @@ const RUNTIME: [&str; 8] = [
     STREAMS,
     include_str!("runtime/device.cpp"),
 ];
-pub const CHANNEL: &str = include_str!("runtime/channel.cpp");
-pub const STREAMS: &str = include_str!("runtime/streams.cpp");
-pub const PER_THREAD: &str = "#define CUDA_API_PER_THREAD_DEFAULT_STREAM 1\n";
 const RUNTIME_HEADERS: [(&str, &str); 2] = [
     ("runtime/channel.hpp", include_str!("runtime/channel.hpp")),
     ("runtime/api.hpp", include_str!("runtime/api.hpp")),
 ];
 /// A card's bus is not on record, so this and the memory's clock multiply to its bandwidth.
 const BUS_BITS: f64 = 1024.0;
-/// The starts of the names of headers that are packaged apart from nvcc.
-const LIBRARY_HEADERS: [&str; 12] = [
-    "cublas",
-    "curand",
-    "cufft",
-    "cusparse",
-    "cusolver",
-    "cudnn",
-    "npp",
-    "nvrtc",
-    "nvtx",
-    "nvToolsExt",
-    "nccl",
-    "cuda.h",
-];
 
 pub struct Build {
     pub executable: PathBuf,
@@ -66,18 +45,10 @@ pub struct Build {
     pub own_files: OwnFiles,
 }
 
-/// nvcc, set up for one program.
-pub struct Compiler<'a> {
-    pub request: &'a Request,
-    pub folder: &'a Path,
-    pub nvcc: Nvcc,
-    uses_openmp: bool,
-}
-
 impl Build {
     /// The inner error is caused by the program itself.
     pub fn new(
-        request: &Request,
+        request: &RunRequest,
         folder: &Path,
         log: &mut Log<'_>,
     ) -> Result<Result<Self, Finding>> {
@@ -143,104 +114,9 @@ impl Build {
     }
 }
 
-impl Compiler<'_> {
-    /// Makes `NAME.o`. Either result is what nvcc printed.
-    pub fn compile(&self, name: &str, text: &str) -> Result<Result<String, String>> {
-        fs::write(self.folder.join(name), text).map_err(Error::system)?;
-        let mut command = self.command();
-        // Level 1 has only lines, and level 2 has the sizes of variables too.
-        let level = if name.starts_with("runtime/") || self.request.on_gpu { 1 } else { 2 };
-        command.args([
-            "--compile",
-            &format!("-Xcompiler=-g{level},-gz=none"),
-            name,
-            "-o",
-            &format!("{name}.o"),
-        ]);
-        // nvcc includes its header before the text, so the macro alone would come too late.
-        command.args(text.contains(PER_THREAD).then_some("--default-stream=per-thread"));
-        if !name.ends_with(".c") {
-            command.arg("--std=c++17");
-        }
-        if name.ends_with(".cu") {
-            let sm = self.request.card.sm.min(newest_sm(&self.nvcc));
-            let real = Target { sm, ..target_for(&self.request.card) }.to_string();
-            let ptx = real.replace("sm_", "compute_");
-            let uncompressed = if self.nvcc.release.0 >= 13 {
-                "--no-compress"
-            } else {
-                "-Xfatbin=-compress=false"
-            };
-            command
-                .args([&real, &ptx].map(|code| format!("-gencode=arch={ptx},code={code}")))
-                .args([uncompressed, "--generate-line-info", "--resource-usage"])
-                .args(["--extended-lambda", "--expt-relaxed-constexpr"]);
-        }
-        self.request.preprocessor.apply_to(&mut command);
-        compile_in(self.folder, &mut command)
-    }
-
-    pub fn command(&self) -> Command {
-        let mut command = self.nvcc.bare_command();
-        command.args(self.uses_openmp.then_some("-Xcompiler=-fopenmp"));
-        command
-    }
-
-    fn explain(&self, messages: &str, file: &Path) -> Result<Finding> {
-        let missing = messages.lines().find_map(|line| {
-            line.split_once("fatal error: ")?.1.strip_suffix(": No such file or directory")
-        });
-        if let Some(header) =
-            missing.filter(|header| LIBRARY_HEADERS.iter().any(|start| header.starts_with(start)))
-        {
-            let help = match header.starts_with("cublas") || header == "cuda.h" {
-                true => "`scripts/install-nvcc.sh --full` installs it",
-                false if header.to_lowercase().starts_with("nvt") => {
-                    "NVTX only labels a profile, so remove its \
-                     calls or install conda-forge's cuda-nvtx-dev"
-                }
-                false => {
-                    "of CUDA's libraries, the simulator serves \
-                     only Thrust, CUB and cuBLAS's GEMM calls"
-                }
-            };
-            return Err(Error::new(
-                ErrorKind::Unavailable,
-                format!("the program includes {header}, which this CUDA toolkit does not have"),
-            )
-            .with_help(help));
-        }
-        let needs_linking = ["Unresolved extern function", "requires separate compilation"];
-        if let Some(line) =
-            messages.lines().find(|line| needs_linking.iter().any(|text| line.contains(text)))
-        {
-            let message = format!(
-                "gemmlab does not support separate compilation of device code (-rdc), which the program needs:\n{line}"
-            );
-            return Err(Error::new(ErrorKind::Unavailable, message).with_help(
-                "define each __device__ function in a header, \
-                 and launch kernels only from the host",
-            ));
-        }
-        attribute_errors(messages, &includable(file)?, &self.request.preprocessor, None)
-    }
-}
-
-pub fn unsupported_toolkit(messages: &str) -> Error {
-    Error::system(format!(
-        "gemmlab's runtime does not build with this CUDA toolkit:\n{}",
-        messages.trim()
-    ))
-    .with_help("it is tested with nvcc 12.2 and 13.0; `scripts/install-nvcc.sh` installs either")
-}
-
 fn extension_of(file: &Path) -> Result<&'static str> {
-    match file
-        .extension()
-        .map(|extension| extension.to_ascii_lowercase())
-        .unwrap_or_default()
-        .to_str()
-    {
+    let extension = file.extension().unwrap_or_default().to_ascii_lowercase();
+    match extension.to_str() {
         Some("cu") => Ok("cu"),
         Some("cpp" | "cc" | "cxx") => Ok("cpp"),
         Some("c") => Ok("c"),

@@ -10,9 +10,9 @@ use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
 
-use super::Request;
 use super::build::Build;
 use super::process::Process;
+use super::request::RunRequest;
 use crate::{Error, Result};
 
 const CHUNK_BYTES: usize = 1 << 20;
@@ -35,7 +35,7 @@ pub enum Command {
 }
 
 #[derive(Default)]
-pub struct Call {
+pub struct ApiCall {
     pub operation: String,
     pub function: String,
     pub arguments: Vec<u64>,
@@ -49,7 +49,7 @@ pub struct Call {
 pub enum Stop {
     Exited,
     /// It received a signal while it carried out a command.
-    Signalled(Call),
+    Signalled(ApiCall),
     OutOfTime,
     Refused(Error),
 }
@@ -63,7 +63,7 @@ pub struct Channel {
 }
 
 impl Channel {
-    pub fn start(request: &Request, build: &Build) -> Result<Self> {
+    pub fn start(request: &RunRequest, build: &Build) -> Result<Self> {
         let (socket, theirs) = UnixStream::pair().map_err(Error::system)?;
         socket.set_read_timeout(Some(POLL)).map_err(Error::system)?;
         socket.set_write_timeout(Some(request.time_limit)).map_err(Error::system)?;
@@ -71,7 +71,7 @@ impl Channel {
         Ok(Self { socket, process, next_check: Instant::now(), asked: None })
     }
 
-    pub fn next_call(&mut self) -> Result<Call, Stop> {
+    pub fn next_call(&mut self) -> Result<ApiCall, Stop> {
         self.receive().map(call_of)
     }
 
@@ -87,12 +87,8 @@ impl Channel {
         let mut all = Vec::new();
         for start in (0..bytes).step_by(CHUNK_BYTES) {
             let length = CHUNK_BYTES.min(bytes - start);
-            let reply = self.command(
-                Command::Read,
-                address.wrapping_add(start as u64),
-                length as u64,
-                &[],
-            )?;
+            let at = address.wrapping_add(start as u64);
+            let reply = self.command(Command::Read, at, length as u64, &[])?;
             all.extend_from_slice(reply.get(..length).ok_or_else(corrupted)?);
         }
         Ok(all)
@@ -132,10 +128,8 @@ impl Channel {
         data: &[u8],
     ) -> Result<(), Stop> {
         let header = [command as u64, address, bytes];
-        [bytemuck::bytes_of(&header), data]
-            .into_iter()
-            .try_for_each(|part| self.socket.write_all(part))
-            .map_err(|_| Stop::Exited)
+        let mut parts = [bytemuck::bytes_of(&header), data].into_iter();
+        parts.try_for_each(|part| self.socket.write_all(part)).map_err(|_| Stop::Exited)
     }
 
     fn receive(&mut self) -> Result<[Vec<u8>; 4], Stop> {
@@ -188,10 +182,10 @@ impl Channel {
     }
 }
 
-fn call_of([operation, function, data, backtrace]: [Vec<u8>; 4]) -> Call {
+fn call_of([operation, function, data, backtrace]: [Vec<u8>; 4]) -> ApiCall {
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
     let frames: Vec<[u64; 2]> = bytemuck::pod_collect_to_vec(&backtrace);
-    Call {
+    ApiCall {
         operation: text(&operation),
         // The headers rename some functions, as cublasSgemm to cublasSgemm_v2.
         function: ["_ptsz", "_ptds", "_v2"]

@@ -1,4 +1,7 @@
-//! The values of `cudaError_t` that gemmlab returns, from `driver_types.h`.
+//! Why a call fails, and the values of `cudaError_t` that gemmlab returns, from `driver_types.h`.
+
+use super::channel::Stop;
+use crate::{Error, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Code {
@@ -29,3 +32,29 @@ impl std::fmt::Display for Code {
         write!(f, "cudaError{self:?}")
     }
 }
+
+/// Why a call did not succeed.
+pub enum Failure {
+    Returns(Code),
+    Stops(Stop),
+}
+
+impl From<Stop> for Failure {
+    fn from(stop: Stop) -> Self {
+        Self::Stops(stop)
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Stops(Stop::Refused(error))
+    }
+}
+
+impl From<crate::sim::Error> for Failure {
+    fn from(error: crate::sim::Error) -> Self {
+        Error::from(error).into()
+    }
+}
+
+pub type Served<T = ()> = Result<T, Failure>;

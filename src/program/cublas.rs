@@ -1,109 +1,39 @@
 //! cuBLAS's GEMM, computed on the CPU. Its matrices are column-major.
 
-use std::rc::Rc;
-
-use ndarray::{Array2, ArrayView2};
+use ndarray::Array2;
 use xxhash_rust::xxh3::Xxh3;
 
-use super::Sabotage;
 use super::allocations::Kind;
-use super::codes::Code;
-use super::copies::Rows;
+use super::causes::{examine_pitch, wrong_pitch};
+use super::codes::{Code, Served};
+use super::cublas_checks::{check_overlap, check_shapes, check_types};
+use super::cublas_operand::{Operand, precision_of};
+use super::issuer::Role;
 use super::log::LaunchSite;
-use super::races::Role;
-use super::session::{Served, Session};
+use super::rows::Rows;
+use super::session::Session;
+use crate::Precision::{self, Bf16, F16, F32, F64};
 use crate::cpu::Product;
 use crate::sim::{FindingKind, Footprint};
-use crate::{CpuRung, Error, ErrorKind, Precision};
+use crate::{CpuRung, Error, ErrorKind};
 
 /// A product cannot be interrupted, and this one takes under a minute on two cores.
 const MAX_MULTIPLY_ADDS: f64 = 8192.0 * 8192.0 * 8192.0;
-const MAX_REMEMBERED_BYTES: usize = 256 << 20;
-const MAX_REMEMBERED_PRODUCTS: usize = 256;
-
-#[derive(Clone, Copy)]
-pub struct Operand {
-    pub name: &'static str,
-    address: u64,
-    pub precision: Precision,
-    pub ld: i64,
-    stride: i64,
-    is_transposed: bool,
-    /// As it is stored.
-    pub rows: i64,
-    cols: i64,
-}
-
-impl Operand {
-    /// `[rows, cols]` is its shape in the product.
-    fn new(
-        name: &'static str,
-        [address, ty, ld, stride, is_transposed]: [u64; 5],
-        [rows, cols]: [i64; 2],
-    ) -> Served<Self> {
-        let is_transposed = is_transposed != 0;
-        let (rows, cols) = if is_transposed { (cols, rows) } else { (rows, cols) };
-        Ok(Self {
-            name,
-            address,
-            precision: precision_of(ty)?,
-            ld: ld as i64,
-            stride: stride as i64,
-            is_transposed,
-            rows,
-            cols,
-        })
-    }
-
-    fn columns(&self) -> Rows {
-        let bytes = self.precision.bytes() as u64;
-        Rows {
-            address: self.address,
-            pitch: self.ld as u64 * bytes,
-            width: self.rows as u64 * bytes,
-            height: self.cols as u64,
-        }
-    }
-
-    /// The transpose of the matrix in the product, given its columns one after another.
-    fn transpose_of<'a>(&self, values: &'a [f64]) -> ArrayView2<'a, f64> {
-        let view = ArrayView2::from_shape((self.cols as usize, self.rows as usize), values)
-            .expect("the columns are whole");
-        if self.is_transposed { view.reversed_axes() } else { view }
-    }
-}
-
-/// From `cudaDataType`, in `library_types.h`.
-fn precision_of(ty: u64) -> Served<Precision> {
-    match ty {
-        0 => Ok(Precision::F32),
-        1 => Ok(Precision::F64),
-        2 => Ok(Precision::F16),
-        14 => Ok(Precision::Bf16),
-        _ => Err(Error::new(
-            ErrorKind::Unavailable,
-            "the simulator serves cuBLAS only in f16, bf16, f32 and f64",
-        )
-        .into()),
-    }
-}
+/// How C++ and the debug information name each type that a scalar might be given in.
+const SCALAR_TYPES: [(&str, Option<Precision>); 5] = [
+    ("__half", Some(F16)),
+    ("__nv_bfloat16", Some(Bf16)),
+    ("float", Some(F32)),
+    ("double", Some(F64)),
+    ("int", None),
+];
+const SCALAR_HELP: &str = "alpha and beta have the compute type, and not the matrices' type: half for \
+    CUBLAS_COMPUTE_16F, float for CUBLAS_COMPUTE_32F, and double for CUBLAS_COMPUTE_64F";
 
 impl Session<'_, '_> {
     pub fn gemm(&mut self, arguments: [u64; 26]) -> Served {
-        let [
-            m,
-            n,
-            k,
-            batch,
-            has_pointer_arrays,
-            in_tf32,
-            stream,
-            scalar_type,
-            has_device_scalars,
-            alpha,
-            beta,
-            operands @ ..,
-        ] = arguments;
+        let [m, n, k, batch, has_pointer_arrays, in_tf32, stream, rest @ ..] = arguments;
+        let [scalar_type, has_device_scalars, alpha, beta, operands @ ..] = rest;
         let ([m, n, k, batch], operands) =
             ([m, n, k, batch].map(|size| size as i64), operands.as_chunks().0);
         let operands = [
@@ -111,10 +41,10 @@ impl Session<'_, '_> {
             Operand::new("B", operands[1], [k, n])?,
             Operand::new("C", operands[2], [m, n])?,
         ];
-        let function = self.call.function.clone();
+        let function = self.caller.function();
         let scalar_type = precision_of(scalar_type)?;
-        self.check_shapes([m, n, k, batch], &operands)?;
-        self.check_types(scalar_type, &operands)?;
+        check_shapes(&mut self.caller, [m, n, k, batch], &operands)?;
+        check_types(&mut self.caller, scalar_type, &operands)?;
         if [m, n, k, batch].map(|size| size as f64).iter().product::<f64>() > MAX_MULTIPLY_ADDS {
             let message = format!(
                 "{function} at {m}x{n}x{k} is over the simulator's \
@@ -124,11 +54,7 @@ impl Session<'_, '_> {
             return Err(Error::new(ErrorKind::Unavailable, message).with_help(help).into());
         }
         let job = self.issue_call(stream, Role::Launch)?;
-        if m == 0
-            || n == 0
-            || self.sticky_error.is_some()
-            || self.sabotage == Some(Sabotage::IdleKernels)
-        {
+        if m == 0 || n == 0 || self.skips_work() {
             return Ok(());
         }
 
@@ -147,12 +73,11 @@ impl Session<'_, '_> {
                         .wrapping_add_signed(stride.wrapping_mul(index * precision.bytes() as i64)),
                     _ => {
                         let entry = Rows::of_bytes(address.wrapping_add(8 * index as u64), 8);
-                        self.require_device_pointer(
-                            entry,
-                            &format!("the array of pointers to {name}"),
-                        )?;
+                        let what = format!("the array of pointers to {name}");
+                        self.require_device_pointer(entry, &what)?;
                         others.push(entry.addresses());
-                        bytemuck::pod_read_unaligned(&self.gather(entry, Some(Kind::Device))?)
+                        let pointer = self.buffers.gather(entry, Some(Kind::Device))?;
+                        bytemuck::pod_read_unaligned(&pointer)
                     }
                 };
             }
@@ -165,15 +90,16 @@ impl Session<'_, '_> {
         }
         let [read, written] =
             [&inputs, &outputs].map(|runs| runs.iter().cloned().collect::<Footprint>());
-        self.check_overlap(&read, &written, outputs.iter().map(|run| run.end - run.start).sum());
+        let output_bytes = outputs.iter().map(|run| run.end - run.start).sum();
+        check_overlap(&mut self.caller, &read, &written, output_bytes);
         let read =
             inputs.into_iter().chain(others).chain(outputs.into_iter().filter(|_| beta != 0.0));
         self.track_all(&job, &read.collect(), &written, changes);
-        self.launches += 1;
-        self.time_simulating += started.elapsed();
-        self.log.launch(LaunchSite {
+        self.launches.count_one();
+        self.launches.add_time(started.elapsed());
+        self.caller.log.launch(LaunchSite {
             kernel: function,
-            line: self.line.clone(),
+            line: self.caller.line(),
             launch: None,
             has_loop: true,
             count: 1,
@@ -184,32 +110,86 @@ impl Session<'_, '_> {
         Ok(())
     }
 
+    /// Reads alpha or beta. One that the device reads is added to `read`.
+    fn scalar(
+        &mut self,
+        name: &str,
+        address: u64,
+        ty: Precision,
+        on_device: bool,
+        read: &mut Vec<std::ops::Range<u64>>,
+    ) -> Served<f64> {
+        let (function, bytes) = (self.caller.function(), ty.bytes() as u64);
+        let variable = self.caller.variable_holding(address);
+        let variable = variable.map(|(own, _)| (own.name.clone(), own.element.clone()));
+        let declared = variable
+            .as_ref()
+            .and_then(|(_, element)| SCALAR_TYPES.iter().find(|(known, _)| known == element));
+        if let (Some((variable, _)), Some(&(declared, precision))) = (&variable, declared)
+            && precision != Some(ty)
+            // A zero is read as zero, if it is long enough.
+            && (precision.map_or(4, Precision::bytes) < ty.bytes() || self.buffers.host.read(address, precision.map_or(4, Precision::bytes) as u64)?.iter().any(|&byte| byte != 0))
+        {
+            let value = ty.decode(&self.buffers.host.read(address, bytes)?)[0];
+            let message = format!(
+                "{function} reads {name} as {ty}, but `{variable}` is of type {declared}, so it is taken for {value:?}"
+            );
+            let finding = self.caller.finding(FindingKind::InvalidCall, message, SCALAR_HELP);
+            self.caller.log.finding(finding);
+            return Ok(value);
+        }
+        let rows = Rows::of_bytes(address, bytes);
+        let kind = self.check_access(rows, 0, &format!("reads {name} from"))?;
+        let in_buffer = self.buffers.allocations.bytes_in_buffer(rows);
+        let problem = match on_device {
+            false if kind == Some(Kind::Device) => {
+                "is in device memory, but the handle is in host pointer mode"
+            }
+            true if in_buffer.is_empty() => {
+                "is in host memory, but the handle is in device pointer mode"
+            }
+            _ => {
+                match on_device {
+                    true => read.extend(in_buffer.runs().iter().cloned()),
+                    false => self.host_accesses(address, bytes, false, 0)?,
+                }
+                let value = ty.decode(&self.buffers.gather(rows, kind)?)[0];
+                if name == "alpha" && function.ends_with("Ex") && !(value as f32).is_normal() {
+                    self.caller.hint(format!("{function} reads alpha as {ty}, and finds {value:?}. Note that {SCALAR_HELP}"));
+                }
+                return Ok(value);
+            }
+        };
+        let help = "alpha and beta are host pointers, unless cublasSetPointerMode has set CUBLAS_POINTER_MODE_DEVICE";
+        let message = format!("the {name} of {function} {problem}");
+        Err(self.caller.reject_pointer(Code::IllegalAddress, message, help))
+    }
+
     fn require_device_pointer(&mut self, rows: Rows, name: &str) -> Served {
         if self.check_access(rows, 0, &format!("is given sizes with which {name} takes"))?.is_some()
         {
             return Ok(());
         }
-        let message = format!("{} is given a host pointer for {name}", self.call.function);
+        let message = format!("{} is given a host pointer for {name}", self.caller.function());
         let help = "copy it to a buffer from cudaMalloc, and pass that";
-        Err(self.reject(Code::IllegalAddress, FindingKind::InvalidPointer, message, help))
+        Err(self.caller.reject_pointer(Code::IllegalAddress, message, help))
     }
 
     /// Checks a matrix, and returns its columns one after another if they are `needed`.
     fn load(&mut self, operand: &Operand, needed: bool) -> Served<Vec<u8>> {
-        let (columns, name, function) =
-            (operand.columns(), operand.name, self.call.function.clone());
+        let (columns, name, function) = (operand.columns(), operand.name, self.caller.function());
         self.require_device_pointer(columns, name)?;
-        self.give_to_device(columns.addresses())?;
-        self.examine_pitch(columns);
+        self.buffers.give_to_device(columns.addresses())?;
+        examine_pitch(&self.buffers.allocations, &mut self.caller, columns);
         if !needed {
             return Ok(Vec::new());
         }
-        if columns
-            .starts()
-            .any(|start| self.memory.unwritten_in(start, columns.width as usize) != Ok(0))
+        let memory = self.buffers.memory();
+        if columns.starts().any(|start| memory.unwritten_in(start, columns.width as usize) != Ok(0))
         {
-            let buffer = &self.allocations[operand.address].name;
-            let (message, help) = match self.wrong_pitch(columns) {
+            let (allocations, caller) = (&mut self.buffers.allocations, &mut self.caller);
+            let buffer = &allocations[operand.address].name;
+            let (message, help) = match wrong_pitch(allocations, caller, columns) {
                 Some(message) => (
                     message,
                     "pass the pitch, divided by the size of an element, as the leading dimension",
@@ -219,9 +199,10 @@ impl Session<'_, '_> {
                     "copy the whole matrix to the device first. cuBLAS reads C too, unless beta is 0",
                 ),
             };
-            self.reject_use_of(operand.address, FindingKind::Uninitialized, message, help);
+            let kind = FindingKind::Uninitialized;
+            allocations.reject_use_of(caller, operand.address, kind, message, help);
         }
-        self.gather(columns, Some(Kind::Device))
+        self.buffers.gather(columns, Some(Kind::Device))
     }
 
     /// Returns whether an earlier result was reused, and whether C changes.
@@ -241,39 +222,27 @@ impl Session<'_, '_> {
             .map(|operand| (operand.precision, operand.rows, operand.cols, operand.is_transposed));
         hash.update(format!("{layouts:?} {alpha} {beta} {in_tf32}").as_bytes());
         inputs.iter().for_each(|input| hash.update(input));
-        let (hash, products) = (hash.digest128(), &mut self.reuse.products);
-        let earlier =
-            products.iter().find(|(known, _)| *known == hash).map(|(_, result)| result.clone());
-        let result = earlier.clone().unwrap_or_else(|| {
+        let (result, is_reused) = self.reuse.product(hash.digest128(), || {
             let mut values: [Vec<f64>; 3] =
                 std::array::from_fn(|at| operands[at].precision.decode(&inputs[at]));
             if in_tf32 && a.precision == Precision::F32 {
-                values[..2]
-                    .iter_mut()
-                    .flatten()
-                    .for_each(|value| *value = Precision::Tf32.round_as_input(*value));
+                for value in values[..2].iter_mut().flatten() {
+                    *value = Precision::Tf32.round_as_input(*value);
+                }
             }
             let [a_values, b_values, mut c_values] = values;
             c_values.resize((c.rows * c.cols) as usize, 0.0);
             // Column-major C = A·B is row-major Cᵀ = Bᵀ·Aᵀ.
             let mut sums = Array2::from_shape_vec((c.cols as usize, c.rows as usize), c_values)
                 .expect("the columns are whole");
-            match has_terms {
-                true => CpuRung::Threads.run(Product::new(
-                    alpha,
-                    b.transpose_of(&b_values),
-                    a.transpose_of(&a_values),
-                    beta,
-                    sums.view_mut(),
-                )),
-                false => sums *= beta,
+            if has_terms {
+                let (a, b) = (a.transpose_of(&a_values), b.transpose_of(&b_values));
+                CpuRung::Threads.run(Product::new(alpha, b, a, beta, sums.view_mut()));
+            } else {
+                sums *= beta;
             }
-            let result: Rc<[u8]> = c.precision.encode(sums.as_slice().expect("it is dense")).into();
-            products.push_front((hash, result.clone()));
-            products
-                .truncate((MAX_REMEMBERED_BYTES / result.len()).clamp(1, MAX_REMEMBERED_PRODUCTS));
-            result
+            c.precision.encode(sums.as_slice().expect("it is dense")).into()
         });
-        Ok([earlier.is_some(), self.scatter(c.columns(), Some(Kind::Device), &result)?])
+        Ok([is_reused, self.buffers.scatter(c.columns(), Some(Kind::Device), &result)?])
     }
 }

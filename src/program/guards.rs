@@ -6,11 +6,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use super::allocations::Kind;
-use super::channel::{Call, Channel, Command, Stop};
-use super::host_memory::UNFILLED;
-use super::session::Session;
-use crate::sim::{Footprint, Line, Uses};
+use super::caller::Caller;
+use super::channel::{Channel, Command, Stop};
+use super::codes::{Code, Served};
+use crate::sim::{Footprint, Memory, Uses};
+use crate::{Error, ErrorKind, Result};
 
 /// A step takes about 0.1 ms. After this many, a page is opened by its first harmless access.
 const MAX_STEPS: u32 = 1 << 14;
@@ -20,12 +20,6 @@ pub enum Protection {
     Open,
     ReadOnly,
     Hidden,
-}
-
-/// The values of `Reply`, in `runtime/signals.cpp`.
-pub enum Reply {
-    Resume,
-    Step,
 }
 
 /// The pages of one buffer.
@@ -103,8 +97,9 @@ impl Guard {
     }
 }
 
-#[derive(Default)]
-pub struct Guards {
+/// The program's own memory. gemmlab's accesses to it get past the guards.
+pub struct GuardedHost {
+    pub channel: Channel,
     /// By the buffer's address on the device.
     all: BTreeMap<u64, Guard>,
     /// The same addresses, by that of the first page.
@@ -116,31 +111,71 @@ pub struct Guards {
     steps: u32,
 }
 
-impl Guards {
+impl GuardedHost {
+    pub fn new(channel: Channel) -> Self {
+        let (all, by_page, outdated, opened, steps) = Default::default();
+        Self { channel, all, by_page, outdated, opened, steps }
+    }
+
+    pub fn read(&mut self, address: u64, bytes: u64) -> Result<Vec<u8>, Stop> {
+        self.lift(address..address.saturating_add(bytes), Protection::ReadOnly)?;
+        self.channel.read(address, bytes as usize)
+    }
+
+    /// Returns whether any byte changes.
+    pub fn write(&mut self, address: u64, data: &[u8]) -> Served<bool> {
+        let addresses = address..address.saturating_add(data.len() as u64);
+        self.lift(addresses, Protection::Open)?;
+        Ok(self.channel.send_data(Command::Write, address, data)?)
+    }
+
+    pub fn map(&mut self, command: Command, address: u64, bytes: u64) -> Served {
+        if self.channel.command(command, address, bytes, &[])? != [1] {
+            let message =
+                format!("the operating system refused to map {bytes} more bytes into the program");
+            let help = "use fewer or smaller managed and pinned buffers";
+            return Err(Error::new(ErrorKind::OutOfMemory, message).with_help(help).into());
+        }
+        self.guard(address..address + bytes, address, address..u64::MAX);
+        Ok(())
+    }
+
+    /// Stores a call's result through the pointer that the program passed for it.
+    pub fn put(
+        &mut self,
+        caller: &mut Caller<'_, '_>,
+        pointer: u64,
+        value: impl bytemuck::NoUninit,
+    ) -> Served {
+        if pointer == 0 {
+            let message =
+                format!("{} is given a null pointer to store its result in", caller.function());
+            let help = "pass the address of your variable, as in cudaMalloc(&pointer, bytes)";
+            return Err(caller.reject(Code::InvalidValue, message, help));
+        }
+        self.write(pointer, bytemuck::bytes_of(&value)).map(drop)
+    }
+
     /// `owned` is the memory around the host's copy that has nothing else in it. Returns whether every
     /// byte can be guarded.
-    pub fn add(&mut self, buffer: Range<u64>, host: u64, owned: Range<u64>) -> bool {
-        let (first_page, end) =
-            (owned.start.next_multiple_of(page_bytes()), host + (buffer.end - buffer.start));
-        let last =
-            (owned.end / page_bytes() * page_bytes()).min(end.next_multiple_of(page_bytes()));
-        let wanted =
-            vec![Protection::Open; (last.saturating_sub(first_page) / page_bytes()) as usize];
+    pub fn guard(&mut self, buffer: Range<u64>, host: u64, owned: Range<u64>) -> bool {
+        let (page, end) = (page_bytes(), host + (buffer.end - buffer.start));
+        let first_page = owned.start.next_multiple_of(page);
+        let last = (owned.end / page * page).min(end.next_multiple_of(page));
+        let wanted = vec![Protection::Open; (last.saturating_sub(first_page) / page) as usize];
         if !wanted.is_empty() {
             self.by_page.insert(first_page, buffer.start);
             let applied = wanted.clone();
-            self.all.insert(
-                buffer.start,
-                Guard { buffer, host, first_page, wanted, applied, is_unchanged: false },
-            );
+            let guard = Guard { buffer, host, first_page, wanted, applied, is_unchanged: false };
+            self.all.insert(guard.buffer.start, guard);
         }
         first_page <= host && last >= end
     }
 
-    pub fn remove(&mut self, channel: &mut Channel, buffer: u64) -> Result<(), Stop> {
+    pub fn unguard(&mut self, buffer: u64) -> Result<(), Stop> {
         let Some(mut guard) = self.all.remove(&buffer) else { return Ok(()) };
         self.by_page.remove(&guard.first_page);
-        guard.apply(channel, 0..guard.wanted.len(), |_, _| Protection::Open)
+        guard.apply(&mut self.channel, 0..guard.wanted.len(), |_, _| Protection::Open)
     }
 
     pub fn cover(&mut self, buffer: u64, uses: &Uses) {
@@ -156,33 +191,27 @@ impl Guards {
     }
 
     /// The buffers that have pages among these host addresses.
-    fn buffers_in(&self, addresses: &Range<u64>) -> Vec<u64> {
+    pub fn buffers_in(&self, addresses: &Range<u64>) -> Vec<u64> {
         let before = self.by_page.range(..addresses.end).rev().map(|(_, &buffer)| buffer);
-        before
-            .take_while(|buffer| !self.all[buffer].pages_of(addresses.clone()).is_empty())
-            .collect()
+        let has_pages = |buffer: &u64| !self.all[buffer].pages_of(addresses.clone()).is_empty();
+        before.take_while(has_pages).collect()
     }
 
-    /// Lowers the protection of these host addresses, until `restore`.
-    pub fn lift(
-        &mut self,
-        channel: &mut Channel,
-        addresses: Range<u64>,
-        to: Protection,
-    ) -> Result<(), Stop> {
+    /// Lowers the protection of these host addresses, until `restore_guards`.
+    pub fn lift(&mut self, addresses: Range<u64>, to: Protection) -> Result<(), Stop> {
         for buffer in self.buffers_in(&addresses) {
             let guard = self.all.get_mut(&buffer).expect("it has just been found");
-            guard
-                .apply(channel, guard.pages_of(addresses.clone()), |_, applied| applied.min(to))?;
+            let pages = guard.pages_of(addresses.clone());
+            guard.apply(&mut self.channel, pages, |_, applied| applied.min(to))?;
             self.outdated.insert(buffer);
         }
         Ok(())
     }
 
-    pub fn restore(&mut self, channel: &mut Channel) -> Result<(), Stop> {
+    pub fn restore_guards(&mut self) -> Result<(), Stop> {
         while let Some(buffer) = self.outdated.pop_first() {
             if let Some(guard) = self.all.get_mut(&buffer) {
-                guard.apply(channel, 0..guard.wanted.len(), |wanted, _| wanted)?;
+                guard.apply(&mut self.channel, 0..guard.wanted.len(), |wanted, _| wanted)?;
             }
         }
         Ok(())
@@ -200,123 +229,51 @@ impl Guards {
                 guarded == guard.buffer && !guard.applied.contains(&Protection::Open);
         }
     }
-}
 
-impl Session<'_, '_> {
-    /// Protects what pending work uses, and results that an unfilled input has spoiled.
-    pub fn renew_guard(&mut self, buffer: u64) {
-        let Some(guard) = self.guards.all.get_mut(&buffer) else { return };
-        let hulls = |of: fn(&Uses) -> &Footprint| {
-            self.pending.of(buffer).map(|access| of(&access.uses).hull()).collect::<Footprint>()
-        };
+    /// Protects what `pending` work uses and, given the memory of a `spoiled` buffer, its unwritten bytes.
+    pub fn renew<'u>(
+        &mut self,
+        buffer: u64,
+        pending: impl Iterator<Item = &'u Uses> + Clone,
+        spoiled: Option<&Memory>,
+    ) {
+        let Some(guard) = self.all.get_mut(&buffer) else { return };
         guard.wanted.fill(Protection::Open);
-        for (runs, protection) in [
-            (hulls(|uses| &uses.read), Protection::ReadOnly),
-            (hulls(|uses| &uses.written), Protection::Hidden),
-        ] {
-            runs.runs().iter().for_each(|run| guard.want(run.clone(), protection));
-        }
-        if self.held_back.contains_key(&buffer) {
+        let read = pending.clone().map(|uses| uses.read.hull()).collect::<Footprint>();
+        let written = pending.map(|uses| uses.written.hull()).collect::<Footprint>();
+        read.runs().iter().for_each(|run| guard.want(run.clone(), Protection::ReadOnly));
+        written.runs().iter().for_each(|run| guard.want(run.clone(), Protection::Hidden));
+        if let Some(memory) = spoiled {
             for page in 0..guard.wanted.len() {
                 let bytes = guard.on_device(guard.addresses_of(page..page + 1));
-                if self.memory.unwritten_in(bytes.start, (bytes.end - bytes.start) as usize)
-                    != Ok(0)
-                {
+                if memory.unwritten_in(bytes.start, (bytes.end - bytes.start) as usize) != Ok(0) {
                     guard.wanted[page] = Protection::Hidden;
                 }
             }
         }
-        self.guards.outdated.insert(buffer);
+        self.outdated.insert(buffer);
     }
 
-    /// Checks an access by the host to `addresses`, and lets it through. Their pages stay open unless
-    /// the program `may_step` and more may be found in them. Returns whether it must step.
-    fn examine(
-        &mut self,
-        addresses: Range<u64>,
-        writes: bool,
-        function: u64,
-        line: Option<Line>,
-        may_step: bool,
-    ) -> Result<bool, Stop> {
-        let mut needs_step = false;
-        for buffer in self.guards.buffers_in(&addresses) {
-            let guard = &self.guards.all[&buffer];
-            let pages = guard.pages_of(addresses.clone());
-            let [bytes, around] = [addresses.clone(), guard.addresses_of(pages.clone())]
-                .map(|own| guard.on_device(own));
-            let has_found = self.check_host_access(bytes.clone(), writes, function, line.clone())
-                || !writes && self.reads_spoiled(bytes)?;
-            let may_find =
-                !writes && self.held_back.contains_key(&buffer) || self.is_in_use(around, function);
-            if may_step && !has_found && may_find {
-                needs_step = true;
-            } else {
-                self.guards.all.get_mut(&buffer).expect("it has just been found").wanted[pages]
-                    .fill(Protection::Open);
-                self.guards.opened.extend((function != 0).then_some(buffer));
-            }
-        }
-        self.guards.lift(&mut self.channel, addresses, Protection::Open)?;
-        Ok(needs_step)
+    /// The device's addresses in `buffer` for these host addresses, and for their whole pages.
+    pub fn on_device(&self, buffer: u64, addresses: &Range<u64>) -> [Range<u64>; 2] {
+        let guard = &self.all[&buffer];
+        let pages = guard.addresses_of(guard.pages_of(addresses.clone()));
+        [addresses.clone(), pages].map(|own| guard.on_device(own))
     }
 
-    /// Reports the finding that was held back, if the host reads managed bytes that it has spoiled.
-    fn reads_spoiled(&mut self, bytes: Range<u64>) -> Result<bool, Stop> {
-        let buffer = &self.allocations[bytes.start];
-        let (address, words) = (buffer.address, bytes.start / 4 * 4..bytes.end.next_multiple_of(4));
-        if buffer.kind != Kind::Managed || !self.held_back.contains_key(&address) {
-            return Ok(false);
-        }
-        let data = self.read_host(words.start, words.end - words.start)?;
-        Ok(data.as_chunks().0.contains(&UNFILLED) && self.report_held_back(address))
+    /// `function` is the host function for whose sake the pages stay open, or 0.
+    pub fn leave_open(&mut self, buffer: u64, addresses: &Range<u64>, function: u64) {
+        let guard = self.all.get_mut(&buffer).expect("it is guarded");
+        let pages = guard.pages_of(addresses.clone());
+        guard.wanted[pages].fill(Protection::Open);
+        self.opened.extend((function != 0).then_some(buffer));
     }
 
-    /// For an access that is made by a system call, or by a library on the program's behalf.
-    pub fn host_accesses(
-        &mut self,
-        address: u64,
-        bytes: u64,
-        writes: bool,
-        function: u64,
-    ) -> Result<(), Stop> {
-        self.examine(
-            address..address.saturating_add(bytes),
-            writes,
-            function,
-            self.line.clone(),
-            false,
-        )
-        .map(drop)
+    pub fn may_step(&self) -> bool {
+        self.steps < MAX_STEPS
     }
 
-    /// `None` unless the signal is a fault on a guarded page.
-    pub fn resume_after_fault(&mut self, signal: &Call) -> Result<Option<Reply>, Stop> {
-        let &[number, address, _, writes, function] = &signal.arguments[..] else {
-            return Ok(None);
-        };
-        // Another thread may have opened the page already, so its protection is no evidence.
-        let byte = address..address.saturating_add(1);
-        if number != signal_hook::consts::SIGSEGV as u64 || self.guards.buffers_in(&byte).is_empty()
-        {
-            return Ok(None);
-        }
-        let line = self.lines.find(&signal.backtrace);
-        if !self.examine(
-            byte,
-            writes != 0,
-            function,
-            line.clone(),
-            self.guards.steps < MAX_STEPS,
-        )? {
-            return Ok(Some(Reply::Resume));
-        }
-        self.guards.steps += 1;
-        if self.guards.steps == MAX_STEPS {
-            let message = "the host often accesses memory beside bytes that the device is using. From here \
-                on, only its first access to such a page is checked for a race";
-            self.log.note(line, message.to_owned());
-        }
-        Ok(Some(Reply::Step))
+    pub fn count_step(&mut self) {
+        self.steps += 1;
     }
 }

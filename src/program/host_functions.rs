@@ -2,8 +2,9 @@
 
 use rustc_hash::FxHashMap;
 
+use super::caller::Caller;
 use super::channel::corrupted;
-use super::session::{Served, Session};
+use super::codes::Served;
 use super::streams::{Clock, Work};
 use crate::sim::{Finding, FindingKind, Line};
 
@@ -25,40 +26,31 @@ impl HostFunctions {
     pub fn may_have_signalled(&self, work: Work) -> bool {
         self.started.includes(work)
     }
-}
 
-impl Session<'_, '_> {
-    pub fn add_host_function(&mut self, number: u64, stream: u64) -> Served {
-        let (_, clock) = self.enqueue(stream)?;
-        self.host_functions.unfinished.insert(number, (clock, self.line.clone()));
-        Ok(())
+    pub fn add(&mut self, number: u64, clock: Clock, line: Option<Line>) {
+        self.unfinished.insert(number, (clock, line));
     }
 
-    /// It `is_awaited` if the program has long been idle, as if for a signal. That counts as a wait.
-    pub fn start_host_function(&mut self, number: u64, is_awaited: bool) -> Served {
-        let functions = &mut self.host_functions;
-        functions.started.join(&functions.unfinished.get(&number).ok_or_else(corrupted)?.0);
-        let waited = if is_awaited { functions.started.clone() } else { Clock::default() };
-        self.wait_for(&waited)
+    /// Returns the work that the host has thereby waited for. A function `is_awaited` if the program
+    /// has long been idle, as if for a signal.
+    pub fn start(&mut self, number: u64, is_awaited: bool) -> Served<Clock> {
+        self.started.join(&self.unfinished.get(&number).ok_or_else(corrupted)?.0);
+        Ok(if is_awaited { self.started.clone() } else { Clock::default() })
     }
 
-    pub fn end_host_function(&mut self, number: u64) {
-        self.host_functions.unfinished.remove(&number);
-        self.guards.take_opened().into_iter().for_each(|buffer| self.renew_guard(buffer));
+    pub fn end(&mut self, number: u64) {
+        self.unfinished.remove(&number);
     }
 
-    pub fn report_unstarted_host_functions(&mut self) {
-        let functions = &self.host_functions;
+    pub fn report_unstarted(&self, caller: &mut Caller<'_, '_>) {
         let unstarted =
-            functions.unfinished.iter().filter(|(_, (clock, _))| !functions.started.covers(clock));
+            self.unfinished.iter().filter(|(_, (clock, _))| !self.started.covers(clock));
         if let Some((_, (_, line))) = unstarted.min_by_key(|&(number, _)| number) {
             let message = "the program exits with no synchronisation after this host function is added, so it may never run";
             let help =
                 "call cudaStreamSynchronize() or cudaDeviceSynchronize() before the program ends";
-            self.log.finding(Finding {
-                line: line.clone(),
-                ..Finding::new(FindingKind::Race, message.to_owned(), help)
-            });
+            let finding = Finding::new(FindingKind::Race, message.to_owned(), help);
+            caller.log.finding(Finding { line: line.clone(), ..finding });
         }
     }
 }

@@ -1,86 +1,61 @@
 //! Traces a kernel's findings back to the host code that caused them.
 
 use super::allocations::Allocations;
-use super::codes::Code;
 use super::lines::at;
-use super::modules::Kernel;
-use super::reuse::{Key, Snapshot};
-use super::session::{Session, StickyError};
+use super::modules::{Kernel, Modules};
+use super::reuse::Key;
+use super::snapshots::Snapshot;
+use super::unfilled::with_unfilled_input;
 use crate::files::read_text;
-use crate::sim::{Finding, FindingKind, Memory, Outcome, Related};
+use crate::kernel::OwnFiles;
+use crate::sim::{Finding, FindingKind, Line, Memory, Outcome, Related};
 use crate::user_kernel::explain_trap;
 
 /// The addresses that a host process can have, apart from those just above null.
 const HOST_ADDRESSES: std::ops::Range<u64> = 0x40_0000..1 << 48;
 
-impl Allocations {
-    /// The one of `buffers` that a finding's address is in.
-    pub fn source_of<'s>(
-        &self,
-        finding: &Finding,
-        buffers: &'s [Snapshot],
-    ) -> Option<&'s Snapshot> {
-        let address = self.near(finding.address?)?.address;
-        buffers.iter().find(|buffer| buffer.address == address)
-    }
+/// The one of `buffers` that a finding's address is in.
+pub fn source_of<'s>(
+    allocations: &Allocations,
+    finding: &Finding,
+    buffers: &'s [Snapshot],
+) -> Option<&'s Snapshot> {
+    let address = allocations.near(finding.address?)?.address;
+    buffers.iter().find(|buffer| buffer.address == address)
 }
 
-impl Session<'_, '_> {
-    /// `buffers` are as they were before the launch.
-    pub fn report_kernel_findings(
-        &mut self,
-        kernel: &Kernel,
-        key: &Key,
-        buffers: &[Snapshot],
-        outcome: &Outcome,
-    ) {
+/// What is known about one launch.
+pub struct Evidence<'a> {
+    pub kernel: &'a Kernel,
+    pub key: &'a Key,
+    pub line: Option<Line>,
+    /// As they were before the launch.
+    pub buffers: &'a [Snapshot],
+    pub allocations: &'a Allocations,
+    pub modules: &'a Modules<'a>,
+    pub own_files: &'a OwnFiles,
+    pub process_id: u32,
+}
+
+impl Evidence<'_> {
+    pub fn causes(&self, outcome: &Outcome) -> Vec<Finding> {
         let is_consequence = |finding: &Finding| {
-            finding
-                .address
-                .and_then(|address| self.allocations.near(address))
-                .is_some_and(|buffer| buffer.has_finding)
+            let buffer = finding.address.and_then(|address| self.allocations.near(address));
+            buffer.is_some_and(|buffer| buffer.has_finding)
         };
         let causes = outcome.findings.iter().filter(|finding| !is_consequence(finding));
-        let mut causes: Vec<_> = causes
-            .map(|finding| self.in_own_file(self.with_cause(finding.clone(), kernel, key, buffers)))
-            .collect();
+        let mut causes: Vec<_> =
+            causes.map(|finding| self.in_own_file(self.with_cause(finding.clone()))).collect();
         // A load through a bad pointer gives zero, which the kernel may follow in turn.
         if causes.iter().any(|finding| finding.kind == FindingKind::InvalidPointer) {
             causes.retain(|finding| finding.kind == FindingKind::InvalidPointer);
         }
-        if self.can_hold_back(outcome) {
-            return causes.into_iter().take(1).for_each(|finding| self.hold_back(finding, outcome));
-        }
-        causes.into_iter().for_each(|finding| self.log.finding(finding));
-
-        for finding in &outcome.findings {
-            let code = match finding.kind {
-                FindingKind::OutOfBounds => Some(Code::IllegalAddress),
-                FindingKind::Misaligned => Some(Code::MisalignedAddress),
-                FindingKind::Timeout => Some(Code::LaunchTimeout),
-                FindingKind::Assert if finding.message != Finding::TRAP => Some(Code::Assert),
-                _ => None,
-            };
-            self.sticky_error =
-                self.sticky_error.or(code.map(|code| StickyError { code, has_surfaced: false }));
-        }
-        if outcome.was_abandoned && self.sticky_error.is_none() {
-            self.log.note(
-                self.line.clone(),
-                "the rest of this long launch was skipped \
-                 because of the finding, so it returns an error"
-                    .to_owned(),
-            );
-        }
-        if !outcome.finished {
-            self.sticky_error
-                .get_or_insert(StickyError { code: Code::LaunchFailure, has_surfaced: false });
-        }
+        causes
     }
 
     /// Thrust and CUB copy padding, so their own code may well move bytes that were never written.
-    pub fn is_callers_fault(&self, finding: &Finding, buffers: &[Snapshot]) -> bool {
-        let source = self.allocations.source_of(finding, buffers);
+    pub fn is_callers_fault(&self, finding: &Finding) -> bool {
+        let source = source_of(self.allocations, finding, self.buffers);
         finding.kind != FindingKind::Uninitialized
             || self.is_in_own_file(finding)
             || source.is_some_and(|before| before.unwritten_bytes == before.bytes)
@@ -88,72 +63,48 @@ impl Session<'_, '_> {
 
     fn is_in_own_file(&self, finding: &Finding) -> bool {
         let file = finding.line.as_ref().and_then(|line| line.file.as_deref());
-        file.is_some_and(|file| self.lines.own_files.contains(file))
+        file.is_some_and(|file| self.own_files.contains(file))
     }
 
-    fn with_cause(
-        &self,
-        mut finding: Finding,
-        kernel: &Kernel,
-        key: &Key,
-        buffers: &[Snapshot],
-    ) -> Finding {
-        let name = kernel.name.short();
+    fn with_cause(&self, mut finding: Finding) -> Finding {
+        let name = self.kernel.name.short();
         if finding.message == Finding::TRAP
-            && kernel.program.uses_grid_group()
-            && !key.is_cooperative
+            && self.kernel.program.uses_grid_group()
+            && !self.key.is_cooperative
         {
             let message =
                 format!("{name} synchronises its grid, but the launch is not cooperative");
-            return self.at_launch(
-                finding,
-                FindingKind::Launch,
-                message,
-                "launch it with cudaLaunchCooperativeKernel",
-            );
+            let help = "launch it with cudaLaunchCooperativeKernel";
+            return self.at_launch(finding, FindingKind::Launch, message, help);
         }
-        if let Some(file) = finding
-            .line
-            .as_ref()
-            .and_then(|line| line.file.clone())
-            .filter(|_| finding.message == Finding::TRAP)
-        {
+        let file = finding.line.as_ref().and_then(|line| line.file.clone());
+        if let Some(file) = file.filter(|_| finding.message == Finding::TRAP) {
             explain_trap(&mut finding, &read_text(file.as_ref().as_ref()).unwrap_or_default());
         }
         let Some(address) = finding.address else { return finding };
         let Some(buffer) = self.allocations.near(address) else {
-            return self.with_bad_argument(finding, address, &name, key);
+            return self.with_bad_argument(finding, address, &name);
         };
         if let Some(freed) = &buffer.freed {
             let place = at(freed);
             let message = format!("{name} accesses {}, which was freed{place}", buffer.name);
-            return self.at_launch(
-                finding,
-                FindingKind::UseAfterFree,
-                message,
-                "free a buffer only after its last use",
-            );
+            let help = "free a buffer only after its last use";
+            return self.at_launch(finding, FindingKind::UseAfterFree, message, help);
         }
         if finding.kind == FindingKind::OutOfBounds {
-            return Finding { related: self.history_of(address), ..finding };
+            return Finding { related: self.allocations.history_of(address), ..finding };
         }
-        match self.allocations.source_of(&finding, buffers) {
+        match source_of(self.allocations, &finding, self.buffers) {
             Some(before) if finding.kind == FindingKind::Uninitialized => {
-                self.with_unfilled_input(finding, before)
+                with_unfilled_input(&self.allocations[before.address], finding, before)
             }
             _ => finding,
         }
     }
 
     /// For an access that is in no buffer.
-    fn with_bad_argument(
-        &self,
-        finding: Finding,
-        address: u64,
-        kernel: &str,
-        key: &Key,
-    ) -> Finding {
-        let words = (1..).zip(&key.arguments).flat_map(|(number, argument)| {
+    fn with_bad_argument(&self, finding: Finding, address: u64, kernel: &str) -> Finding {
+        let words = (1..).zip(&self.key.arguments).flat_map(|(number, argument)| {
             argument.as_chunks().0.iter().map(move |&word| (number, u64::from_le_bytes(word)))
         });
         let is_plausible = |&(_, pointer): &(u32, u64)| {
@@ -193,15 +144,11 @@ impl Session<'_, '_> {
     }
 
     fn is_host_address(&self, address: u64) -> bool {
-        let maps = std::fs::read_to_string(format!("/proc/{}/maps", self.channel.process.id()))
-            .unwrap_or_default();
-        maps.lines().filter_map(|line| line.split(' ').next()?.split_once('-')).any(
-            |(start, end)| {
-                let [start, end] =
-                    [start, end].map(|text| u64::from_str_radix(text, 16).unwrap_or(0));
-                (start..end).contains(&address)
-            },
-        )
+        let maps =
+            std::fs::read_to_string(format!("/proc/{}/maps", self.process_id)).unwrap_or_default();
+        let number = |text| u64::from_str_radix(text, 16).unwrap_or(0);
+        let mut ranges = maps.lines().filter_map(|line| line.split(' ').next()?.split_once('-'));
+        ranges.any(|(start, end)| (number(start)..number(end)).contains(&address))
     }
 
     /// Moves the blame to the launch, and shows the kernel's line beside it.
@@ -214,7 +161,12 @@ impl Session<'_, '_> {
     ) -> Finding {
         let related =
             finding.line.map(|line| Related { line, message: "the kernel fails here".to_owned() });
-        Finding { related, address: finding.address, ..self.finding(kind, message, help) }
+        Finding {
+            related,
+            address: finding.address,
+            line: self.line.clone(),
+            ..Finding::new(kind, message, help)
+        }
     }
 
     /// A finding in a library's kernel is shown at the user's call.
@@ -222,11 +174,8 @@ impl Session<'_, '_> {
         if self.is_in_own_file(&finding) || self.line.is_none() {
             return finding;
         }
-        let (kind, message, help) = (
-            finding.kind,
-            format!("in a kernel that this line launches, {}", finding.message),
-            finding.help,
-        );
+        let message = format!("in a kernel that this line launches, {}", finding.message);
+        let (kind, help) = (finding.kind, finding.help);
         self.at_launch(finding, kind, message, help)
     }
 }

@@ -3,15 +3,18 @@
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use super::Sabotage;
 use super::allocations::Kind;
-use super::codes::Code;
-use super::copies::Rows;
+use super::codes::{Failure, Served};
+use super::issuer::Role;
+use super::kernel_findings::{Evidence, source_of};
 use super::log::{Event, LaunchSite, Progress};
 use super::modules::Kernel;
-use super::races::Role;
-use super::reuse::{Key, Simulated, Snapshot, pointers_in};
-use super::session::{Failure, Served, Session};
+use super::request::Sabotage;
+use super::reuse::{Key, Simulated, check_reach};
+use super::rows::Rows;
+use super::session::Session;
+use super::snapshots::{Snapshot, pointers_in};
+use super::unfilled::can_hold_back;
 use crate::explain::Prediction;
 use crate::launch::{Dim3, Launch};
 use crate::sim::{self, Finding, FindingKind, Options};
@@ -31,91 +34,87 @@ impl Session<'_, '_> {
         let [handle, gx, gy, gz, bx, by, bz, shared, stream, pointers, is_cooperative, caller] =
             arguments;
         // The backtrace starts in a stub that nvcc attributes to the kernel's own definition.
-        self.line = self.lines.find(&[caller.wrapping_sub(1)]).or(self.line.take());
-        let kernel = self.kernel(handle)?;
+        let line = self.caller.line_of(&[caller.wrapping_sub(1)]).or(self.caller.line());
+        self.caller.set_line(line);
+        let kernel = self.modules.kernel(&mut self.caller, handle)?;
         let [grid, block] =
             [[gx, gy, gz], [bx, by, bz]].map(|size| Dim3(size.map(|size| size as u32)));
         let launch =
             Launch { grid, block, dynamic_shared_bytes: shared.try_into().unwrap_or(u32::MAX) };
         let is_cooperative = is_cooperative != 0;
-        if let Some((code, why, help)) = self.launch_error(&kernel, launch, is_cooperative) {
-            let finding = self.finding(
-                FindingKind::Launch,
-                format!("the launch of {} fails with {code}: {why}", kernel.name.short()),
-                help,
-            );
-            if !self.unchecked_launches.iter().any(|earlier| earlier.line == finding.line) {
-                self.unchecked_launches.push(finding);
-            }
+        let error = self.modules.launch_error(&self.card, &kernel, launch, is_cooperative);
+        if let Some((code, why, help)) = error {
+            let message = format!("the launch of {} fails with {code}: {why}", kernel.name.short());
+            self.launches.add_unchecked(self.caller.finding(FindingKind::Launch, message, help));
             // Any other way of launching returns the error, and the program may well have checked that.
             if caller == 0 {
-                self.mark_launches_checked();
+                self.launches.mark_checked(&mut self.caller);
             }
             return Err(Failure::Returns(code));
         }
         let role = if kernel.may_signal_to_host() { Role::SignallingLaunch } else { Role::Launch };
         let job = self.issue(stream, format!("the kernel {}", kernel.name.short()), role)?;
-        if self.sticky_error.is_some() || self.sabotage == Some(Sabotage::IdleKernels) {
+        if self.skips_work() {
             return Ok(());
         }
 
         let started = Instant::now();
-        let key = Key {
-            kernel: handle,
-            launch,
-            is_cooperative,
-            arguments: self.read_arguments(&kernel, pointers)?,
-        };
-        self.examine_launch(&kernel, &key.arguments);
+        let arguments = self.read_arguments(&kernel, pointers)?;
+        let allocations = &self.buffers.allocations;
+        self.examined.examine_launch(allocations, &mut self.caller, &kernel, &arguments);
+        let key = Key { kernel: handle, launch, is_cooperative, arguments };
         let roots = key.arguments.iter().flat_map(|argument| pointers_in(argument));
         let roots: Vec<_> = roots.chain(kernel.program.linked_variables.iter().copied()).collect();
         if self.sabotage == Some(Sabotage::ZeroedArrays) {
-            for array in self.reachable_from(roots.clone())? {
+            for array in self.buffers.reachable_from(roots.clone())? {
                 if array.bytes > MAX_SCALAR_BYTES {
-                    self.scatter(
-                        Rows::of_bytes(array.address, array.bytes),
+                    let rows = Rows::of_bytes(array.address, array.bytes);
+                    self.buffers.scatter(
+                        rows,
                         Some(Kind::Device),
-                        &vec![0; array.bytes as usize],
+                        &vec![0; rows.width as usize],
                     )?;
                 }
             }
         }
-        let buffers = self.reachable_from(roots)?;
-        self.launches += 1;
-        let earlier = self.reusable(&key);
+        let buffers = self.buffers.reachable_from(roots)?;
+        let number = self.launches.count_one();
+        let earlier = self.reuse.reusable(&mut self.buffers, &key);
         let simulated = match &earlier {
             Some(simulated) => simulated.clone(),
-            None => Rc::new(self.simulate(&kernel, &key, &buffers)?),
+            None => Rc::new(self.simulate(&kernel, &key, &buffers, number)?),
         };
         let Simulated { outcome, prediction } = &*simulated;
-        self.check_reach(&buffers, outcome)?;
-        let mut changes = Vec::new();
+        check_reach(&self.buffers.allocations, &buffers, outcome)?;
+        let mut writes = Vec::new();
         for effect in &outcome.effects {
-            changes.push(if earlier.is_some() {
-                self.memory.replay(effect)
-            } else {
-                effect.changed
-            });
-            self.track(&job, effect.address, effect.uses.clone(), changes[changes.len() - 1]);
+            let (memory, ..) = self.buffers.lend();
+            let changed = if earlier.is_some() { memory.replay(effect) } else { effect.changed };
+            self.track(&job, effect.address, effect.uses.clone(), changed);
+            writes.extend(effect.writes().then_some((effect, changed)));
         }
-        self.time_simulating += started.elapsed();
+        self.launches.add_time(started.elapsed());
 
-        if !outcome.output.is_empty() {
-            self.unflushed_output.get_or_insert((String::new(), self.line.clone())).0 +=
-                &outcome.output;
+        self.launches.add_output(&outcome.output, self.caller.line());
+        let causes = self.evidence(&kernel, &key, &buffers).causes(outcome).into_iter();
+        if can_hold_back(&self.buffers.allocations, outcome) {
+            causes.take(1).for_each(|finding| {
+                self.held_back.hold_back(&mut self.buffers, &mut self.caller, finding, outcome)
+            });
+        } else {
+            causes.for_each(|finding| self.caller.log.finding(finding));
+            self.launches.keep_fault(&mut self.caller, outcome);
         }
-        self.report_kernel_findings(&kernel, &key, &buffers, outcome);
-        for (effect, changes) in
-            outcome.effects.iter().zip(changes).filter(|(effect, _)| effect.writes())
-        {
+        for (effect, changed) in writes {
             // A finding that is held back makes bytes unwritten again.
-            let whole = self.allocations[effect.address].addresses().into();
+            let whole = self.buffers.allocations[effect.address].addresses().into();
             let written = if outcome.was_abandoned { &whole } else { &effect.uses.written };
-            self.mark_written_by_device(written, changes || !outcome.findings.is_empty())?;
+            self.buffers
+                .mark_written_by_device(written, changed || !outcome.findings.is_empty())?;
         }
-        self.log.launch(LaunchSite {
+        self.caller.log.launch(LaunchSite {
             kernel: kernel.name.written.clone(),
-            line: self.line.clone(),
+            line: self.caller.line(),
             launch: Some(launch),
             has_loop: kernel.program.has_loop(),
             count: 1,
@@ -123,103 +122,53 @@ impl Session<'_, '_> {
             counters: outcome.finished.then_some(outcome.counters),
             predicted: prediction.as_ref().map(Into::into),
         });
-        if earlier.is_none() && self.sticky_error.is_none() {
-            self.keep_for_reuse(key, &buffers, simulated);
+        if earlier.is_none() && !self.launches.has_faulted() {
+            self.reuse.keep(&mut self.buffers, key, &buffers, simulated);
         }
         Ok(())
-    }
-
-    fn launch_error(
-        &self,
-        kernel: &Kernel,
-        launch: Launch,
-        is_cooperative: bool,
-    ) -> Option<(Code, String, &'static str)> {
-        let shared_limit = self.modules.dynamic_shared_limit(kernel);
-        let without_shared = Launch { dynamic_shared_bytes: 0, ..launch };
-        if let Some(why) =
-            without_shared.launch_error(&kernel.program, &self.card, Some(kernel.registers), true)
-        {
-            let needs_too_much =
-                (kernel.max_threads() + 1..=Launch::MAX_THREADS).contains(&launch.block.volume());
-            let code = if needs_too_much {
-                Code::LaunchOutOfResources
-            } else {
-                Code::InvalidConfiguration
-            };
-            return Some((
-                code,
-                why,
-                "the grid comes first in <<<grid, block>>>, and counts blocks. Neither may \
-                 have a size of 0, and a block has at most 1024 threads, such as 32x32",
-            ));
-        }
-        if u64::from(launch.dynamic_shared_bytes) > shared_limit {
-            let why = format!(
-                "it asks for {} bytes of dynamic shared memory, and the limit is {shared_limit}",
-                launch.dynamic_shared_bytes
-            );
-            return Some((
-                Code::InvalidValue,
-                why,
-                "use less, or raise the limit with cudaFuncSetAttribute \
-                 and cudaFuncAttributeMaxDynamicSharedMemorySize",
-            ));
-        }
-        let resident =
-            kernel.blocks_per_sm(&self.card, launch) * u64::from(self.card.multiprocessors);
-        (is_cooperative && launch.grid.volume() > resident).then(|| {
-            let why = format!(
-                "it has {} blocks, and only {resident} can be resident at once",
-                launch.grid.volume()
-            );
-            (
-                Code::CooperativeLaunchTooLarge,
-                why,
-                "size the grid with cudaOccupancyMaxActiveBlocksPerMultiprocessor, \
-                 and let each block loop over the data",
-            )
-        })
     }
 
     /// `pointers` is the address of an array that has the address of each argument.
     fn read_arguments(&mut self, kernel: &Kernel, pointers: u64) -> Served<Vec<Vec<u8>>> {
         let parameters = &kernel.program.parameters;
-        let addresses: Vec<u64> =
-            bytemuck::pod_collect_to_vec(&self.read_host(pointers, 8 * parameters.len() as u64)?);
+        let bytes = self.buffers.host.read(pointers, 8 * parameters.len() as u64)?;
+        let addresses: Vec<u64> = bytemuck::pod_collect_to_vec(&bytes);
         let mut arguments = Vec::new();
         for (address, parameter) in addresses.into_iter().zip(parameters) {
-            let mut argument = self.read_host(address, parameter.bytes as u64)?;
+            let mut argument = self.buffers.host.read(address, parameter.bytes as u64)?;
             // A kernel may be given the host's own pointer to registered memory.
             for word in argument.as_chunks_mut().0 {
-                if let Some(device) = self.allocations.registered_as(u64::from_le_bytes(*word)) {
-                    *word = device.to_le_bytes();
-                }
+                let value = u64::from_le_bytes(*word);
+                *word =
+                    self.buffers.allocations.registered_as(value).unwrap_or(value).to_le_bytes();
             }
             arguments.push(argument);
         }
         Ok(arguments)
     }
 
-    fn simulate(&mut self, kernel: &Kernel, key: &Key, buffers: &[Snapshot]) -> Served<Simulated> {
+    fn simulate(
+        &mut self,
+        kernel: &Kernel,
+        key: &Key,
+        buffers: &[Snapshot],
+        launches: u64,
+    ) -> Served<Simulated> {
+        let (program, file) = (&kernel.program, kernel.program.source_file());
         let options = Options {
             card: self.card,
             max_steps: Options::MAX_STEPS,
             cooperative: key.is_cooperative,
-            record_work: !self.is_marked,
-            is_library: kernel
-                .program
-                .source_file()
-                .is_some_and(|file| !self.lines.own_files.contains(file)),
+            record_work: !self.caller.is_marked(),
+            is_library: file.is_some_and(|file| !self.caller.own_files().contains(file)),
             ..Options::default()
         };
-        let (name, started, process) = (kernel.name.short(), Instant::now(), &self.channel.process);
+        let (name, started) = (kernel.name.short(), Instant::now());
         let (mut refusal, mut phase) = (None, (started, 0));
+        let (memory, allocations, process) = self.buffers.lend();
         // Reading the unfilled end of a padded buffer may do no harm, which only the whole launch can show.
         let is_decisive = |finding: &Finding| {
-            let before = self
-                .allocations
-                .source_of(finding, buffers)
+            let before = source_of(allocations, finding, buffers)
                 .filter(|_| finding.kind == FindingKind::Uninitialized);
             !options.is_library
                 && before.is_none_or(|before| 2 * before.unwritten_bytes > before.bytes)
@@ -235,13 +184,8 @@ impl Session<'_, '_> {
             let in_phase = phase.0.elapsed();
             let left = (progress.blocks_run > 0)
                 .then(|| in_phase.mul_f64((1.0 - fraction_done) / fraction_done));
-            (self.log.observe)(Event::Progress(Progress {
-                kernel: &name,
-                launches: self.launches,
-                fraction_done,
-                elapsed,
-                left,
-            }));
+            let shown = Progress { kernel: &name, launches, fraction_done, elapsed, left };
+            (self.caller.log.observe)(Event::Progress(shown));
             // A block that is still running is no basis for an estimate.
             let left = left.filter(|_| !progress.is_inside_block).unwrap_or_default();
             let allowed = process.deadline.saturating_duration_since(Instant::now());
@@ -254,8 +198,7 @@ impl Session<'_, '_> {
                 return false;
             } else if allowed.is_zero() {
                 refusal = Some(format!(
-                    "the time limit of {limit} s ran out in launch {}, of {name}",
-                    self.launches
+                    "the time limit of {limit} s ran out in launch {launches}, of {name}"
                 ));
             } else if in_phase > TIME_TO_ESTIMATE && left > allowed.mul_f64(1.5) {
                 refusal = Some(format!(
@@ -265,15 +208,9 @@ impl Session<'_, '_> {
             }
             refusal.is_none()
         };
-        let outcome = sim::run_watched(
-            &kernel.program,
-            key.launch,
-            &key.arguments,
-            &mut self.memory,
-            &options,
-            &mut watch,
-        );
-        (self.log.observe)(Event::LaunchEnded);
+        let outcome =
+            sim::run_watched(program, key.launch, &key.arguments, memory, &options, &mut watch);
+        (self.caller.log.observe)(Event::LaunchEnded);
         let is_only_long = |finding: &&Finding| {
             finding.kind == FindingKind::Timeout
                 && finding.message != Finding::INFINITE_LOOP
@@ -281,52 +218,67 @@ impl Session<'_, '_> {
         };
         let too_long = outcome.iter().flat_map(|outcome| &outcome.findings).find(is_only_long);
         let too_long = too_long.map(|finding| {
+            let (line, limit) = (finding.line.clone().unwrap_or_default(), Options::MAX_STEPS);
             format!(
-                "a block of {name} is still in the loop at {} after \
-                 {} warp instructions, which is the simulator's limit",
-                finding.line.clone().unwrap_or_default(),
-                Options::MAX_STEPS
+                "a block of {name} is still in the loop at {line} after \
+                 {limit} warp instructions, which is the simulator's limit"
             )
         });
         match (outcome, refusal.or(too_long)) {
             (Ok(mut outcome), None) => {
-                outcome.findings.retain(|finding| {
-                    !options.is_library || self.is_callers_fault(finding, buffers)
-                });
+                let evidence = self.evidence(kernel, key, buffers);
+                outcome
+                    .findings
+                    .retain(|own| !options.is_library || evidence.is_callers_fault(own));
                 let work = std::mem::take(&mut outcome.work);
-                let prediction = (!self.is_marked
-                    && outcome.finished
-                    && (outcome.findings.is_empty() || self.can_hold_back(&outcome)))
-                .then(|| {
-                    let assembly = kernel.assembly(&self.card, options.is_library);
-                    let flops = outcome.counters.flops();
-                    Prediction::new(&kernel.program, key.launch, &work, assembly, &self.card, flops)
-                });
+                let is_sound = outcome.findings.is_empty()
+                    || can_hold_back(&self.buffers.allocations, &outcome);
+                let prediction =
+                    (!self.caller.is_marked() && outcome.finished && is_sound).then(|| {
+                        let assembly = kernel.assembly(&self.card, options.is_library);
+                        let flops = outcome.counters.flops();
+                        Prediction::new(program, key.launch, &work, assembly, &self.card, flops)
+                    });
                 Ok(Simulated { outcome, prediction })
             }
             (Ok(_), Some(message)) => {
                 Err(Error::new(ErrorKind::Unavailable, message).with_help(WAY_OUT).into())
             }
-            (Err(error @ sim::Error::Limit { .. }), _) => Err(Error::from(error)
-                .during(name)
-                .with_help("use a smaller size, or run the program on a GPU")
-                .into()),
+            (Err(error @ sim::Error::Limit { .. }), _) => {
+                let help = "use a smaller size, or run the program on a GPU";
+                Err(Error::from(error).during(name).with_help(help).into())
+            }
             (Err(error), _) => Err(Error::from(error).during(name).into()),
         }
     }
 
-    pub fn mark_launches_checked(&mut self) {
-        self.unchecked_launches.drain(..).for_each(|finding| self.log.suspect(finding));
+    fn evidence<'e>(
+        &'e self,
+        kernel: &'e Kernel,
+        key: &'e Key,
+        buffers: &'e [Snapshot],
+    ) -> Evidence<'e> {
+        let (allocations, modules) = (&self.buffers.allocations, &self.modules);
+        let (line, own_files) = (self.caller.line(), self.caller.own_files());
+        let process_id = self.buffers.host.channel.process.id();
+        Evidence { kernel, key, line, buffers, allocations, modules, own_files, process_id }
     }
 
-    pub fn report_unchecked_launches(&mut self) {
-        for finding in self.unchecked_launches.drain(..) {
-            let message = format!(
-                "{}. The kernel never runs, and the program \
-                 does not call cudaGetLastError() to find out",
-                finding.message
-            );
-            self.log.finding(Finding { message, ..finding });
-        }
+    /// In the order in which `cudaFuncGetAttributes` unpacks them.
+    pub fn kernel_attributes(&mut self, result: u64, handle: u64) -> Served {
+        let kernel = self.modules.kernel(&mut self.caller, handle)?;
+        let Kernel { registers, program, .. } = &*kernel;
+        let shared_limit = self.modules.dynamic_shared_limit(&kernel);
+        let (shared, sm) = (program.static_shared_bytes, program.target.sm.into());
+        self.put(result, [(*registers).into(), shared, shared_limit, kernel.max_threads(), sm])
+    }
+
+    pub fn occupancy(&mut self, result: u64, handle: u64, threads: u64, shared: u64) -> Served {
+        let kernel = self.modules.kernel(&mut self.caller, handle)?;
+        let fits = (1..=kernel.max_threads()).contains(&threads)
+            && shared <= self.modules.dynamic_shared_limit(&kernel);
+        let (grid, block) = (Dim3([1; 3]), Dim3([threads as u32, 1, 1]));
+        let launch = Launch { grid, block, dynamic_shared_bytes: shared as u32 };
+        self.put(result, if fits { kernel.blocks_per_sm(&self.card, launch) as i32 } else { 0 })
     }
 }

@@ -6,14 +6,12 @@ use addr2line::gimli::{Dwarf, EndianSlice, LittleEndian};
 use object::{Object, ObjectSection};
 use rustc_hash::FxHashMap;
 
-use super::channel::Call;
-use super::variables::{Variable, Variables};
+use super::channel::ApiCall;
+use super::variables::{Bytes, Variable, Variables};
 use crate::files::read_text;
 use crate::kernel::OwnFiles;
 use crate::sim::Line;
 use crate::{Error, Result};
-
-pub type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 
 pub struct Lines<'a> {
     pub own_files: OwnFiles,
@@ -37,7 +35,7 @@ impl<'a> Lines<'a> {
     }
 
     /// The host variable that has the byte at `address` during `call`, and the offset of that byte.
-    pub fn variable_holding(&mut self, address: u64, call: &Call) -> Option<(&Variable, u64)> {
+    pub fn variable_holding(&mut self, address: u64, call: &ApiCall) -> Option<(&Variable, u64)> {
         self.variables.get_or_insert_with(|| Variables::new(&self.dwarf)).holding(address, call)
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::build::{CHANNEL, Compiler, PER_THREAD, STREAMS, unsupported_toolkit};
+use super::compiler::{CHANNEL, Compiler, PER_THREAD, STREAMS, unsupported_toolkit};
 use crate::kernel::run_in;
 use crate::sim::{Finding, FindingKind};
 use crate::{Error, ErrorKind, Result};
@@ -63,10 +63,8 @@ fn stand_ins(needed: &Needed<'_>) -> Vec<(&'static str, String)> {
     let refusals = needed.iter().map(|(_, name)| {
         format!("extern \"C\" __attribute__((weak)) void {name}() {{ gemmlab::call(\"refuse\", \"{name}\"); }}\n")
     });
-    let mut units = vec![(
-        "runtime/refusals.cpp",
-        "#include \"channel.hpp\"\n".to_owned() + &refusals.collect::<String>(),
-    )];
+    let text = "#include \"channel.hpp\"\n".to_owned() + &refusals.collect::<String>();
+    let mut units = vec![("runtime/refusals.cpp", text)];
     if needed.iter().any(|&(library, _)| library == "cublas") {
         units.push(("runtime/cublas.cpp", CUBLAS.to_owned()));
     }
@@ -111,10 +109,8 @@ fn library_of(function: &str) -> Option<&'static str> {
     let has_prefix = |prefix| {
         function.strip_prefix(prefix).is_some_and(|rest: &str| rest.starts_with(char::is_uppercase))
     };
-    LIBRARIES
-        .into_iter()
-        .find(|&(prefix, _)| is_c && has_prefix(prefix))
-        .map(|(_, library)| library)
+    let found = LIBRARIES.into_iter().find(|&(prefix, _)| is_c && has_prefix(prefix));
+    found.map(|(_, library)| library)
 }
 
 fn explain(messages: &str) -> Result<Finding> {
@@ -132,10 +128,8 @@ fn explain(messages: &str) -> Result<Finding> {
     let problems = undefined.iter().map(|name| format!("undefined reference to `{name}`"));
     let problems: Vec<_> = problems.chain(duplicates.map(str::to_owned)).take(20).collect();
     if problems.is_empty() {
-        return Err(Error::new(
-            ErrorKind::System,
-            format!("the linker failed:\n{}", messages.trim()),
-        ));
+        let message = format!("the linker failed:\n{}", messages.trim());
+        return Err(Error::new(ErrorKind::System, message));
     }
     let help = "name every source file of the program on the command \
         line, and define each function in exactly one of them";

@@ -195,10 +195,8 @@ impl<'a> Log<'a> {
             if self.report.findings.iter().any(|known| is_repeat(known, &suspicion)) {
                 continue;
             } else if is_explained || status == Some(0) {
-                self.note(
-                    suspicion.line,
-                    format!("{}. If that is not intended: {}", suspicion.message, suspicion.help),
-                );
+                let Finding { line, message, help, .. } = suspicion;
+                self.note(line, format!("{message}. If that is not intended: {help}"));
             } else {
                 self.finding(suspicion);
             }

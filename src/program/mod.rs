@@ -6,20 +6,25 @@
 mod allocation_calls;
 mod allocations;
 mod arch_macro;
+mod buffers;
 mod build;
+mod caller;
 mod causes;
 mod channel;
 mod codes;
+mod compiler;
 mod copies;
 mod crashes;
 mod cublas;
 mod cublas_checks;
+mod cublas_operand;
 mod dispatch;
-mod downloads;
 mod guards;
+mod host_accesses;
 mod host_functions;
-mod host_memory;
+mod issuer;
 mod kernel_findings;
+mod launch_status;
 mod launches;
 mod lines;
 mod link;
@@ -28,8 +33,11 @@ mod modules;
 mod on_gpu;
 mod process;
 mod races;
+mod request;
 mod reuse;
+mod rows;
 mod session;
+mod snapshots;
 mod streams;
 #[cfg(test)]
 mod tests;
@@ -37,51 +45,17 @@ mod timing;
 mod unfilled;
 mod variables;
 
-use std::ffi::OsString;
-use std::fs::File;
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::path::Path;
 
 use self::build::Build;
 pub use self::log::{Event, LaunchSite, Note, PredictedSum, Progress, Report};
 use self::log::{Log, Observer};
 use self::on_gpu::GpuSession;
 pub use self::process::Workspace;
+pub use self::request::{Harness, RunRequest, Sabotage};
 use self::session::Session;
 use crate::Result;
-use crate::card::Card;
-use crate::kernel::Preprocessor;
 use crate::sim::Finding;
-
-pub struct Request {
-    pub files: Vec<PathBuf>,
-    pub preprocessor: Preprocessor,
-    pub arguments: Vec<OsString>,
-    pub card: Card,
-    /// Whether to use the real CUDA runtime, on a GPU that is like `card`.
-    pub on_gpu: bool,
-    pub time_limit: Duration,
-    /// For a program that is marked, and not watched.
-    pub harness: Option<Harness>,
-}
-
-pub struct Harness {
-    /// A command that is given the program and its arguments, and replaces itself with it.
-    pub launcher: Vec<OsString>,
-    pub stdin: File,
-    pub stdout: File,
-    pub stderr: File,
-    pub sabotage: Option<Sabotage>,
-}
-
-/// What is taken from a program, to see whether its output depends on that.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Sabotage {
-    /// Launches and cuBLAS's products succeed without doing anything.
-    IdleKernels,
-    /// A kernel finds only zeros in its arrays. Buffers of a few scalars are left alone.
-    ZeroedArrays,
-}
 
 /// A program that is built once, to be run in the simulator several times.
 pub struct Built {
@@ -91,14 +65,14 @@ pub struct Built {
 
 impl Built {
     /// The inner error is caused by the program itself. `folder` must outlast the runs.
-    pub fn new(request: &Request, folder: &Path) -> Result<Result<Self, Finding>> {
+    pub fn new(request: &RunRequest, folder: &Path) -> Result<Result<Self, Finding>> {
         match Build::new(request, folder, &mut Log::new(&mut |_| ()))? {
             Ok(build) => Ok(Ok(Self { executable: build.read_executable()?, build })),
             Err(finding) => Ok(Err(finding)),
         }
     }
 
-    pub fn run(&self, request: &Request) -> Report {
+    pub fn run(&self, request: &RunRequest) -> Report {
         let mut ignore = |_: Event<'_>| ();
         let mut log = Log::new(&mut ignore);
         let ending = Session::start(request, &self.build, &self.executable, &mut log)
@@ -109,14 +83,14 @@ impl Built {
 
 /// Passes each finding and note to `observe` as it happens. This takes over the handling of Ctrl-C
 /// and kills every child of this process, so it is for the command alone.
-pub fn run<'a>(request: &Request, observe: &'a mut Observer<'a>) -> Report {
+pub fn run<'a>(request: &RunRequest, observe: &'a mut Observer<'a>) -> Report {
     let mut log = Log::new(observe);
     let ending = build_and_run(request, &mut log);
     log.finish(ending)
 }
 
 /// Returns the exit status, unless the program does not compile.
-fn build_and_run(request: &Request, log: &mut Log<'_>) -> Result<Option<i32>> {
+fn build_and_run(request: &RunRequest, log: &mut Log<'_>) -> Result<Option<i32>> {
     let workspace = Workspace::new()?;
     let build = match Build::new(request, workspace.folder(), log)? {
         Ok(build) => build,

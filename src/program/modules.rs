@@ -6,15 +6,17 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 
 use super::allocations::Kind;
-use super::channel::{Command, corrupted};
-use super::codes::Code;
-use super::session::{Served, Session};
+use super::buffers::Buffers;
+use super::caller::Caller;
+use super::channel::corrupted;
+use super::codes::{Code, Failure, Served};
+use super::guards::GuardedHost;
 use crate::card::{Card, WARP_SIZE};
 use crate::explain::occupancy;
 use crate::kernel::assemble;
 use crate::kernel::machine_code::Assembly;
-use crate::launch::{Dim3, Launch};
-use crate::sim::{self, Addresses, FindingKind, Module, Program};
+use crate::launch::Launch;
+use crate::sim::{Addresses, FindingKind, Module, Program};
 use crate::user_kernel::Name;
 use crate::{Error, ErrorKind};
 
@@ -55,10 +57,8 @@ impl Kernel {
     /// Whether it has an access by which the host could see its progress.
     pub fn may_signal_to_host(&self) -> bool {
         *self.may_signal.get_or_init(|| {
-            let code = self
-                .ptx
-                .split_once(&format!(".entry {}(", self.name.symbol))
-                .map_or("", |(_, rest)| rest);
+            let entry = format!(".entry {}(", self.name.symbol);
+            let code = self.ptx.split_once(&entry).map_or("", |(_, rest)| rest);
             let code = code.split("\n}").next().unwrap_or(code);
             [".sys", "st.volatile.global"].iter().any(|sign| code.contains(sign))
         })
@@ -97,6 +97,170 @@ impl<'a> Modules<'a> {
             Launch::DEFAULT_SHARED_BYTES.saturating_sub(kernel.program.static_shared_bytes);
         self.shared_limits.get(&kernel.handle).copied().unwrap_or(default)
     }
+
+    /// `wrapper` is a `__fatBinC_Wrapper_t`. Its second word points at the image, whose own second
+    /// word is the size of what follows.
+    pub fn register_module(
+        &mut self,
+        buffers: &mut Buffers,
+        caller: &mut Caller<'_, '_>,
+        wrapper: u64,
+    ) -> Served {
+        let host = &mut buffers.host;
+        let image = read_word(host, wrapper.wrapping_add(8))?;
+        let bytes = read_word(host, image.wrapping_add(8))?.min(MAX_IMAGE_BYTES);
+        let ptx = ptx_in(&host.read(image.wrapping_add(16), bytes)?).ok_or_else(|| {
+            Error::new(ErrorKind::System, "nvcc did not put readable PTX in the program")
+                .with_help("unset NVCC_APPEND_FLAGS and NVCC_PREPEND_FLAGS, or use nvcc 12.2 or 13")
+        })?;
+        // It is needed until gemmlab exits.
+        let ptx = &*ptx.leak();
+        self.ptx.insert(wrapper, ptx);
+        let module = Module::parse(ptx)?;
+        let mut addresses = Addresses::default();
+        caller.set_line(None);
+        for variable in module.device_variables() {
+            let (bytes, name) = (variable.bytes(), variable.name());
+            let address =
+                buffers.create(caller, Kind::Device, bytes, name, variable.is_constant())?;
+            buffers.allocations[address].is_variable = true;
+            addresses.insert(variable.symbol(), address);
+        }
+        self.modules.insert(wrapper, (module, addresses));
+        self.initialize_variables_of(buffers, wrapper)
+    }
+
+    pub fn initialize_variables(&self, buffers: &mut Buffers) -> Served {
+        self.modules.keys().try_for_each(|&module| self.initialize_variables_of(buffers, module))
+    }
+
+    fn initialize_variables_of(&self, buffers: &mut Buffers, module: u64) -> Served {
+        let (module, addresses) = &self.modules[&module];
+        for variable in module.device_variables() {
+            let (address, value) =
+                (addresses[variable.symbol()], variable.initial_value(addresses));
+            match buffers.allocations[address].kind {
+                Kind::Managed => buffers.host.write(address, &value).map(drop)?,
+                _ => buffers.write_device(address, &value)?,
+            }
+        }
+        Ok(())
+    }
+
+    pub fn add_kernel(&mut self, module: u64, handle: u64, symbol: String) {
+        self.symbols.entry(handle).or_insert((module, symbol));
+    }
+
+    /// `None` if the compiler has removed the variable.
+    pub fn address_of(&self, module: u64, symbol: &str) -> Served<Option<u64>> {
+        Ok(self.modules.get(&module).ok_or_else(corrupted)?.1.get(symbol).copied())
+    }
+
+    pub fn add_shadow(&mut self, shadow: u64, address: u64) {
+        self.variables.insert(shadow, address);
+    }
+
+    pub fn variable(&self, caller: &mut Caller<'_, '_>, symbol: u64) -> Served<u64> {
+        self.variables.get(&symbol).copied().ok_or_else(|| {
+            let message = format!(
+                "the symbol given to {} is not a __device__ or __constant__ variable",
+                caller.function()
+            );
+            let help = "pass the variable itself, with no & and no quotes. \
+                For a buffer from cudaMalloc, use cudaMemcpy";
+            caller.reject(Code::InvalidSymbol, message, help)
+        })
+    }
+
+    pub fn kernel(&mut self, caller: &mut Caller<'_, '_>, handle: u64) -> Served<Rc<Kernel>> {
+        if let Some(kernel) = self.kernels.get(&handle) {
+            return Ok(kernel.clone());
+        }
+        let Some((module, symbol)) = self.symbols.get(&handle) else {
+            let message = format!("the function given to {} is not a kernel", caller.function());
+            let help = "pass a __global__ function";
+            return Err(caller.reject(Code::InvalidDeviceFunction, message, help));
+        };
+        let ptx = self.ptx.get(module).ok_or_else(corrupted)?;
+        let (module, addresses) = self.modules.get(module).ok_or_else(corrupted)?;
+        let name = Name::of(symbol);
+        let is_users = |file: &str| caller.own_files().contains(file);
+        let in_kernel = |error| Error::during(error, format!("in the kernel {}", name.short()));
+        let program = Program::linked(module, symbol, addresses, &is_users)
+            .map_err(|error| in_kernel(error.into()))?;
+        let registers = self.registers.get(symbol).copied().unwrap_or(0);
+        let (assembly, may_signal) = Default::default();
+        let kernel =
+            Rc::new(Kernel { handle, name, program, registers, ptx, assembly, may_signal });
+        self.kernels.insert(handle, kernel.clone());
+        Ok(kernel)
+    }
+
+    pub fn allow_shared_memory(
+        &mut self,
+        caller: &mut Caller<'_, '_>,
+        card: &Card,
+        handle: u64,
+        bytes: u64,
+    ) -> Served {
+        let total = bytes.saturating_add(self.kernel(caller, handle)?.program.static_shared_bytes);
+        let limit = card.shared_kb_per_block * 1024;
+        if total > limit {
+            let message = format!(
+                "cudaFuncSetAttribute fails, because {total} \
+                 bytes of shared memory are over the {}'s {limit}",
+                card.name
+            );
+            let help = "use a smaller tile, or choose another card with --gpu";
+            caller.suspect(FindingKind::InvalidCall, message, help);
+            return Err(Failure::Returns(Code::InvalidValue));
+        }
+        self.shared_limits.insert(handle, bytes);
+        Ok(())
+    }
+
+    pub fn launch_error(
+        &self,
+        card: &Card,
+        kernel: &Kernel,
+        launch: Launch,
+        is_cooperative: bool,
+    ) -> Option<(Code, String, &'static str)> {
+        let shared_limit = self.dynamic_shared_limit(kernel);
+        let without_shared = Launch { dynamic_shared_bytes: 0, ..launch };
+        if let Some(why) =
+            without_shared.launch_error(&kernel.program, card, Some(kernel.registers), true)
+        {
+            let needs_too_much =
+                (kernel.max_threads() + 1..=Launch::MAX_THREADS).contains(&launch.block.volume());
+            let code = if needs_too_much {
+                Code::LaunchOutOfResources
+            } else {
+                Code::InvalidConfiguration
+            };
+            let help = "the grid comes first in <<<grid, block>>>, and counts blocks. Neither may \
+                 have a size of 0, and a block has at most 1024 threads, such as 32x32";
+            return Some((code, why, help));
+        }
+        if u64::from(launch.dynamic_shared_bytes) > shared_limit {
+            let why = format!(
+                "it asks for {} bytes of dynamic shared memory, and the limit is {shared_limit}",
+                launch.dynamic_shared_bytes
+            );
+            let help = "use less, or raise the limit with cudaFuncSetAttribute \
+                 and cudaFuncAttributeMaxDynamicSharedMemorySize";
+            return Some((Code::InvalidValue, why, help));
+        }
+        let resident = kernel.blocks_per_sm(card, launch) * u64::from(card.multiprocessors);
+        (is_cooperative && launch.grid.volume() > resident).then(|| {
+            let blocks = launch.grid.volume();
+            let why =
+                format!("it has {blocks} blocks, and only {resident} can be resident at once");
+            let help = "size the grid with cudaOccupancyMaxActiveBlocksPerMultiprocessor, \
+                 and let each block loop over the data";
+            (Code::CooperativeLaunchTooLarge, why, help)
+        })
+    }
 }
 
 /// A fat binary holds the PTX as a C string. The copy in the machine code's debug section has a NUL
@@ -108,190 +272,10 @@ fn ptx_in(image: &[u8]) -> Option<String> {
     })
 }
 
-impl Session<'_, '_> {
-    fn read_word(&mut self, address: u64) -> Served<u64> {
-        Ok(bytemuck::pod_read_unaligned(&self.read_host(address, 8)?))
-    }
+fn read_word(host: &mut GuardedHost, address: u64) -> Served<u64> {
+    Ok(bytemuck::pod_read_unaligned(&host.read(address, 8)?))
+}
 
-    fn read_name(&mut self, [address, length]: [u64; 2]) -> Served<String> {
-        Ok(String::from_utf8_lossy(&self.read_host(address, length.min(MAX_IMAGE_BYTES))?)
-            .into_owned())
-    }
-
-    /// `wrapper` is a `__fatBinC_Wrapper_t`. Its second word points at the image, whose own second
-    /// word is the size of what follows.
-    pub fn register_module(&mut self, wrapper: u64) -> Served {
-        let image = self.read_word(wrapper.wrapping_add(8))?;
-        let bytes = self.read_word(image.wrapping_add(8))?.min(MAX_IMAGE_BYTES);
-        let ptx = ptx_in(&self.read_host(image.wrapping_add(16), bytes)?).ok_or_else(|| {
-            Error::new(ErrorKind::System, "nvcc did not put readable PTX in the program")
-                .with_help("unset NVCC_APPEND_FLAGS and NVCC_PREPEND_FLAGS, or use nvcc 12.2 or 13")
-        })?;
-        // It is needed until gemmlab exits.
-        let ptx = &*ptx.leak();
-        self.modules.ptx.insert(wrapper, ptx);
-        let module = Module::parse(ptx)?;
-        let mut addresses = Addresses::default();
-        self.line = None;
-        for variable in module.device_variables() {
-            let address = self.create(
-                Kind::Device,
-                variable.bytes(),
-                variable.name(),
-                variable.is_constant(),
-            )?;
-            self.allocations[address].is_variable = true;
-            addresses.insert(variable.symbol(), address);
-        }
-        self.modules.modules.insert(wrapper, (module, addresses));
-        self.initialize_variables_of(wrapper)
-    }
-
-    pub fn initialize_variables(&mut self) -> Served {
-        let modules: Vec<_> = self.modules.modules.keys().copied().collect();
-        modules.into_iter().try_for_each(|module| self.initialize_variables_of(module))
-    }
-
-    fn initialize_variables_of(&mut self, module: u64) -> Served {
-        let (module, addresses) = &self.modules.modules[&module];
-        let values = module
-            .device_variables()
-            .map(|variable| (addresses[variable.symbol()], variable.initial_value(addresses)));
-        for (address, value) in values.collect::<Vec<_>>() {
-            match self.allocations[address].kind {
-                Kind::Managed => self.write_host(address, &value).map(drop)?,
-                _ => self.write_device(address, &value)?,
-            }
-        }
-        Ok(())
-    }
-
-    pub fn register_kernel(&mut self, module: u64, handle: u64, name: u64, length: u64) -> Served {
-        let symbol = self.read_name([name, length])?;
-        self.modules.symbols.entry(handle).or_insert((module, symbol));
-        Ok(())
-    }
-
-    /// Host code reaches a managed variable through the pointer at `shadow`.
-    pub fn register_variable(
-        &mut self,
-        module: u64,
-        shadow: u64,
-        name: [u64; 2],
-        is_managed: bool,
-    ) -> Served {
-        let symbol = self.read_name(name)?;
-        let (_, addresses) = self.modules.modules.get(&module).ok_or_else(corrupted)?;
-        let Some(&address) = addresses.get(&symbol[..]) else { return Ok(()) };
-        if !is_managed {
-            self.modules.variables.insert(shadow, address);
-            return Ok(());
-        }
-        self.modules.variables.insert(address, address);
-        let allocation = &mut self.allocations[address];
-        allocation.kind = Kind::Managed;
-        let addresses = allocation.addresses();
-        self.map_on_host(Command::Map, address, addresses.end - address)?;
-        self.mark_written_by_device(&addresses.into(), true)?;
-        self.put(shadow, address)
-    }
-
-    pub fn find_symbol(&mut self, address_result: u64, size_result: u64, symbol: u64) -> Served {
-        let Some(&address) = self.modules.variables.get(&symbol) else {
-            let message = format!(
-                "the symbol given to {} is not a __device__ or __constant__ variable",
-                self.call.function
-            );
-            let help = "pass the variable itself, with no & and no quotes. \
-                For a buffer from cudaMalloc, use cudaMemcpy";
-            return Err(self.reject(Code::InvalidSymbol, FindingKind::InvalidCall, message, help));
-        };
-        self.put(address_result, address)?;
-        self.put(size_result, self.allocations[address].bytes)
-    }
-
-    pub fn kernel(&mut self, handle: u64) -> Served<Rc<Kernel>> {
-        if let Some(kernel) = self.modules.kernels.get(&handle) {
-            return Ok(kernel.clone());
-        }
-        let Some((module, symbol)) = self.modules.symbols.get(&handle) else {
-            let message = format!("the function given to {} is not a kernel", self.call.function);
-            return Err(self.reject(
-                Code::InvalidDeviceFunction,
-                FindingKind::InvalidCall,
-                message,
-                "pass a __global__ function",
-            ));
-        };
-        let ptx = self.modules.ptx.get(module).ok_or_else(corrupted)?;
-        let (module, addresses) = self.modules.modules.get(module).ok_or_else(corrupted)?;
-        let name = Name::of(symbol);
-        let is_users = |file: &str| self.lines.own_files.contains(file);
-        let program = Program::linked(module, symbol, addresses, &is_users).map_err(
-            |error: sim::Error| {
-                Error::from(error).during(format!("in the kernel {}", name.short()))
-            },
-        )?;
-        let registers = self.modules.registers.get(symbol).copied().unwrap_or(0);
-        let kernel = Rc::new(Kernel {
-            handle,
-            name,
-            program,
-            registers,
-            ptx,
-            assembly: OnceCell::new(),
-            may_signal: OnceCell::new(),
-        });
-        self.modules.kernels.insert(handle, kernel.clone());
-        Ok(kernel)
-    }
-
-    /// In the order in which `cudaFuncGetAttributes` unpacks them.
-    pub fn kernel_attributes(&mut self, result: u64, handle: u64) -> Served {
-        let kernel = self.kernel(handle)?;
-        let Kernel { registers, program, .. } = &*kernel;
-        let shared_limit = self.modules.dynamic_shared_limit(&kernel);
-        self.put(
-            result,
-            [
-                (*registers).into(),
-                program.static_shared_bytes,
-                shared_limit,
-                kernel.max_threads(),
-                program.target.sm.into(),
-            ],
-        )
-    }
-
-    pub fn allow_shared_memory(&mut self, handle: u64, bytes: u64) -> Served {
-        let total = bytes.saturating_add(self.kernel(handle)?.program.static_shared_bytes);
-        let limit = self.card.shared_kb_per_block * 1024;
-        if total > limit {
-            let message = format!(
-                "cudaFuncSetAttribute fails, because {total} \
-                 bytes of shared memory are over the {}'s {limit}",
-                self.card.name
-            );
-            self.log.suspect(self.finding(
-                FindingKind::InvalidCall,
-                message,
-                "use a smaller tile, or choose another card with --gpu",
-            ));
-            return Err(super::session::Failure::Returns(Code::InvalidValue));
-        }
-        self.modules.shared_limits.insert(handle, bytes);
-        Ok(())
-    }
-
-    pub fn occupancy(&mut self, result: u64, handle: u64, threads: u64, shared: u64) -> Served {
-        let kernel = self.kernel(handle)?;
-        let fits = (1..=kernel.max_threads()).contains(&threads)
-            && shared <= self.modules.dynamic_shared_limit(&kernel);
-        let launch = Launch {
-            grid: Dim3([1; 3]),
-            block: Dim3([threads as u32, 1, 1]),
-            dynamic_shared_bytes: shared as u32,
-        };
-        self.put(result, if fits { kernel.blocks_per_sm(&self.card, launch) as i32 } else { 0 })
-    }
+pub fn read_name(host: &mut GuardedHost, [address, length]: [u64; 2]) -> Served<String> {
+    Ok(String::from_utf8_lossy(&host.read(address, length.min(MAX_IMAGE_BYTES))?).into_owned())
 }

@@ -1,10 +1,10 @@
 //! A program on a real GPU, of which only the calls that fail are seen. `runtime/gpu.cpp` sends them.
 
-use super::Request;
 use super::build::Build;
-use super::channel::{Call, Channel, Stop, corrupted};
+use super::channel::{ApiCall, Channel, Stop, corrupted};
 use super::lines::{Lines, at};
 use super::log::Log;
+use super::request::RunRequest;
 use crate::Result;
 use crate::sim::{Finding, FindingKind, Line};
 
@@ -41,7 +41,7 @@ struct Failures<'a, 'log> {
 
 impl<'a, 'log> GpuSession<'a, 'log> {
     pub fn start(
-        request: &Request,
+        request: &RunRequest,
         build: &Build,
         executable: &'a [u8],
         log: &'a mut Log<'log>,
@@ -69,7 +69,7 @@ impl<'a, 'log> GpuSession<'a, 'log> {
         }
     }
 
-    fn examine(&mut self, call: &Call) -> Result<(), Stop> {
+    fn examine(&mut self, call: &ApiCall) -> Result<(), Stop> {
         let &[name, length, chevrons] = &call.arguments[..] else { return Err(corrupted()) };
         let error = self.channel.read(name, length.min(MAX_NAME_BYTES) as usize)?;
         let (line, launch) =
@@ -91,10 +91,9 @@ impl Failures<'_, '_> {
         if let Some(&(_, kind)) = FAULTS.iter().find(|&&(known, _)| known == error) {
             self.has_faulted = true;
             let latest = launch.is_some().then(|| format!(". The latest launch is{}", at(&launch)));
-            let message = format!(
-                "a kernel has failed with {error}, which this call finds{}",
-                latest.unwrap_or_default()
-            );
+            let latest = latest.unwrap_or_default();
+            let message =
+                format!("a kernel has failed with {error}, which this call finds{latest}");
             self.log.finding(finding(kind, if is_chevrons { launch } else { line }, message));
         } else if function.ends_with("LastError") {
             self.unchecked_launches.drain(..).for_each(|finding| self.log.suspect(finding));
@@ -116,7 +115,7 @@ impl Failures<'_, '_> {
 
 #[test]
 fn a_fault_is_reported_once_and_a_checked_launch_is_a_note() {
-    let mut ignore = |_: super::Event<'_>| ();
+    let mut ignore = |_: super::log::Event<'_>| ();
     let mut log = Log::new(&mut ignore);
     let mut failures =
         Failures { log: &mut log, has_faulted: false, unchecked_launches: Vec::new() };

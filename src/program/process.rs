@@ -21,7 +21,7 @@ use tempfile::TempDir;
 use wait_timeout::ChildExt;
 
 use super::build::Build;
-use super::{Harness, Request};
+use super::request::{Harness, RunRequest};
 use crate::{Error, ErrorKind, Result};
 
 const MAX_HOST_BYTES: u64 = 8 << 30;
@@ -114,13 +114,9 @@ pub struct Process {
 
 impl Process {
     /// The program inherits `socket`, and our standard streams unless it has a harness.
-    pub fn start(request: &Request, build: &Build, socket: UnixStream) -> Result<Self> {
-        let mut words = request
-            .harness
-            .iter()
-            .flat_map(|harness| &harness.launcher)
-            .cloned()
-            .chain([build.executable.clone().into()]);
+    pub fn start(request: &RunRequest, build: &Build, socket: UnixStream) -> Result<Self> {
+        let launcher = request.harness.iter().flat_map(|harness| &harness.launcher);
+        let mut words = launcher.cloned().chain([build.executable.clone().into()]);
         let mut command = Command::new(words.next().unwrap_or_default());
         command.args(words);
         if let Some(Harness { stdin, stdout, stderr, .. }) = &request.harness {
@@ -181,11 +177,8 @@ impl Process {
 
     pub fn overdue(&self) -> Error {
         let seconds = self.time_limit.as_secs();
-        Error::new(
-            ErrorKind::Unavailable,
-            format!("the program was still running after {seconds} s, and was stopped"),
-        )
-        .with_help("if it is only slow, raise --timeout")
+        let message = format!("the program was still running after {seconds} s, and was stopped");
+        Error::new(ErrorKind::Unavailable, message).with_help("if it is only slow, raise --timeout")
     }
 
     /// Returns the exit status, as a shell would give it.

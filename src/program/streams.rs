@@ -4,10 +4,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::rc::Rc;
+use std::time::Instant;
 
-use super::codes::Code;
-use super::session::{Failure, Served, Session};
-use super::timing::Recording;
+use super::caller::Caller;
+use super::codes::{Code, Failure, Served};
+use super::issuer::Issuer;
 use crate::sim::Line;
 
 /// The runtime adds this to the stream of a call that is not named `Async`.
@@ -60,10 +62,26 @@ struct Stream {
     empty_wait: Option<Line>,
 }
 
+/// Work that is being issued.
+pub struct Job {
+    pub work: Work,
+    pub clock: Clock,
+    pub issuer: Rc<Issuer>,
+}
+
+/// The recording of an event.
+#[derive(Clone)]
+pub struct Recording {
+    pub time: Instant,
+    pub work: Work,
+    /// The work that was issued just before it, and whether the event waits for each.
+    pub recent: Rc<[(Work, Rc<Issuer>, bool)]>,
+}
+
 pub struct Event {
     pub is_timed: bool,
     pub recorded: Option<Recording>,
-    clock: Clock,
+    pub clock: Clock,
 }
 
 /// The work that the host has waited for. Its threads share this, so one's wait counts for all.
@@ -120,18 +138,19 @@ impl Streams {
             Self { count: self.count, waited: std::mem::take(&mut self.waited), ..Self::default() };
     }
 
-    /// What the stream's next work would follow. `None` if there is no such stream.
-    fn clock_of(&mut self, handle: u64) -> Option<Clock> {
+    /// What the stream's next work would follow.
+    pub fn clock_of(&mut self, caller: &mut Caller<'_, '_>, stream: u64) -> Served<Clock> {
+        let handle = stream & !SYNCHRONOUS;
         if handle == LEGACY || THREAD_STREAMS.contains(&handle) {
             self.streams.entry(handle).or_default().is_blocking = true;
         }
-        let stream = self.streams.get(&handle)?;
+        let stream = self.streams.get(&handle).ok_or_else(|| invalid_stream(caller))?;
         let mut clock = stream.clock.clone();
         if stream.is_blocking {
             clock.join(if handle == LEGACY { &self.blocking } else { &self.legacy });
         }
         clock.0.retain(|&stream, &mut number| !self.waited.includes(Work { stream, number }));
-        Some(clock)
+        Ok(clock)
     }
 
     /// Adds work that follows `clock`, which then includes it.
@@ -170,103 +189,68 @@ impl Streams {
     pub fn empty_wait_of(&self, stream: u64) -> Option<&Line> {
         self.streams.get(&stream)?.empty_wait.as_ref()
     }
-}
-
-impl Session<'_, '_> {
-    fn invalid_stream(&mut self) -> Failure {
-        self.invalid_handle(
-            "stream",
-            "create it with cudaStreamCreate. In a launch the \
-             stream comes fourth, after the bytes of shared memory",
-        )
-    }
-
-    fn clock_of(&mut self, stream: u64) -> Served<Clock> {
-        self.streams.clock_of(stream & !SYNCHRONOUS).ok_or_else(|| self.invalid_stream())
-    }
 
     /// Also returns the work's clock.
-    pub fn enqueue(&mut self, stream: u64) -> Served<(Work, Clock)> {
-        let mut clock = self.clock_of(stream)?;
-        Ok((self.streams.append(stream & !SYNCHRONOUS, &mut clock), clock))
+    pub fn enqueue(&mut self, caller: &mut Caller<'_, '_>, stream: u64) -> Served<(Work, Clock)> {
+        let mut clock = self.clock_of(caller, stream)?;
+        Ok((self.append(stream & !SYNCHRONOUS, &mut clock), clock))
     }
 
-    pub fn event(&mut self, handle: u64) -> Served<&mut Event> {
-        if !self.streams.events.contains_key(&handle) {
-            return Err(self.invalid_handle("event", "create it with cudaEventCreate"));
+    pub fn event(&mut self, caller: &mut Caller<'_, '_>, handle: u64) -> Served<&mut Event> {
+        if !self.events.contains_key(&handle) {
+            return Err(caller.invalid_handle("event", "create it with cudaEventCreate"));
         }
-        Ok(self.streams.events.get_mut(&handle).expect("it exists"))
+        Ok(self.events.get_mut(&handle).expect("it exists"))
     }
 
-    pub fn destroy_stream(&mut self, handle: u64) -> Served {
-        let removed = (handle >= FIRST_HANDLE).then(|| self.streams.streams.remove(&handle));
-        removed.flatten().map(drop).ok_or_else(|| self.invalid_stream())
+    pub fn destroy_stream(&mut self, caller: &mut Caller<'_, '_>, handle: u64) -> Served {
+        let removed = (handle >= FIRST_HANDLE).then(|| self.streams.remove(&handle));
+        removed.flatten().map(drop).ok_or_else(|| invalid_stream(caller))
     }
 
-    pub fn destroy_event(&mut self, handle: u64) -> Served {
-        self.event(handle)?;
-        self.streams.events.remove(&handle);
-        Ok(())
-    }
-
-    pub fn record_event(&mut self, handle: u64, stream: u64) -> Served {
-        let (work, clock) = self.enqueue(stream)?;
-        let recording = self.recording(work, &clock);
-        let event = self.event(handle)?;
-        (event.recorded, event.clock) = (Some(recording), clock);
+    pub fn destroy_event(&mut self, caller: &mut Caller<'_, '_>, handle: u64) -> Served {
+        self.event(caller, handle)?;
+        self.events.remove(&handle);
         Ok(())
     }
 
     /// The stream waits for the event's latest recording so far, and not for a later one.
-    pub fn wait_for_event(&mut self, stream: u64, event: u64) -> Served {
-        let mut clock = self.clock_of(stream)?;
-        let event = self.event(event)?;
+    pub fn wait_for_event(
+        &mut self,
+        caller: &mut Caller<'_, '_>,
+        stream: u64,
+        event: u64,
+    ) -> Served {
+        let mut clock = self.clock_of(caller, stream)?;
+        let event = self.event(caller, event)?;
         clock.join(&event.clock);
-        let empty_wait = event.recorded.is_none().then(|| self.line.clone()).flatten();
-        self.streams.append(stream, &mut clock);
-        self.streams.streams.entry(stream).or_default().empty_wait = empty_wait;
+        let empty_wait = event.recorded.is_none().then(|| caller.line()).flatten();
+        self.append(stream, &mut clock);
+        self.streams.entry(stream).or_default().empty_wait = empty_wait;
         Ok(())
     }
 
-    pub fn wait_for(&mut self, clock: &Clock) -> Served {
-        self.streams.waited.clock.join(clock);
-        self.after_waiting()
+    pub fn mark_waited_for(&mut self, clock: &Clock) {
+        self.waited.clock.join(clock);
     }
 
-    pub fn synchronize_event(&mut self, handle: u64) -> Served {
-        let clock = self.event(handle)?.clock.clone();
-        self.wait_for(&clock)
-    }
-
-    pub fn synchronize_stream(&mut self, stream: u64) -> Served {
-        let clock = self.clock_of(stream)?;
-        self.wait_for(&clock)
-    }
-
-    pub fn synchronize_device(&mut self) -> Served {
-        self.streams.waited = Waited { everything_up_to: self.streams.count, ..Waited::default() };
-        self.streams.queried.clear();
-        self.after_waiting()
-    }
-
-    pub fn query_event(&mut self, handle: u64) -> Served {
-        let clock = self.event(handle)?.clock.clone();
-        self.query(&clock)
-    }
-
-    pub fn query_stream(&mut self, stream: u64) -> Served {
-        let clock = self.clock_of(stream)?;
-        self.query(&clock)
+    pub fn mark_all_waited_for(&mut self) {
+        self.waited = Waited { everything_up_to: self.count, ..Waited::default() };
+        self.queried.clear();
     }
 
     /// Work is unfinished when it is first asked about, so a query whose answer is ignored is no wait.
-    fn query(&mut self, clock: &Clock) -> Served {
-        let unfinished = clock.works().filter(|&work| !self.streams.host_has_waited_for(work));
+    pub fn query(&mut self, clock: &Clock) -> Served {
+        let unfinished = clock.works().filter(|&work| !self.waited.includes(work));
         match unfinished.map(|work| work.number).max() {
-            Some(latest) if self.streams.queried.insert(latest) => {
-                Err(Failure::Returns(Code::NotReady))
-            }
-            _ => self.wait_for(clock),
+            Some(latest) if self.queried.insert(latest) => Err(Failure::Returns(Code::NotReady)),
+            _ => Ok(()),
         }
     }
+}
+
+fn invalid_stream(caller: &mut Caller<'_, '_>) -> Failure {
+    let help = "create it with cudaStreamCreate. In a launch the \
+         stream comes fourth, after the bytes of shared memory";
+    caller.invalid_handle("stream", help)
 }

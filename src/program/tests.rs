@@ -2,11 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::io::{Seek, Write};
+use std::time::Duration;
 
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
 use super::*;
+use crate::card::Card;
+use crate::kernel::Preprocessor;
 use crate::sim::FindingKind;
 
 /// As `steps.cu` numbers them. The streams from `NON_BLOCKING` on are non-blocking.
@@ -144,7 +147,7 @@ fn correct_program(random: &mut impl RngExt) -> Vec<Step> {
 #[test]
 #[ignore = "needs nvcc"]
 fn a_program_without_one_of_its_waits_races_just_when_the_oracle_says() {
-    let mut request = Request {
+    let mut request = RunRequest {
         files: vec![concat!(env!("CARGO_MANIFEST_DIR"), "/tests/programs/sources/steps.cu").into()],
         preprocessor: Preprocessor::default(),
         arguments: Vec::new(),

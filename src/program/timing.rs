@@ -4,11 +4,12 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 use std::time::Instant;
 
-use super::codes::Code;
+use super::caller::Caller;
+use super::codes::{Code, Failure, Served};
+use super::guards::GuardedHost;
+use super::issuer::Issuer;
 use super::lines::at;
-use super::races::{Issuer, Job, Role};
-use super::session::{Failure, Served, Session};
-use super::streams::{Clock, Work};
+use super::streams::{Clock, Event, Job, Recording, Streams, Work};
 use crate::sim::{FindingKind, Line};
 
 const MAX_RECENT: usize = 64;
@@ -23,21 +24,6 @@ pub struct Timing {
     has_warned: bool,
 }
 
-/// The recording of an event.
-#[derive(Clone)]
-pub struct Recording {
-    time: Instant,
-    work: Work,
-    /// The work that was issued just before it, and whether the event waits for each.
-    recent: Rc<[(Work, Rc<Issuer>, bool)]>,
-}
-
-impl Issuer {
-    fn is_launch(&self) -> bool {
-        matches!(self.role, Role::Launch | Role::SignallingLaunch)
-    }
-}
-
 impl Timing {
     pub fn record(&mut self, Job { work, issuer, .. }: &Job) {
         if issuer.is_launch() {
@@ -48,51 +34,46 @@ impl Timing {
         }
         self.recent.push_back((*work, issuer.clone()));
     }
-}
 
-impl Session<'_, '_> {
-    pub fn recording(&self, work: Work, clock: &Clock) -> Recording {
-        let recent = self
-            .timing
-            .recent
-            .iter()
-            .map(|(own, issuer)| (*own, issuer.clone(), self.streams.precedes(*own, clock)));
+    pub fn recording(&self, streams: &Streams, work: Work, clock: &Clock) -> Recording {
+        let recent = self.recent.iter().cloned();
+        let recent = recent.map(|(own, issuer)| (own, issuer, streams.precedes(own, clock)));
         Recording { time: Instant::now(), work, recent: recent.collect() }
     }
 
-    pub fn read_clock(&mut self) {
-        self.timing.clock_was_read = true;
-        let Some((work, launch)) = self.timing.timed_launch.take() else { return };
-        if !self.streams.host_has_waited_for(work) {
+    pub fn read_clock(&mut self, streams: &Streams, caller: &mut Caller<'_, '_>) {
+        self.clock_was_read = true;
+        let Some((work, launch)) = self.timed_launch.take() else { return };
+        if !streams.host_has_waited_for(work) {
             let launch = at(&launch);
             let message = format!(
                 "the clock is read with no synchronisation after the launch{launch}. \
                  A launch returns at once, so on a GPU this would not time the \
                  kernel. Call cudaDeviceSynchronize() first, or time it with events"
             );
-            self.log.note(self.line.clone(), message);
+            caller.note(message);
         }
-        self.warn_that_times_are_simulated();
+        self.warn_that_times_are_simulated(caller);
     }
 
-    pub fn elapsed_time(&mut self, result: u64, start: u64, end: u64) -> Served {
-        let mut recording = |handle| {
-            self.event(handle).map(|event| event.recorded.clone().filter(|_| event.is_timed))
-        };
+    pub fn elapsed_time(
+        &mut self,
+        streams: &mut Streams,
+        host: &mut GuardedHost,
+        caller: &mut Caller<'_, '_>,
+        [result, start, end]: [u64; 3],
+    ) -> Served {
+        let time_of = |event: &mut Event| event.recorded.clone().filter(|_| event.is_timed);
+        let mut recording = |handle| streams.event(caller, handle).map(time_of);
         let Some((start, end)) = recording(start)?.zip(recording(end)?) else {
             let message = "cudaEventElapsedTime is given an event that has no time".to_owned();
             let help = "call cudaEventRecord on both events first, and \
                 do not create them with cudaEventDisableTiming";
-            return Err(self.reject(
-                Code::InvalidResourceHandle,
-                FindingKind::InvalidCall,
-                message,
-                help,
-            ));
+            return Err(caller.reject(Code::InvalidResourceHandle, message, help));
         };
-        self.warn_that_times_are_simulated();
+        self.warn_that_times_are_simulated(caller);
         let seconds = (end.time - start.time).as_secs_f32() - (start.time - end.time).as_secs_f32();
-        self.put(result, 1e3 * seconds)?;
+        host.put(caller, result, 1e3 * seconds)?;
 
         // Copies are what is timed only if there is no launch between the events.
         let mut timed: Vec<_> =
@@ -103,37 +84,32 @@ impl Session<'_, '_> {
         if let Some((_, issuer, _)) =
             timed.last().filter(|_| timed.iter().all(|&&(.., is_enclosed)| !is_enclosed))
         {
+            let (name, place) = (&issuer.name, at(&issuer.line));
             let message = format!(
-                "these events do not enclose {}{}, because the second is in a stream that does not wait for it. \
-                 On a GPU they would not time it. Record both in its stream",
-                issuer.name,
-                at(&issuer.line)
+                "these events do not enclose {name}{place}, because the second is in a stream that does not wait for it. \
+                 On a GPU they would not time it. Record both in its stream"
             );
-            self.log.note(self.line.clone(), message);
+            caller.note(message);
         }
-        if self.streams.host_has_waited_for(end.work) {
+        if streams.host_has_waited_for(end.work) {
             return Ok(());
         }
         let message = "the elapsed time is read with no synchronisation after the \
             second event, so on a GPU this can fail with cudaErrorNotReady";
         let help = "call cudaEventSynchronize() on that event first";
-        self.log.suspect(self.finding(FindingKind::InvalidCall, message.to_owned(), help));
+        caller.suspect(FindingKind::InvalidCall, message.to_owned(), help);
         // An event that waits for nothing is usually complete by now.
-        match timed
-            .iter()
-            .any(|&&(work, _, is_enclosed)| is_enclosed && !self.streams.host_has_waited_for(work))
-        {
-            true => Err(Failure::Returns(Code::NotReady)),
-            false => Ok(()),
-        }
+        let mut enclosed = timed.iter().filter(|&&&(.., is_enclosed)| is_enclosed);
+        let is_ready = enclosed.all(|&&(work, ..)| streams.host_has_waited_for(work));
+        if is_ready { Ok(()) } else { Err(Failure::Returns(Code::NotReady)) }
     }
 
-    fn warn_that_times_are_simulated(&mut self) {
-        if !std::mem::replace(&mut self.timing.has_warned, true) {
+    fn warn_that_times_are_simulated(&mut self, caller: &mut Caller<'_, '_>) {
+        if !std::mem::replace(&mut self.has_warned, true) {
             let message = "the times and speeds that this program measures \
                 are the simulator's, and say nothing about a GPU. \
                 Compare kernels by their traffic and predicted times, in the summary";
-            self.log.note(None, message.to_owned());
+            caller.log.note(None, message.to_owned());
         }
     }
 }

@@ -5,8 +5,9 @@ use std::ops::Range;
 use addr2line::gimli::{self, AttributeValue, Operation, UnitOffset, UnitRef};
 use rustc_hash::FxHashMap;
 
-use super::channel::Call;
-use super::lines::Bytes;
+use super::channel::ApiCall;
+
+pub type Bytes<'a> = gimli::EndianSlice<'a, gimli::LittleEndian>;
 
 /// Types that are nested deeper than this have no known size.
 const MAX_DEPTH: usize = 32;
@@ -93,7 +94,7 @@ impl Variables {
     }
 
     /// The variable that has the byte at `address` during `call`, and the offset of that byte.
-    pub fn holding(&mut self, address: u64, call: &Call) -> Option<(&Variable, u64)> {
+    pub fn holding(&mut self, address: u64, call: &ApiCall) -> Option<(&Variable, u64)> {
         for &instruction in &call.backtrace {
             let exists = |&index: &usize| {
                 self.locals[index].scope.iter().any(|own| own.contains(&instruction))
@@ -145,12 +146,8 @@ fn attribute<'a>(
 
 fn variable_at(unit: UnitRef<'_, Bytes<'_>>, variable: UnitOffset) -> Option<Variable> {
     let name_of = |offset| {
-        Some(
-            unit.attr_string(attribute(unit, offset, gimli::DW_AT_name)?)
-                .ok()?
-                .to_string_lossy()
-                .into_owned(),
-        )
+        let name = unit.attr_string(attribute(unit, offset, gimli::DW_AT_name)?).ok()?;
+        Some(name.to_string_lossy().into_owned())
     };
     let (mut offset, mut elements) = (variable, 1_u64);
     for _ in 0..MAX_DEPTH {
@@ -160,11 +157,8 @@ fn variable_at(unit: UnitRef<'_, Bytes<'_>>, variable: UnitOffset) -> Option<Var
         offset = ty;
         if let Some(bytes) = attribute(unit, ty, gimli::DW_AT_byte_size) {
             let bytes = elements.checked_mul(bytes.udata_value()?)?;
-            return Some(Variable {
-                name: name_of(variable)?,
-                bytes,
-                element: name_of(ty).unwrap_or_default(),
-            });
+            let element = name_of(ty).unwrap_or_default();
+            return Some(Variable { name: name_of(variable)?, bytes, element });
         }
         let mut tree = unit.entries_tree(Some(ty)).ok()?;
         let mut dimensions = tree.root().ok()?.children();

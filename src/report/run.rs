@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::findings::{diagnostics, findings_json};
 use super::layout::{count, paragraph, plural, printable, rough, table};
 use crate::files::read_text;
-use crate::program::{LaunchSite, Note, PredictedSum, Progress, Report, Request};
+use crate::program::{LaunchSite, Note, PredictedSum, Progress, Report, RunRequest};
 use crate::sim::{Counters, Finding};
 use crate::user_kernel::{Source, shortened};
 
@@ -62,7 +62,7 @@ pub fn run_progress(progress: &Progress<'_>) -> String {
 }
 
 /// `gpu` is the name of the real GPU, if the program ran on one.
-pub fn run_summary(report: &Report, request: &Request, gpu: Option<&str>) -> String {
+pub fn run_summary(report: &Report, request: &RunRequest, gpu: Option<&str>) -> String {
     let findings = match report.findings.len() {
         0 => "no findings".to_owned(),
         some => plural(some as u64, "finding"),
@@ -156,7 +156,7 @@ fn predicted_times(kernels: &[(String, Vec<&LaunchSite>)], card: &str) -> String
     )
 }
 
-pub fn run_json(report: &Report, request: &Request, gpu: Option<&str>) -> Value {
+pub fn run_json(report: &Report, request: &RunRequest, gpu: Option<&str>) -> Value {
     let launch = |site: &LaunchSite| {
         json!({
             "kernel": site.kernel,

@@ -14,7 +14,7 @@ use super::{Output, Run};
 use crate::course::{Demands, Size};
 use crate::files::start_of;
 use crate::kernel::Preprocessor;
-use crate::program::{Built, Harness, LaunchSite, Report, Request, Sabotage};
+use crate::program::{Built, Harness, LaunchSite, Report, RunRequest, Sabotage};
 use crate::sim::{Finding, FindingKind, Outcome};
 use crate::{Error, ErrorKind, Result};
 
@@ -49,7 +49,7 @@ impl ProgramCall {
 
 pub(super) struct Program<'a> {
     call: &'a ProgramCall,
-    request: Request,
+    request: RunRequest,
     launcher: Vec<OsString>,
     built: Built,
     _folder: TempDir,
@@ -62,7 +62,7 @@ impl<'a> Program<'a> {
         preprocessor: Preprocessor,
         launcher: &[OsString],
     ) -> Result<Result<Self, Finding>> {
-        let request = Request {
+        let request = RunRequest {
             files: vec![path.to_owned()],
             preprocessor,
             arguments: Vec::new(),
