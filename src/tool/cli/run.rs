@@ -12,7 +12,7 @@ use crate::tool::files::Destination;
 use crate::tool::lab::{Place, Session};
 use crate::tool::nvcc::PreprocessorFlags;
 use crate::tool::report;
-use crate::tool::run::{self, Event, Progress, Request};
+use crate::tool::run::{self, Event, Progress, RunRequest};
 use crate::types::card::Card;
 use crate::{Error, ErrorKind, Result};
 
@@ -74,7 +74,7 @@ pub fn run(args: &Args, json: bool) -> Result<Verdict> {
         Device::Sim => Some(Place::Sim),
     };
     let gpu = Session::open(place, None)?.machine().gpu.clone();
-    let request = Request {
+    let request = RunRequest {
         files: args.files.clone(),
         preprocessor: args.preprocessor.preprocessor(),
         arguments: args.arguments.clone(),

@@ -3,8 +3,8 @@
 use maud::{DOCTYPE, html};
 use serde_json::json;
 
-use super::FORMAT;
 use super::layout::{plural, printable, table};
+use super::version::FORMAT;
 use crate::tool::check::{Credit, Criterion};
 use crate::tool::course::Exercise;
 use crate::tool::grade::Unused;

@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::FORMAT;
 use super::csv::write_csv;
 use super::layout::{paragraph, plural, printable, table};
+use super::version::FORMAT;
 use crate::tool::course::Exercise;
 use crate::tool::grade::Unused;
 use crate::tool::grade::{Assignment, Grades, Mark, Status, Student};

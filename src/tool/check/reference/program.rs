@@ -15,7 +15,7 @@ use crate::sim::{Finding, FindingKind, Outcome};
 use crate::tool::check::{Demands, Size};
 use crate::tool::files::start_of;
 use crate::tool::nvcc::Preprocessor;
-use crate::tool::run::{Built, Harness, LaunchSite, Report, Request, Sabotage};
+use crate::tool::run::{Built, Harness, LaunchSite, Report, RunRequest, Sabotage};
 use crate::{Error, ErrorKind, Result};
 
 /// For a student's own check. In grading, the course's limit applies.
@@ -49,7 +49,7 @@ impl ProgramCall {
 
 pub(super) struct Program<'a> {
     call: &'a ProgramCall,
-    request: Request,
+    request: RunRequest,
     launcher: Vec<OsString>,
     built: Built,
     _folder: TempDir,
@@ -62,7 +62,7 @@ impl<'a> Program<'a> {
         preprocessor: Preprocessor,
         launcher: &[OsString],
     ) -> Result<Result<Self, Finding>> {
-        let request = Request {
+        let request = RunRequest {
             files: vec![path.to_owned()],
             preprocessor,
             arguments: Vec::new(),

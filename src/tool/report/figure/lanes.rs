@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use maud::{Markup, html};
 
-use super::{Boxes, Label, WIDTH, frame, key, text};
+use super::drawing::{Boxes, Label, WIDTH, frame, key, text};
 use crate::sim::{BANKS, Example, SECTOR_BYTES};
 use crate::tool::explain::trace::Trace;
 use crate::tool::report::layout::plural;
