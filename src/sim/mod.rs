@@ -19,6 +19,7 @@ mod linking;
 mod lower;
 mod mapping;
 mod memory;
+mod modifiers;
 #[cfg(test)]
 mod mutation;
 mod program;

@@ -1,8 +1,8 @@
 //! Logic, shifts and bit fields.
 
+use super::function::{Alu, Decoded};
 use super::integer::value_of;
-use super::{Alu, Decoded};
-use crate::sim::lower::Modifiers;
+use crate::sim::modifiers::Modifiers;
 use crate::sim::types::Type;
 
 pub fn decode(opcode: &str, ty: Type, modifiers: &mut Modifiers<'_>) -> Option<Decoded> {

@@ -3,9 +3,9 @@
 use std::cmp::Ordering;
 use std::num::FpCategory;
 
+use super::function::{Alu, Decoded};
 use super::rounding::{Exact, Format, Rounding};
-use super::{Alu, Decoded};
-use crate::sim::lower::Modifiers;
+use crate::sim::modifiers::Modifiers;
 use crate::sim::types::Type;
 
 const LESS: u64 = 1;

@@ -1,9 +1,9 @@
 //! `cvt`, between any two of the integer and float types.
 
+use super::function::{Alu, Decoded};
 use super::integer::{saturate, value_of};
 use super::rounding::{Exact, Format, Rounding};
-use super::{Alu, Decoded};
-use crate::sim::lower::Modifiers;
+use crate::sim::modifiers::Modifiers;
 use crate::sim::types::Type;
 
 pub fn decode(to: Type, from: Type, modifiers: &mut Modifiers<'_>) -> Option<Decoded> {

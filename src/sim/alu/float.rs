@@ -1,8 +1,8 @@
 //! Floating-point arithmetic. `.approx` instructions give the correctly rounded result.
 
+use super::function::{Alu, Decoded};
 use super::rounding::{Exact, Format, Rounding};
-use super::{Alu, Decoded};
-use crate::sim::lower::Modifiers;
+use crate::sim::modifiers::Modifiers;
 use crate::sim::types::Type;
 
 type Operation = fn([f64; 3]) -> Exact;

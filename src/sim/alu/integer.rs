@@ -1,7 +1,7 @@
 //! Integer arithmetic.
 
-use super::{Alu, Decoded};
-use crate::sim::lower::Modifiers;
+use super::function::{Alu, Decoded};
+use crate::sim::modifiers::Modifiers;
 use crate::sim::types::Type;
 
 /// A register's value as a number, whatever its width and signedness.

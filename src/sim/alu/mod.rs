@@ -4,82 +4,19 @@ mod bits;
 mod compare;
 mod convert;
 mod float;
+mod function;
 mod integer;
 pub mod rounding;
 mod simd;
 mod tensor_core;
 
-use super::Lanes;
-use super::lower::Modifiers;
+use super::modifiers::Modifiers;
 use super::types::Type;
 
+pub use function::{Alu, Decoded, Formula};
 pub use integer::with_carry;
-pub use simd::with_vector_unit;
+pub use simd::{MAX_SOURCES, with_vector_unit};
 pub use tensor_core::TensorCore;
-
-pub const MAX_SOURCES: usize = 4;
-
-type RowFunction = Box<dyn Fn(&[&Lanes; MAX_SOURCES], &mut Lanes) + Send + Sync>;
-
-pub struct Alu {
-    run: RowFunction,
-    /// Whether it only moves and masks bits, so that poison can be followed byte by byte.
-    pub moves_bits: bool,
-    /// The type that it computes in, and the operations in each lane.
-    pub flops: Option<(Type, u32)>,
-    /// With the type of its first source.
-    pub formula: Option<(Formula, Type)>,
-}
-
-/// What an instruction computes, as far as finding the cause of a fault needs to know.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Formula {
-    Copy,
-    Convert {
-        to: Type,
-    },
-    Add,
-    Subtract,
-    /// A plain product if there is no third source.
-    MultiplyAdd,
-    ShiftLeft,
-    /// Also a remainder, and the steps of a division by a constant.
-    Divide,
-    SharedToGeneric,
-}
-
-impl Alu {
-    /// Applies `operation` in every lane.
-    pub fn new(operation: impl Fn([u64; MAX_SOURCES]) -> u64 + Send + Sync + 'static) -> Self {
-        Self { run: simd::over_lanes(operation), moves_bits: false, flops: None, formula: None }
-    }
-
-    pub fn moving(operation: impl Fn([u64; MAX_SOURCES]) -> u64 + Send + Sync + 'static) -> Self {
-        Self { moves_bits: true, ..Self::new(operation) }
-    }
-
-    pub fn copy() -> Self {
-        Self { formula: Some((Formula::Copy, Type::Bits(64))), ..Self::moving(|[a, ..]| a) }
-    }
-
-    fn counting(self, ty: Type, flops: u32) -> Self {
-        Self { flops: (flops > 0).then_some((ty, flops)), ..self }
-    }
-
-    pub fn run(&self, sources: &[&Lanes; MAX_SOURCES], result: &mut Lanes) {
-        (self.run)(sources, result);
-    }
-
-    /// For atomics and reductions, whose lanes take turns.
-    pub fn run_one(&self, sources: [u64; MAX_SOURCES]) -> u64 {
-        let mut result = Lanes::default();
-        self.run(&sources.map(|value| [value; _]).each_ref(), &mut result);
-        result[0]
-    }
-}
-
-/// An operation, and the types of the operands that it reads.
-pub struct Decoded(pub Alu, pub Vec<Type>);
 
 /// `None` if the simulator has no such instruction. Modifiers that it understands are consumed.
 pub fn decode(opcode: &str, modifiers: &mut Modifiers<'_>) -> Option<Decoded> {

@@ -2,7 +2,7 @@
 
 use half::{bf16, f16};
 
-use crate::sim::lower::Modifiers;
+use crate::sim::modifiers::Modifiers;
 use crate::sim::types::Type;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -1,6 +1,10 @@
 //! Compiles a lane's operation into a loop over the warp, with the vector unit that this CPU has.
 
-use super::{MAX_SOURCES, RowFunction};
+use crate::sim::Lanes;
+
+pub const MAX_SOURCES: usize = 4;
+
+pub type RowFunction = Box<dyn Fn(&[&Lanes; MAX_SOURCES], &mut Lanes) + Send + Sync>;
 
 macro_rules! row_function {
     ($operation:ident) => {

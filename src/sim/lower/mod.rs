@@ -11,7 +11,6 @@ mod hopper;
 mod lines;
 mod memory;
 mod merge;
-mod modifiers;
 mod operands;
 mod state_spaces;
 mod symbols;
@@ -21,9 +20,9 @@ mod tma;
 use rustc_hash::FxHashMap;
 
 use self::lines::LineTable;
-pub use self::modifiers::Modifiers;
 pub use self::symbols::source_name;
 use self::symbols::{Symbol, Symbols};
+use super::modifiers::Modifiers;
 use super::program::{Guard, Instruction, Op, Program, Reg};
 use super::syntax::{self, Function, Module, Operand, Statement};
 use super::{Addresses, Error};
