@@ -84,7 +84,7 @@ counters! {
 
 /// One instruction of one warp, as the memory system sees it.
 #[derive(Debug, Clone, Copy)]
-pub struct Request<'a> {
+pub struct MemoryRequest<'a> {
     pub addresses: &'a Lanes,
     pub lanes: u32,
     pub width: usize,
@@ -122,7 +122,7 @@ impl Counters {
     }
 
     #[inline(always)]
-    pub(super) fn add_global(&mut self, request: Request<'_>) {
+    pub(super) fn add_global(&mut self, request: MemoryRequest<'_>) {
         self.add_global_sectors(request.store, request.sectors());
         self.vector_load_requests += u64::from(!request.store && request.width >= 16);
     }
@@ -139,7 +139,7 @@ impl Counters {
     }
 
     #[inline(always)]
-    pub(super) fn add_shared(&mut self, request: Request<'_>, merge: Option<Merge>) {
+    pub(super) fn add_shared(&mut self, request: MemoryRequest<'_>, merge: Option<Merge>) {
         let (wavefronts, conflicts) = request.wavefronts_and_conflicts();
         if request.store {
             self.shared_store_requests += 1;
@@ -161,7 +161,7 @@ impl Counters {
         let merged_wavefronts = match merge.filter(aligned) {
             None => wavefronts,
             Some(Merge { position: 0, width }) => {
-                Request { width: width.into(), ..request }.wavefronts_and_conflicts().0
+                MemoryRequest { width: width.into(), ..request }.wavefronts_and_conflicts().0
             }
             Some(_) => return,
         };
@@ -170,7 +170,7 @@ impl Counters {
     }
 }
 
-impl Request<'_> {
+impl MemoryRequest<'_> {
     #[inline(always)]
     pub fn sectors(&self) -> u64 {
         let mut sectors = [0; WARP_SIZE];

@@ -46,7 +46,7 @@ pub use memory::Memory;
 pub use program::{Line, Parameter, Program};
 pub use syntax::Module;
 pub use types::Target;
-pub use work::{Cost, Operation, Work};
+pub use work::{Cost, OpKind, Work};
 
 use crate::card::{Card, WARP_SIZE};
 use crate::launch::{Dim3, Launch};

@@ -33,7 +33,7 @@ pub struct Footprint {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
-pub enum Operation {
+pub enum OpKind {
     /// Moves and other instructions that ptxas mostly removes.
     #[default]
     Move,
@@ -71,7 +71,7 @@ pub enum Operation {
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Cost {
-    pub operation: Operation,
+    pub operation: OpKind,
     /// By whole warps, whether or not a guard holds.
     pub executions: u64,
     /// A bit for each warp of a block that executes it.
@@ -120,7 +120,7 @@ impl AddAssign for Cost {
     }
 }
 
-impl Operation {
+impl OpKind {
     pub(super) fn of(instruction: &Instruction, all: &[Instruction]) -> Self {
         match &instruction.op {
             Op::Alu(alu) => match alu.flops {

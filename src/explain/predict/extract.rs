@@ -11,7 +11,7 @@ use crate::card::{Card, WARP_SIZE};
 use crate::explain::model::occupancy;
 use crate::kernel::machine_code::{Assembly, Instruction, Unit};
 use crate::launch::Launch;
-use crate::sim::{Cost, Operation, Program, SECTOR_BYTES, Work};
+use crate::sim::{Cost, OpKind, Program, SECTOR_BYTES, Work};
 
 /// L1 looks up this many lines in a cycle (RRZE-HPC/gpu-benches, gpu-strides).
 const TAGS_PER_CYCLE: f64 = 4.0;
@@ -116,10 +116,7 @@ impl Phase {
                     _ => self.local_loads += words,
                 }
             }
-            (
-                Unit::Memory,
-                Some(cost @ Cost { operation: Operation::Access { bytes, .. }, .. }),
-            ) => {
+            (Unit::Memory, Some(cost @ Cost { operation: OpKind::Access { bytes, .. }, .. })) => {
                 let (requests, wavefronts) = shared_traffic(cost);
                 if requests > 0.0 {
                     let each = match instruction.operand as usize {
@@ -151,8 +148,8 @@ impl Phase {
     fn add_traffic(&mut self, cost: &Cost, blocks: f64) {
         let (counters, per_block) = (&cost.counters, |total: u64| total as f64 / blocks);
         *match cost.operation {
-            Operation::Mma { f16_accumulator: true } => &mut self.mma_f16_accumulator_flops,
-            Operation::Wgmma => &mut self.wgmma_flops,
+            OpKind::Mma { f16_accumulator: true } => &mut self.mma_f16_accumulator_flops,
+            OpKind::Wgmma => &mut self.wgmma_flops,
             _ => &mut self.mma_flops,
         } += counters.f16_equivalent_flops() / blocks;
         self.f64_mma_flops += per_block(counters.f64_tensor_flops);
@@ -162,16 +159,14 @@ impl Phase {
         let mut misses = per_block(cost.l1_misses);
         let mut l1_wavefronts = per_block(cost.l1_wavefronts);
         match cost.operation {
-            Operation::Access { .. } => {}
+            OpKind::Access { .. } => {}
             // The data goes straight to shared memory, and passes the banks once.
-            Operation::Copy => l1_wavefronts = wavefronts / blocks,
-            Operation::BulkCopy => {
-                (requests, misses) = (0, per_block(counters.global_load_sectors))
-            }
-            Operation::Atomic if cost.atomic_lanes == 0 => {
+            OpKind::Copy => l1_wavefronts = wavefronts / blocks,
+            OpKind::BulkCopy => (requests, misses) = (0, per_block(counters.global_load_sectors)),
+            OpKind::Atomic if cost.atomic_lanes == 0 => {
                 self.add_shared(per_block(cost.l1_wavefronts), 2.0);
             }
-            Operation::Atomic => {
+            OpKind::Atomic => {
                 requests = counters.atomic_requests;
                 self.atomic_lanes += per_block(cost.atomic_lanes);
             }
@@ -184,7 +179,7 @@ impl Phase {
         }
         // A coalesced request takes a pass, and a line, for each word of a lane.
         let words = match cost.operation {
-            Operation::Access { bytes, .. } => bytes.div_ceil(4) as f64,
+            OpKind::Access { bytes, .. } => bytes.div_ceil(4) as f64,
             _ => 4.0,
         };
         let coalesced = words * per_block(requests);

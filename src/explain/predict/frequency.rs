@@ -6,7 +6,7 @@ use std::ops::{Range, RangeInclusive};
 use rustc_hash::FxHashMap;
 
 use crate::kernel::machine_code::{Instruction, Unit};
-use crate::sim::{Cost, Operation, Work};
+use crate::sim::{Cost, OpKind, Work};
 
 /// Over the whole grid.
 #[derive(Debug, Clone, Copy, Default)]
@@ -52,14 +52,14 @@ fn basic_blocks(code: &[Instruction]) -> Vec<Range<usize>> {
 }
 
 /// Whether ptxas runs `instruction` once for each execution of its line, wherever it puts it.
-fn is_one_to_one(instruction: &Instruction, operation: Operation) -> bool {
+fn is_one_to_one(instruction: &Instruction, operation: OpKind) -> bool {
     match (instruction.unit, operation) {
-        (Unit::Memory, Operation::Access { bytes, .. }) => instruction.operand as usize == bytes,
-        (Unit::Memory, Operation::Atomic)
-        | (Unit::Shuffle, Operation::Shuffle)
-        | (Unit::Copy, Operation::Copy)
-        | (Unit::Barrier, Operation::Barrier)
-        | (Unit::BulkCopy, Operation::BulkCopy) => true,
+        (Unit::Memory, OpKind::Access { bytes, .. }) => instruction.operand as usize == bytes,
+        (Unit::Memory, OpKind::Atomic)
+        | (Unit::Shuffle, OpKind::Shuffle)
+        | (Unit::Copy, OpKind::Copy)
+        | (Unit::Barrier, OpKind::Barrier)
+        | (Unit::BulkCopy, OpKind::BulkCopy) => true,
         _ => false,
     }
 }
@@ -78,12 +78,12 @@ pub fn frequencies(code: &[Instruction], work: &Work, warps_in_grid: Frequency) 
     let exact = votes_of(is_one_to_one).map(median);
     // Loads that are joined across unrolled iterations have too few copies, so the lowest vote counts.
     let joined = votes_of(|instruction, operation| {
-        instruction.unit == Unit::Memory && matches!(operation, Operation::Access { .. })
+        instruction.unit == Unit::Memory && matches!(operation, OpKind::Access { .. })
     });
     let by_accesses: Vec<_> =
         exact.zip(joined).map(|(exact, joined)| exact.or(joined.first().copied())).collect();
     let by_branches = votes_of(|instruction, operation| {
-        instruction.unit == Unit::Branch && matches!(operation, Operation::Branch(_))
+        instruction.unit == Unit::Branch && matches!(operation, OpKind::Branch(_))
     });
     let by_branches: Vec<_> = by_branches.map(median).collect();
 
@@ -123,7 +123,7 @@ fn votes(
     work: &Work,
     blocks: &[Range<usize>],
     depth: &[usize],
-    is_evidence: fn(&Instruction, Operation) -> bool,
+    is_evidence: fn(&Instruction, OpKind) -> bool,
 ) -> Vec<Vec<Frequency>> {
     let mut copies = FxHashMap::<u32, FxHashMap<usize, usize>>::default();
     for (number, block) in blocks.iter().enumerate() {

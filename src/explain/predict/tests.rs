@@ -7,7 +7,7 @@ use super::*;
 use crate::explain::profile_rung;
 use crate::kernel::builds;
 use crate::kernel::machine_code::{Instruction, MachineCode, Unit};
-use crate::sim::{Cost, Counters, Operation};
+use crate::sim::{Cost, Counters, OpKind};
 use crate::{Shape, ladder};
 
 const ONE_WARP: Frequency = Frequency { executions: 1.0, warps: 1.0 };
@@ -32,8 +32,8 @@ fn work() -> Work {
         l1_misses: 256,
         ..Cost::default()
     };
-    let load = Operation::Access { bytes: 4, joined_bytes: 4, store: false };
-    Work { lines: [(1, cost(load)), (2, cost(Operation::Copy))].into(), ..Work::default() }
+    let load = OpKind::Access { bytes: 4, joined_bytes: 4, store: false };
+    Work { lines: [(1, cost(load)), (2, cost(OpKind::Copy))].into(), ..Work::default() }
 }
 
 /// `text` is machine code as the snapshot writes it.

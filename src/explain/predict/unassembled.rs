@@ -1,7 +1,7 @@
 //! A guess at a kernel's machine code from its PTX, for when there is no disassembler.
 
 use crate::kernel::machine_code::{Instruction, Unit};
-use crate::sim::{Cost, Operation, Work};
+use crate::sim::{Cost, OpKind, Work};
 
 const GLOBAL_SCOREBOARD: u32 = 1;
 
@@ -13,17 +13,15 @@ pub fn instructions(work: &Work) -> Vec<Instruction> {
     let instruction = |&(line, cost, unit): &(u32, &Cost, Unit)| {
         let counters = &cost.counters;
         let operand = match cost.operation {
-            Operation::Access { joined_bytes: bytes, .. } | Operation::Local { bytes } => {
-                bytes as u32
-            }
-            Operation::WaitForCopies(groups) => groups.min(u32::MAX as usize) as u32,
-            Operation::Branch(target) => kept.partition_point(|&(line, ..)| line < target) as u32,
+            OpKind::Access { joined_bytes: bytes, .. } | OpKind::Local { bytes } => bytes as u32,
+            OpKind::WaitForCopies(groups) => groups.min(u32::MAX as usize) as u32,
+            OpKind::Branch(target) => kept.partition_point(|&(line, ..)| line < target) as u32,
             _ => 0,
         };
         let waits = match cost.operation {
-            Operation::Branch(target) => target <= line,
-            Operation::Access { store, .. } => store,
-            operation => operation == Operation::Barrier,
+            OpKind::Branch(target) => target <= line,
+            OpKind::Access { store, .. } => store,
+            operation => operation == OpKind::Barrier,
         };
         Instruction {
             cycles: 2,
@@ -36,29 +34,29 @@ pub fn instructions(work: &Work) -> Vec<Instruction> {
 }
 
 fn is_merged_away(Cost { counters, operation, .. }: &Cost) -> bool {
-    matches!(operation, Operation::Access { .. })
+    matches!(operation, OpKind::Access { .. })
         && counters.shared_load_requests > 0
         && counters.merged_shared_load_requests == 0
 }
 
 fn unit_of(cost: &Cost) -> Option<Unit> {
     Some(match cost.operation {
-        Operation::Move => return None,
+        OpKind::Move => return None,
         _ if is_merged_away(cost) => return None,
-        Operation::Integer => Unit::Integer,
-        Operation::Float => Unit::Float,
-        Operation::Half => Unit::Half,
-        Operation::Double => Unit::Double,
-        Operation::Mma { .. } | Operation::Wgmma => Unit::Tensor,
-        Operation::Access { .. } | Operation::Fragment | Operation::Atomic => Unit::Memory,
-        Operation::Local { .. } => Unit::Local,
-        Operation::Shuffle => Unit::Shuffle,
-        Operation::Copy => Unit::Copy,
-        Operation::CommitCopies => Unit::CommitCopies,
-        Operation::WaitForCopies(_) => Unit::WaitForCopies,
-        Operation::BulkCopy => Unit::BulkCopy,
-        Operation::WaitForMbarrier => Unit::WaitForMbarrier,
-        Operation::Barrier => Unit::Barrier,
-        Operation::Branch(_) => Unit::Branch,
+        OpKind::Integer => Unit::Integer,
+        OpKind::Float => Unit::Float,
+        OpKind::Half => Unit::Half,
+        OpKind::Double => Unit::Double,
+        OpKind::Mma { .. } | OpKind::Wgmma => Unit::Tensor,
+        OpKind::Access { .. } | OpKind::Fragment | OpKind::Atomic => Unit::Memory,
+        OpKind::Local { .. } => Unit::Local,
+        OpKind::Shuffle => Unit::Shuffle,
+        OpKind::Copy => Unit::Copy,
+        OpKind::CommitCopies => Unit::CommitCopies,
+        OpKind::WaitForCopies(_) => Unit::WaitForCopies,
+        OpKind::BulkCopy => Unit::BulkCopy,
+        OpKind::WaitForMbarrier => Unit::WaitForMbarrier,
+        OpKind::Barrier => Unit::Barrier,
+        OpKind::Branch(_) => Unit::Branch,
     })
 }

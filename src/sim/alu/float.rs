@@ -5,12 +5,12 @@ use super::rounding::{Exact, Format, Rounding};
 use crate::sim::modifiers::Modifiers;
 use crate::sim::types::Type;
 
-type Operation = fn([f64; 3]) -> Exact;
+type ExactFunction = fn([f64; 3]) -> Exact;
 
 pub fn decode(opcode: &str, ty: Type, modifiers: &mut Modifiers<'_>) -> Option<Decoded> {
     let format = Format::take(ty, modifiers);
     let signs = 1 << (format.ty.bits() - 1) | 1 << (ty.bits() - 1);
-    let (operation, sources, flops): (Operation, _, _) = match opcode {
+    let (operation, sources, flops): (ExactFunction, _, _) = match opcode {
         "copysign" => {
             return Some(Decoded(
                 Alu::moving(move |[a, b, ..]| a & signs | b & !signs),
@@ -46,7 +46,7 @@ pub fn decode(opcode: &str, ty: Type, modifiers: &mut Modifiers<'_>) -> Option<D
         "max" => (|[a, b, _]| (-minimum(-a, -b)).into(), 2, 0),
         _ => {
             modifiers.take_any(&["approx", "full"]);
-            let operation: Operation = match opcode {
+            let operation: ExactFunction = match opcode {
                 "div" => |[a, b, _]| Exact::quotient(a, b),
                 "rcp" => |[a, ..]| Exact::quotient(1.0, a),
                 "sqrt" => |[a, ..]| Exact::root(a),

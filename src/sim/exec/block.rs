@@ -60,7 +60,7 @@ impl Step<'_> {
     }
 }
 
-/// In a launch with clusters this holds a whole cluster, numbered as `Layout` says.
+/// In a launch with clusters this holds a whole cluster, numbered as `ClusterLayout` says.
 pub struct Block<'a> {
     pub grid: &'a Grid<'a>,
     pub program: &'a Program,

@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use super::access::Cell;
 use super::block::{Block, Step, Stop};
 use super::faults::AddressError;
-use crate::sim::counters::Request;
+use crate::sim::counters::MemoryRequest;
 use crate::sim::program::{Access, Space};
 use crate::sim::sanitizer::{Agent, Kind, Stamp, Value};
 use crate::sim::{lanes_of, mask_where};
@@ -48,7 +48,7 @@ impl<'a> Block<'a> {
         self.count(
             step,
             Space::Global,
-            Request {
+            MemoryRequest {
                 addresses: &origins,
                 lanes: reading.lanes,
                 width,
@@ -59,7 +59,13 @@ impl<'a> Block<'a> {
         self.count(
             step,
             Space::Shared,
-            Request { addresses: &targets, lanes: step.lanes, width, store: true, can_merge: true },
+            MemoryRequest {
+                addresses: &targets,
+                lanes: step.lanes,
+                width,
+                store: true,
+                can_merge: true,
+            },
         );
 
         for lane in lanes_of(step.lanes) {

@@ -5,7 +5,7 @@ use super::block::{Block, Step, Stop};
 use super::layout::window_of;
 use super::multiply::Operand;
 use super::warpgroup::WgmmaState;
-use crate::sim::counters::Request;
+use crate::sim::counters::MemoryRequest;
 use crate::sim::finding::FindingKind;
 use crate::sim::program::{Reg, SharedOperand};
 use crate::sim::sanitizer::{Kind, Stamp};
@@ -135,7 +135,7 @@ impl Block<'_> {
             let addresses: &Lanes = &std::array::from_fn(|lane| some[lane % some.len()]);
             let lanes = u32::MAX >> (WARP_SIZE - some.len());
             let request =
-                Request { addresses, lanes, width: PIECE, store: false, can_merge: false };
+                MemoryRequest { addresses, lanes, width: PIECE, store: false, can_merge: false };
             let (wavefronts, conflicts) = request.wavefronts_and_conflicts();
             counters.shared_load_wavefronts += wavefronts;
             counters.merged_shared_load_wavefronts += wavefronts;

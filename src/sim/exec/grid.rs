@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use super::Options;
 use super::block::{Block, Finished};
 use super::grid_barrier::WORKSPACE_BYTES;
-use super::layout::Layout;
+use super::layout::ClusterLayout;
 use super::sample::Selection;
 use crate::sim::effect::SectorWrite;
 use crate::sim::finding::Findings;
@@ -23,7 +23,7 @@ const MAX_BLOCK_LOCAL_BYTES: u64 = 64 << 20;
 pub struct Grid<'a> {
     pub program: &'a Program,
     pub launch: Launch,
-    pub layout: Layout,
+    pub layout: ClusterLayout,
     pub options: &'a Options,
     pub memory: &'a mut Memory,
     /// The program's shared variables, and the launch's dynamic shared memory.
@@ -40,7 +40,7 @@ impl<'a> Grid<'a> {
     pub fn new(
         program: &'a Program,
         launch: Launch,
-        layout: Layout,
+        layout: ClusterLayout,
         parameters: Vec<u8>,
         memory: &'a mut Memory,
         options: &'a Options,
@@ -97,7 +97,7 @@ impl<'a> Grid<'a> {
             Error::check_limit(
                 shared.next_address(),
                 "bytes of shared addresses",
-                Layout::MAX_SHARED_OFFSET,
+                ClusterLayout::MAX_SHARED_OFFSET,
             )?;
         }
         Ok(Self {

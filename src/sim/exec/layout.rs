@@ -9,7 +9,7 @@ use crate::sim::memory::{RANK_SHIFT, SHARED_SLOT, WORKSPACE_SLOT, start_of};
 use crate::sim::program::Preset;
 use crate::sim::{Dim3, Lanes, Launch, WARP_SIZE, mask_where};
 
-pub struct Layout {
+pub struct ClusterLayout {
     launch: Launch,
     /// A cluster's size in blocks.
     size: Dim3,
@@ -27,11 +27,11 @@ pub fn window_of(rank: usize) -> u64 {
 
 /// The rank of the block whose shared memory `address` is in, or nearest to. It may not exist.
 pub fn owner_of(address: u64) -> usize {
-    (address.wrapping_sub(window_of(0)).wrapping_add(Layout::MAX_SHARED_OFFSET) >> RANK_SHIFT)
-        as usize
+    (address.wrapping_sub(window_of(0)).wrapping_add(ClusterLayout::MAX_SHARED_OFFSET)
+        >> RANK_SHIFT) as usize
 }
 
-impl Layout {
+impl ClusterLayout {
     pub const MAX_SHARED_OFFSET: u64 = 1 << (RANK_SHIFT - 1);
 
     pub fn new(launch: Launch, size: Dim3, cooperative: bool) -> Self {

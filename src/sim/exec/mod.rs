@@ -47,7 +47,7 @@ mod watch;
 use rayon::prelude::*;
 
 use self::grid::Grid;
-use self::layout::Layout;
+use self::layout::ClusterLayout;
 use self::sample::Selection;
 use self::tally::Tally;
 pub use self::trace::{Example, GlobalAccess, Trace};
@@ -180,7 +180,7 @@ pub fn run_watched<'a>(
         let finding = Finding::new(FindingKind::Launch, message, help);
         return Ok(Outcome { findings: vec![finding], ..Outcome::default() });
     }
-    let layout = Layout::new(launch, program.cluster_size(), options.cooperative);
+    let layout = ClusterLayout::new(launch, program.cluster_size(), options.cooperative);
     let mut selection =
         Selection::new(layout.clusters, options.profile && program.can_be_sampled());
     let cluster_blocks = layout.blocks as u64;

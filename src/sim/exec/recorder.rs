@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::block::Step;
-use crate::sim::counters::{Request, SECTOR_BYTES};
+use crate::sim::counters::{MemoryRequest, SECTOR_BYTES};
 use crate::sim::memory::slot_of;
 use crate::sim::program::{Op, Program};
-use crate::sim::work::{Cost, Footprint, Operation, Work};
+use crate::sim::work::{Cost, Footprint, OpKind, Work};
 use crate::sim::{Counters, lanes_of};
 
 const LINE_BYTES: u64 = 128;
@@ -59,7 +59,7 @@ impl Recorder {
         cost.warps |= 1 << warp_in_block;
     }
 
-    pub fn global(&mut self, step: Step<'_>, request: Request<'_>) {
+    pub fn global(&mut self, step: Step<'_>, request: MemoryRequest<'_>) {
         let cost = &mut self.costs[step.pc as usize];
         let mut addresses = [0; 32];
         let addresses = &mut addresses[..request.lanes.count_ones() as usize];
@@ -87,17 +87,17 @@ impl Recorder {
 
     /// The first request stands for the rest.
     #[inline(always)]
-    pub fn shared(&mut self, step: Step<'_>, request: Request<'_>) {
+    pub fn shared(&mut self, step: Step<'_>, request: MemoryRequest<'_>) {
         let cost = &mut self.costs[step.pc as usize];
         if cost.wide_wavefronts[0] == 0 {
             cost.wide_wavefronts = [8, 16].map(|width| {
                 let addresses = &request.addresses.map(|address| address & !(width as u64 - 1));
-                Request { addresses, width, ..request }.wavefronts_and_conflicts().0
+                MemoryRequest { addresses, width, ..request }.wavefronts_and_conflicts().0
             });
         }
     }
 
-    pub fn atomic(&mut self, step: Step<'_>, request: Request<'_>, is_shared: bool) {
+    pub fn atomic(&mut self, step: Step<'_>, request: MemoryRequest<'_>, is_shared: bool) {
         let cost = &mut self.costs[step.pc as usize];
         if is_shared {
             // Lanes that update one bank take turns, even if they update one word.
@@ -165,12 +165,12 @@ impl Recordings {
     pub fn finish(self, program: &Program, middle: u64, peers: [Option<u64>; 2]) -> Work {
         let mut lines = BTreeMap::<u32, Cost>::new();
         for (instruction, &cost) in program.instructions.iter().zip(&self.total.costs) {
-            let operation = Operation::of(instruction, &program.instructions);
+            let operation = OpKind::of(instruction, &program.instructions);
             let line = lines.entry(instruction.ptx_line).or_default();
             // One line can be lowered to several steps, or be inlined in several places.
             if line.operation == operation {
                 *line += cost;
-            } else if matches!(line.operation, Operation::Move | Operation::Integer) {
+            } else if matches!(line.operation, OpKind::Move | OpKind::Integer) {
                 *line = Cost { operation, ..cost };
             }
         }

@@ -1,7 +1,7 @@
 //! Tensor-core instructions: moving fragments between memory and registers, and multiplying them.
 
 use super::block::{Block, Step, Stop};
-use crate::sim::counters::Request;
+use crate::sim::counters::MemoryRequest;
 use crate::sim::program::{Access, Fragment, Reg};
 use crate::sim::sanitizer::{Kind, Value};
 use crate::sim::{Lanes, WARP_SIZE};
@@ -26,7 +26,7 @@ impl<'a> Block<'a> {
         self.count(
             step,
             access.space,
-            Request { addresses: &addresses, lanes, width: PIECE, store, can_merge: false },
+            MemoryRequest { addresses: &addresses, lanes, width: PIECE, store, can_merge: false },
         );
 
         // Each lane's register holds two neighbours of one row, or of one column if transposed.
@@ -118,7 +118,13 @@ impl<'a> Block<'a> {
             self.count(
                 step,
                 access.space,
-                Request { addresses: &addresses, lanes, width: PIECE, store, can_merge: false },
+                MemoryRequest {
+                    addresses: &addresses,
+                    lanes,
+                    width: PIECE,
+                    store,
+                    can_merge: false,
+                },
             );
             let loaded =
                 (!store).then(|| self.read_each(Step { lanes, ..step }, &addresses, PIECE));

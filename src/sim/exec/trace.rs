@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::block::{Block, Step};
 use super::tma::Transfer;
-use crate::sim::counters::Request;
+use crate::sim::counters::MemoryRequest;
 use crate::sim::program::Line;
 use crate::sim::{Lanes, lanes_of};
 
@@ -29,9 +29,9 @@ pub struct Example {
 }
 
 impl Example {
-    pub fn request(&self) -> Request<'_> {
+    pub fn request(&self) -> MemoryRequest<'_> {
         let Self { lanes, width, store, can_merge, .. } = *self;
-        Request { addresses: &self.addresses, lanes, width, store, can_merge }
+        MemoryRequest { addresses: &self.addresses, lanes, width, store, can_merge }
     }
 
     /// Wavefronts in shared memory, and sectors in global memory.
@@ -99,8 +99,8 @@ impl Trace {
 
 impl Block<'_> {
     #[cold]
-    pub fn keep_example(&mut self, step: Step<'_>, request: Request<'_>, shared: bool) {
-        let Request { addresses, lanes, width, store, can_merge } = request;
+    pub fn keep_example(&mut self, step: Step<'_>, request: MemoryRequest<'_>, shared: bool) {
+        let MemoryRequest { addresses, lanes, width, store, can_merge } = request;
         let first = addresses[lanes.trailing_zeros() as usize];
         let Some((name, _, offset)) = self.grid.owner(first) else { return };
         let example = || Example {
@@ -126,7 +126,7 @@ impl Block<'_> {
         }
     }
 
-    pub fn trace_request(&mut self, step: Step<'_>, request: Request<'_>) {
+    pub fn trace_request(&mut self, step: Step<'_>, request: MemoryRequest<'_>) {
         let pieces =
             lanes_of(request.lanes).map(|lane| (lane, request.addresses[lane], request.width));
         self.trace_access(step, request.store, pieces);

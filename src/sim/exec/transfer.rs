@@ -3,7 +3,7 @@
 use super::access::Cell;
 use super::block::{Block, Step, Stop};
 use crate::sim::alu::Alu;
-use crate::sim::counters::Request;
+use crate::sim::counters::MemoryRequest;
 use crate::sim::memory::{LOCAL_SLOT, SHARED_SLOT, WORKSPACE_SLOT, slot_of, start_of};
 use crate::sim::program::{Access, Ordering, Reg, Space};
 use crate::sim::sanitizer::{Kind, Stamp, Value};
@@ -57,7 +57,7 @@ impl<'a> Block<'a> {
     }
 
     #[inline(always)]
-    pub fn count(&mut self, step: Step<'_>, space: Space, request: Request<'_>) {
+    pub fn count(&mut self, step: Step<'_>, space: Space, request: MemoryRequest<'_>) {
         let counters = self.counters(step);
         let lanes_where = |test: fn(u64) -> bool| {
             request.lanes & mask_where(|lane| test(slot_of(request.addresses[lane])))
@@ -71,22 +71,22 @@ impl<'a> Block<'a> {
             Space::Constant | Space::Local => (0, 0),
         };
         if global != 0 {
-            counters.add_global(Request { lanes: global, ..request });
+            counters.add_global(MemoryRequest { lanes: global, ..request });
         }
         if shared != 0 {
-            counters.add_shared(Request { lanes: shared, ..request }, step.instruction.merge);
+            counters.add_shared(MemoryRequest { lanes: shared, ..request }, step.instruction.merge);
         }
         if let Some(recorder) = &mut self.recorder {
             if global != 0 {
-                recorder.global(step, Request { lanes: global, ..request });
+                recorder.global(step, MemoryRequest { lanes: global, ..request });
             }
             if shared != 0 {
-                recorder.shared(step, Request { lanes: shared, ..request });
+                recorder.shared(step, MemoryRequest { lanes: shared, ..request });
             }
         }
         if self.examples.is_some() && global | shared != 0 {
             let lanes = if shared == 0 { global } else { shared };
-            self.keep_example(step, Request { lanes, ..request }, shared != 0);
+            self.keep_example(step, MemoryRequest { lanes, ..request }, shared != 0);
         }
     }
 
@@ -105,7 +105,7 @@ impl<'a> Block<'a> {
         self.count(
             step,
             access.space,
-            Request {
+            MemoryRequest {
                 addresses: &addresses,
                 lanes: step.lanes,
                 width,
@@ -146,7 +146,7 @@ impl<'a> Block<'a> {
         self.count(
             step,
             access.space,
-            Request {
+            MemoryRequest {
                 addresses: &addresses,
                 lanes: step.lanes,
                 width,
@@ -181,7 +181,7 @@ impl<'a> Block<'a> {
         self.counters(step).atomic_requests += 1;
         self.counters(step).atomic_operations += u64::from(step.lanes.count_ones());
         self.counters(step).global_atomic_requests += u64::from(!is_shared);
-        let request = Request {
+        let request = MemoryRequest {
             addresses: &addresses,
             lanes: step.lanes,
             width,

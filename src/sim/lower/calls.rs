@@ -1,7 +1,7 @@
 //! Lowers calls, by inlining the function.
 
 use super::symbols::{Scope, Symbol};
-use super::{Call, Lowered, Lowerer, Modifiers, Refusal};
+use super::{InlinedCall, Lowered, Lowerer, Modifiers, Refusal};
 use crate::sim::program::{Guard, Op, Reg, Space};
 use crate::sim::syntax::{Function, Operand, StateSpace, Variable};
 
@@ -73,7 +73,7 @@ impl<'a> Lowerer<'a> {
         let return_label = self.new_label();
         let caller_scopes = std::mem::replace(&mut self.symbols.scopes, vec![Scope::default()]);
         bindings.into_iter().for_each(|(name, symbol)| self.symbols.bind(name, symbol));
-        self.calls.push(Call { function: function.name, return_label });
+        self.calls.push(InlinedCall { function: function.name, return_label });
         let outer_caller = self.lines.enter_call();
         self.scope(&function.body)?;
         self.lines.leave_call(outer_caller);

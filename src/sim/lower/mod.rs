@@ -123,7 +123,7 @@ impl From<Error> for Refusal {
 
 type Lowered<T = ()> = Result<T, Refusal>;
 
-struct Call<'a> {
+struct InlinedCall<'a> {
     function: &'a str,
     return_label: u32,
 }
@@ -135,7 +135,7 @@ struct Lowerer<'a> {
     instructions: Vec<Instruction>,
     /// The instruction that each label stands before. Branches hold label numbers until `flow::link`.
     labels: Vec<u32>,
-    calls: Vec<Call<'a>>,
+    calls: Vec<InlinedCall<'a>>,
     guard: Option<Guard>,
     ptx_line: u32,
     statements: u64,
