@@ -137,7 +137,9 @@ fn multiply(
     in_tf32: bool,
 ) -> Result<(), u32> {
     let name = if in_tf32 { "cublas in TF32" } else { "cublas" };
-    state.launch(STREAM.load(Ordering::Relaxed), GEMM_MS, name).map_err(|_| EXECUTION_FAILED)?;
+    let stream = STREAM.load(Ordering::Relaxed);
+    state.order.enqueue(stream, [a.address, b.address, c.address]).map_err(|_| EXECUTION_FAILED)?;
+    state.launch(stream, GEMM_MS, name).map_err(|_| EXECUTION_FAILED)?;
     let product = Product {
         sizes: [n, m, k].map(|size| size as usize),
         scalars: [alpha, beta],

@@ -19,6 +19,9 @@ const NOT_SUPPORTED: u32 = 801;
 /// From CUDA 12, and unknown to cust.
 const INVALID_CLUSTER_SIZE: u32 = 912;
 
+/// `CU_STREAM_NON_BLOCKING`.
+const NON_BLOCKING: u32 = 1;
+
 const L2_BYTES: i32 = 4096;
 const BUS_BITS: i32 = 5120;
 const KERNEL_MS: f32 = 80.0;
@@ -125,7 +128,7 @@ export! {
     fn cuCtxGetDevice(device: *mut i32) {
         in_context(|_| answer(device, DEVICE.load(std::sync::atomic::Ordering::Relaxed) as i32))
     }
-    fn cuCtxSynchronize() { in_context(State::wait) }
+    fn cuCtxSynchronize() { in_context(|state| state.wait().map(|()| state.order.wait_for_all())) }
 
     fn cuMemGetInfo_v2(free: *mut u64, total: *mut u64) {
         in_context(|state| answer(free, capacity() - state.memory.used_bytes()).and(answer(total, capacity())))
@@ -134,13 +137,18 @@ export! {
         log("allocate");
         in_context(|state| match bytes {
             0 => Err(INVALID_VALUE),
-            _ => answer(address, state.memory.allocate("a buffer", bytes).map_err(|_| OUT_OF_MEMORY)?),
+            _ => {
+                let start = state.memory.allocate("a buffer", bytes).map_err(|_| OUT_OF_MEMORY)?;
+                state.order.allocate(start, bytes);
+                answer(address, start)
+            }
         })
     }
     fn cuMemFree_v2(address: u64) {
         log("free");
         in_context(|state| {
             state.block_if_hung();
+            state.order.free(address);
             state.memory.free(address);
             Ok(())
         })
@@ -148,21 +156,26 @@ export! {
     fn cuMemcpyHtoD_v2(to: u64, from: *const u8, bytes: usize) {
         in_context(|state| {
             state.wait()?;
-            state.spend(0, COPY_MS, "upload");
+            // From pageable memory, the call may return before the data has arrived.
+            state.order.enqueue(LEGACY, [to])?;
+            state.spend(LEGACY, COPY_MS, "upload");
             state.memory.write(to, slice::from_raw_parts(from, bytes)).map_err(|_| INVALID_VALUE)
         })
     }
     fn cuMemcpyDtoH_v2(to: *mut u8, from: u64, bytes: usize) {
         in_context(|state| {
             state.wait()?;
-            state.spend(0, COPY_MS, "download");
+            state.order.enqueue(LEGACY, [from])?;
+            state.order.wait_for_stream(LEGACY);
+            state.spend(LEGACY, COPY_MS, "download");
             to.copy_from(state.memory.read(from, bytes).map_err(|_| INVALID_VALUE)?.as_ptr(), bytes);
             Ok(())
         })
     }
-    fn cuMemsetD8_v2(to: u64, value: u8, count: usize) { cuMemsetD8Async(to, value, count, 0) }
+    fn cuMemsetD8_v2(to: u64, value: u8, count: usize) { cuMemsetD8Async(to, value, count, LEGACY) }
     fn cuMemsetD8Async(to: u64, value: u8, count: usize, stream: usize) {
         in_context(|state| {
+            state.order.enqueue(stream, [to])?;
             state.spend(stream, FILL_MS, &format!("fill {}x L2", count / L2_BYTES as usize));
             state.memory.write(to, &vec![value; count]).map_err(|_| INVALID_VALUE)
         })
@@ -254,8 +267,9 @@ export! {
         })
     }
 
-    fn cuStreamCreateWithPriority(stream: *mut usize, _flags: u32, _priority: i32) {
+    fn cuStreamCreateWithPriority(stream: *mut usize, flags: u32, _priority: i32) {
         in_context(|state| {
+            state.order.add_stream(flags & NON_BLOCKING != 0);
             state.streams.push(0.0);
             answer(stream, state.streams.len() - 1)
         })
@@ -270,8 +284,8 @@ export! {
             Ok(())
         })
     }
-    fn cuStreamSynchronize(_stream: usize) { in_context(State::wait) }
-    fn cuStreamQuery(_stream: usize) { in_context(State::poll) }
+    fn cuStreamSynchronize(stream: usize) { in_context(|state| state.wait().map(|()| state.order.wait_for_stream(stream))) }
+    fn cuStreamQuery(stream: usize) { in_context(|state| state.poll().map(|()| state.order.wait_for_stream(stream))) }
     fn cuStreamDestroy_v2(_stream: usize) { 0 }
     fn cuEventCreate(event: *mut usize, _flags: u32) {
         in_context(|state| {
@@ -283,13 +297,25 @@ export! {
         in_context(|state| {
             state.spend(stream, 0.0, "event");
             state.is_timing ^= true;
-            state.events[event - 1] = Some(state.streams[stream]);
+            state.order.enqueue(stream, [])?;
+            state.events[event - 1] = Some((state.streams[stream], state.order.end_of(stream)));
             Ok(())
         })
     }
-    fn cuEventSynchronize(_event: usize) { in_context(State::wait) }
+    fn cuEventSynchronize(event: usize) {
+        in_context(|state| {
+            state.wait()?;
+            if let Some((_, work)) = &state.events[event - 1] {
+                state.order.wait_for(work);
+            }
+            Ok(())
+        })
+    }
     fn cuEventElapsedTime(ms: *mut f32, start: usize, end: usize) {
-        in_context(|state| answer(ms, (state.events[end - 1].ok_or(INVALID_HANDLE)? - state.events[start - 1].ok_or(INVALID_HANDLE)?) as f32))
+        in_context(|state| {
+            let time_of = |event: usize| state.events[event - 1].as_ref().map(|&(time, _)| time).ok_or(INVALID_HANDLE);
+            answer(ms, (time_of(end)? - time_of(start)?) as f32)
+        })
     }
     fn cuEventDestroy_v2(_event: usize) { 0 }
 }
@@ -301,6 +327,9 @@ fn launch(
     mut arguments: Vec<Vec<u8>>,
     stream: usize,
 ) -> Status {
+    // Any word may be a pointer: those of a struct and of a tensor map too.
+    let words = arguments.iter().flat_map(|argument| argument.as_chunks().0);
+    state.order.enqueue(stream, words.map(|&word| u64::from_le_bytes(word)))?;
     let (module, Function { name, .. }) = &state.functions[function - 1];
     let ptx = state.modules[module - 1].as_ref().ok_or(INVALID_HANDLE)?;
     let name = name.clone();

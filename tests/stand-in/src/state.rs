@@ -1,5 +1,7 @@
 //! The mock card.
 
+mod order;
+
 use std::cell::Cell;
 use std::env;
 use std::ffi::c_void;
@@ -10,6 +12,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{LazyLock, Mutex};
 use std::time::Instant;
 
+pub use self::order::LEGACY;
+use self::order::{Clock, Order};
 use crate::card::Card;
 use crate::sim::{Memory, Program};
 
@@ -36,7 +40,9 @@ pub struct State {
     pub functions: Vec<(usize, Function)>,
     /// The time of each stream, in made-up milliseconds. Work on one does not move another's.
     pub streams: Vec<f64>,
-    pub events: Vec<Option<f64>>,
+    /// The time at which each was recorded, and the work before it.
+    pub events: Vec<Option<(f64, Clock)>>,
+    pub order: Order,
     /// A kernel's fault, which shows at the next wait and at every call after it.
     pub fault: Option<u32>,
     pub fault_has_shown: bool,
@@ -64,6 +70,7 @@ pub static STATE: LazyLock<Mutex<State>> = LazyLock::new(|| {
         functions: Vec::new(),
         streams: vec![0.0],
         events: Vec::new(),
+        order: Order::new(),
         fault: None,
         fault_has_shown: false,
         hung: false,
