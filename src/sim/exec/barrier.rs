@@ -1,7 +1,9 @@
 //! `__syncthreads()` and the named barriers.
 
-use super::block::{Block, Step, Stop};
+use super::core::Core;
+use super::step::{Step, Stop};
 use super::warp::{Path, State};
+use crate::sim::finding::FindingKind;
 use crate::sim::program::{Barrier, Op, Vote};
 use crate::sim::sanitizer::Clock;
 use crate::sim::{WARP_SIZE, lanes_of};
@@ -10,7 +12,7 @@ const BARRIERS: usize = 16;
 
 /// The arrivals at one barrier since it last completed. The hardware counts whole warps.
 #[derive(Default)]
-pub struct BarrierState {
+struct BarrierState {
     warps: u32,
     /// `None` for every warp of the block.
     expected: Option<u32>,
@@ -20,149 +22,144 @@ pub struct BarrierState {
     site: Option<(u32, usize)>,
 }
 
-pub type Barriers = [BarrierState; BARRIERS];
+/// By rank in the cluster, and by number.
+#[derive(Default)]
+pub struct Barriers(Vec<[BarrierState; BARRIERS]>);
 
-impl<'a> Block<'a> {
-    fn barrier_at(&self, pc: u32) -> Barrier {
-        match self.program.instructions[pc as usize].op {
-            Op::Barrier(barrier) => barrier,
-            _ => unreachable!("only a barrier instruction leaves a path at a barrier"),
-        }
+impl Barriers {
+    pub fn new(blocks: usize) -> Self {
+        Self((0..blocks).map(|_| Default::default()).collect())
     }
 
-    pub fn wait_at_barrier(&mut self, step: Step<'a>) -> Result<(), Stop> {
-        if let Some(trace) = &mut self.trace {
-            trace.reach_barrier(step.warp);
-        }
+    pub fn wait(&mut self, core: &mut Core<'_>, step: Step<'_>) -> Result<(), Stop> {
+        core.meter.reach_barrier(step.warp);
         let sources = &step.instruction.sources;
         sources.iter().try_for_each(|&source| {
-            self.require_defined(step, source, "an operand of this barrier")
+            core.require_defined(step, source, "an operand of this barrier")
         })?;
         let lane = step.lanes.trailing_zeros() as usize;
         let [number, threads] =
-            [0, 1].map(|index| self.warps[step.warp].registers.row(sources[index])[lane] as u32);
+            [0, 1].map(|index| core.warps[step.warp].registers.row(sources[index])[lane] as u32);
         if number as usize >= BARRIERS || !threads.is_multiple_of(WARP_SIZE as u32) {
             let message = format!("barrier {number} with a thread count of {threads} is invalid");
-            return Err(self.report_barrier(
-                step.pc,
-                step.first_thread(),
-                message,
-                None,
-                "use a barrier number from 0 to 15 and a thread count that is a multiple of 32",
-            ));
+            let help =
+                "use a barrier number from 0 to 15 and a thread count that is a multiple of 32";
+            return Err(core.reporter.stop(step, FindingKind::Barrier, message, help));
         }
 
-        let aligned = self.barrier_at(step.pc).aligned;
-        let barrier = &mut self.barriers[self.grid.layout.rank_of(step.warp)][number as usize];
+        let aligned = barrier_at(core, step.pc).aligned;
+        let barrier = &mut self.0[core.grid.layout.rank_of(step.warp)][number as usize];
         barrier.expected = (threads != 0).then_some(threads / WARP_SIZE as u32);
         if aligned && threads == 0 {
             let first = *barrier.site.get_or_insert((step.pc, step.first_thread()));
             if first.0 != step.pc {
                 let help = "every thread of the block must reach the same __syncthreads(), so move it out of the `if`, or give every thread the same number of loop iterations";
-                return Err(self.report_barrier(
-                    step.pc,
-                    step.first_thread(),
-                    "the threads of this block have diverged and wait at different barriers".into(),
-                    Some(first),
-                    help,
-                ));
+                let message =
+                    "the threads of this block have diverged and wait at different barriers".into();
+                let (pc, thread) = (step.pc, step.first_thread());
+                return Err(core.reporter.report_barrier(pc, thread, message, Some(first), help));
             }
         }
         let state = State::AtBarrier { number: number as usize, arrived: false };
-        self.warps[step.warp].add(Path { pc: step.pc, lanes: step.lanes, rank: 0, state });
-        self.release_barriers(step.warp)
+        core.warps[step.warp].add(Path { pc: step.pc, lanes: step.lanes, rank: 0, state });
+        self.release(core, step.warp)
     }
 
     /// Counts `warp` as arrived if all its lanes now wait at one barrier, and releases every
     /// barrier that is complete.
-    pub fn release_barriers(&mut self, warp: usize) -> Result<(), Stop> {
-        let layout = &self.grid.layout;
+    pub fn release(&mut self, core: &mut Core<'_>, warp: usize) -> Result<(), Stop> {
+        let layout = &core.grid.layout;
         let rank = layout.rank_of(warp);
         if let Some(&Path {
             state: state @ State::AtBarrier { number, arrived: false }, pc, ..
-        }) = self.warps[warp].paths.first()
-            && self.warps[warp].lanes_in(state) == self.warps[warp].alive
+        }) = core.warps[warp].paths.first()
+            && core.warps[warp].lanes_in(state) == core.warps[warp].alive
         {
-            self.barriers[rank][number].warps |= 1 << layout.warp_in_block(warp);
-            if self.barrier_at(pc).waits {
-                self.warps[warp]
+            self.0[rank][number].warps |= 1 << layout.warp_in_block(warp);
+            if barrier_at(core, pc).waits {
+                core.warps[warp]
                     .paths
                     .iter_mut()
                     .for_each(|path| path.state = State::AtBarrier { number, arrived: true });
             } else {
-                self.order.tick();
-                self.order.release(
-                    warp,
-                    u32::MAX,
-                    self.barriers[rank][number].passed.get_or_insert_default(),
-                );
-                self.go_past_barrier(warp, 0, 0);
+                core.order.tick();
+                let passed = self.0[rank][number].passed.get_or_insert_default();
+                core.order.release(warp, u32::MAX, passed);
+                go_past_barrier(core, warp, 0, 0);
             }
         }
 
         let all = layout.warps_per_block as u32;
-        let running = self.warps[layout.warps_of(rank)]
+        let running = core.warps[layout.warps_of(rank)]
             .iter()
             .rev()
             .fold(0, |mask, warp| mask << 1 | u32::from(warp.alive != 0));
         for number in 0..BARRIERS {
-            let BarrierState { warps, expected, .. } = self.barriers[rank][number];
+            let BarrierState { warps, expected, .. } = self.0[rank][number];
             let expected = expected.unwrap_or(all);
             let only_exited_are_missing = running & !warps == 0 && expected <= all;
             if warps != 0 && (warps.count_ones() >= expected || only_exited_are_missing) {
-                self.open_barrier(rank, number, running);
+                self.open(core, rank, number, running);
             }
         }
         Ok(())
     }
 
-    fn open_barrier(&mut self, rank: usize, number: usize, running: u32) {
-        let BarrierState { warps, passed, .. } = std::mem::take(&mut self.barriers[rank][number]);
-        let block = self.grid.layout.warps_of(rank);
+    fn open(&mut self, core: &mut Core<'_>, rank: usize, number: usize, running: u32) {
+        let BarrierState { warps, passed, .. } = std::mem::take(&mut self.0[rank][number]);
+        let block = core.grid.layout.warps_of(rank);
         let state = State::AtBarrier { number, arrived: true };
         let waiting: Vec<_> = lanes_of(warps)
             .map(|warp| block.start + warp)
-            .filter(|&warp| self.warps[warp].lanes_in(state) != 0)
+            .filter(|&warp| core.warps[warp].lanes_in(state) != 0)
             .collect();
 
         let whole_block = waiting.len() == running.count_ones() as usize && passed.is_none();
-        if whole_block && !self.grid.layout.has_peers() {
-            self.order.synchronize_block();
-            self.shared_shadow.clear_access_sets();
-            self.overlay.shadow.clear_access_sets();
+        if whole_block && !core.grid.layout.has_peers() {
+            core.order.synchronize_block();
+            core.storage.shared_shadow().clear_access_sets();
+            core.storage.global_shadow().clear_access_sets();
         } else {
             let mut clock = passed.unwrap_or_default();
-            self.order.tick();
+            core.order.tick();
             // A barrier of the whole block is also ordered after the accesses of warps that have
             // exited.
             let before = block.filter(|warp| whole_block || waiting.contains(warp));
-            before.for_each(|warp| self.order.release(warp, u32::MAX, &mut clock));
-            waiting.iter().for_each(|&warp| self.order.acquire(warp, u32::MAX, &clock));
+            before.for_each(|warp| core.order.release(warp, u32::MAX, &mut clock));
+            waiting.iter().for_each(|&warp| core.order.acquire(warp, u32::MAX, &clock));
         }
 
         let (mut voters, mut true_votes) = (0, 0);
-        for warp in waiting.iter().map(|&warp| &self.warps[warp]) {
-            for path in warp.paths.iter().filter(|path| self.barrier_at(path.pc).reduce.is_some()) {
-                let predicate = self.program.instructions[path.pc as usize].sources[2];
+        for warp in waiting.iter().map(|&warp| &core.warps[warp]) {
+            for path in warp.paths.iter().filter(|path| barrier_at(core, path.pc).reduce.is_some())
+            {
+                let predicate = core.program.instructions[path.pc as usize].sources[2];
                 voters += path.lanes.count_ones();
                 true_votes += (warp.registers.true_lanes(predicate) & path.lanes).count_ones();
             }
         }
-        waiting.into_iter().for_each(|warp| self.go_past_barrier(warp, voters, true_votes));
+        waiting.into_iter().for_each(|warp| go_past_barrier(core, warp, voters, true_votes));
     }
+}
 
-    fn go_past_barrier(&mut self, warp: usize, voters: u32, true_votes: u32) {
-        for Path { pc, lanes, .. } in self.warps[warp].take_lanes(u32::MAX) {
-            if let Some(vote) = self.barrier_at(pc).reduce {
-                let result = match vote {
-                    Vote::All => (true_votes == voters).into(),
-                    Vote::Any => (true_votes > 0).into(),
-                    _ => true_votes.into(),
-                };
-                let target = self.program.instructions[pc as usize].targets[0];
-                self.warps[warp].registers.set_row(target, lanes, &[result; WARP_SIZE]);
-            }
-            self.warps[warp].queue(self.program, pc, pc + 1, lanes, State::Ready);
+fn barrier_at(core: &Core<'_>, pc: u32) -> Barrier {
+    match core.program.instructions[pc as usize].op {
+        Op::Barrier(barrier) => barrier,
+        _ => unreachable!("only a barrier instruction leaves a path at a barrier"),
+    }
+}
+
+fn go_past_barrier(core: &mut Core<'_>, warp: usize, voters: u32, true_votes: u32) {
+    for Path { pc, lanes, .. } in core.warps[warp].take_lanes(u32::MAX) {
+        if let Some(vote) = barrier_at(core, pc).reduce {
+            let result = match vote {
+                Vote::All => (true_votes == voters).into(),
+                Vote::Any => (true_votes > 0).into(),
+                _ => true_votes.into(),
+            };
+            let target = core.program.instructions[pc as usize].targets[0];
+            core.warps[warp].registers.set_row(target, lanes, &[result; WARP_SIZE]);
         }
+        core.warps[warp].queue(core.program, pc, pc + 1, lanes, State::Ready);
     }
 }

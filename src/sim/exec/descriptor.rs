@@ -1,14 +1,15 @@
 //! How `wgmma` finds and reads an operand in shared memory.
 
-use super::access::Cell;
-use super::block::{Block, Step, Stop};
+use super::async_proxy::check_async_read;
+use super::core::Core;
 use super::layout::window_of;
 use super::multiply::Operand;
-use super::warpgroup::WgmmaState;
+use super::step::{Step, Stop};
+use super::storage::Cell;
 use crate::sim::counters::MemoryRequest;
 use crate::sim::finding::FindingKind;
 use crate::sim::program::{Reg, SharedOperand};
-use crate::sim::sanitizer::{Kind, Stamp};
+use crate::sim::sanitizer::{Agent, Kind, Stamp};
 use crate::sim::tensor_map::swizzled;
 use crate::sim::{Lanes, WARP_SIZE};
 
@@ -47,6 +48,14 @@ impl Descriptor {
     }
 }
 
+#[derive(Clone, Copy)]
+pub struct Warpgroup {
+    /// In the cluster.
+    pub number: usize,
+    pub first_warp: usize,
+    pub agent: Agent,
+}
+
 /// The part of an operand that one warp needs: some rows of A, or columns of B.
 pub struct Part {
     pub first: usize,
@@ -56,90 +65,78 @@ pub struct Part {
     pub is_b: bool,
 }
 
-impl Block<'_> {
-    pub fn read_shared_operand(
-        &mut self,
-        step: Step<'_>,
-        register: Reg,
-        SharedOperand { element, along_k }: SharedOperand,
-        Part { first, count, depth, is_b }: Part,
-    ) -> Result<Operand, Stop> {
-        let descriptor = self.descriptor(step, register)?;
-        let per_piece = PIECE / element.bytes();
-        let (lines, pieces) =
-            if along_k { (count, depth / per_piece) } else { (depth, count / per_piece) };
-        let (first_line, first_piece) = if along_k { (first, 0) } else { (0, first / per_piece) };
-        let mut operand =
-            if is_b { Operand::zeros(depth, count) } else { Operand::zeros(count, depth) };
-        let (line_step, element_step) =
-            if along_k == is_b { (1, operand.cols) } else { (operand.cols, 1) };
+/// The read is part of this `batch` of the warpgroup's work.
+pub fn read_shared_operand(
+    core: &mut Core<'_>,
+    step: Step<'_>,
+    Warpgroup { number, first_warp, agent }: Warpgroup,
+    batch: u32,
+    register: Reg,
+    SharedOperand { element, along_k }: SharedOperand,
+    Part { first, count, depth, is_b }: Part,
+) -> Result<Operand, Stop> {
+    let descriptor = descriptor(core, step, register)?;
+    let per_piece = PIECE / element.bytes();
+    let (lines, pieces) =
+        if along_k { (count, depth / per_piece) } else { (depth, count / per_piece) };
+    let (first_line, first_piece) = if along_k { (first, 0) } else { (0, first / per_piece) };
+    let mut operand =
+        if is_b { Operand::zeros(depth, count) } else { Operand::zeros(count, depth) };
+    let (line_step, element_step) =
+        if along_k == is_b { (1, operand.cols) } else { (operand.cols, 1) };
 
-        let WgmmaState { first_warp, warpgroup, .. } = self.wgmma[step.warp];
-        let stamp = Stamp::new(self.time_of_open_wgmma_group(step.warp), step.pc, step.thread(0));
-        let window = window_of(self.grid.layout.rank_of(step.warp));
-        let (mut addresses, mut cleared) = (Vec::with_capacity(lines * pieces), Stamp::default());
-        for (piece, line) in (0..pieces).flat_map(|piece| (0..lines).map(move |line| (piece, line)))
-        {
-            let address = window
-                + descriptor.offset(
-                    along_k,
-                    (first_line + line) as u64,
-                    (first_piece + piece) as u64,
-                );
-            addresses.push(address);
-            let Some(cell @ Cell::Shared(offset)) =
-                self.locate(step, 0, address, PIECE, Kind::Read)
-            else {
-                continue;
-            };
-            self.async_reads.record_wgmma(warpgroup, offset, stamp);
-            self.check_async_read(
-                stamp,
-                step.thread(0)..step.thread(WARP_SIZE),
-                address,
-                offset,
-                &mut cleared,
-            );
-            let value = self.peek(cell, PIECE, step.pc);
-            let place = line * line_step + piece * per_piece * element_step;
-            operand.set_piece(element, value, place, element_step);
-        }
-        // The four warps share one read of B.
-        if !is_b || step.warp == first_warp {
-            self.count_wavefronts(step, &addresses);
-        }
-        Ok(operand)
+    let stamp = Stamp::new(core.order.time_of_batch(agent, batch), step.pc, step.thread(0));
+    let window = window_of(core.grid.layout.rank_of(step.warp));
+    let (mut addresses, mut cleared) = (Vec::with_capacity(lines * pieces), Stamp::default());
+    for (piece, line) in (0..pieces).flat_map(|piece| (0..lines).map(move |line| (piece, line))) {
+        let address = window
+            + descriptor.offset(along_k, (first_line + line) as u64, (first_piece + piece) as u64);
+        addresses.push(address);
+        let Some(cell @ Cell::Shared(offset)) = core.locate(step, 0, address, PIECE, Kind::Read)
+        else {
+            continue;
+        };
+        core.async_reads.record_wgmma(number, offset, stamp);
+        let threads = step.thread(0)..step.thread(WARP_SIZE);
+        check_async_read(core, stamp, threads, address, offset, &mut cleared);
+        let value = core.storage.peek(cell, PIECE, step.pc);
+        let place = line * line_step + piece * per_piece * element_step;
+        operand.set_piece(element, value, place, element_step);
     }
-
-    fn descriptor(&mut self, step: Step<'_>, register: Reg) -> Result<Descriptor, Stop> {
-        self.require_defined(step, register, "this matrix descriptor")?;
-        let row = self.warps[step.warp].registers.row(register);
-        if row.iter().any(|&bits| bits != row[0]) {
-            let message =
-                "the threads of this warp pass different matrix descriptors to wgmma".to_owned();
-            let help = "all threads of a warpgroup must pass the same descriptor, so compute it from the warpgroup index, not the thread index";
-            return Err(self.stop(step, FindingKind::Barrier, message, help));
-        }
-        if row[0] & Descriptor::BASE_OFFSET != 0 {
-            self.unsupported = Some("a `wgmma` descriptor with a base offset");
-            return Err(Stop);
-        }
-        Ok(Descriptor::new(row[0]))
+    // The four warps share one read of B.
+    if !is_b || step.warp == first_warp {
+        count_wavefronts(core, step, &addresses);
     }
+    Ok(operand)
+}
 
-    /// Eight lines of 16 bytes make a phase, as for `ldmatrix`. No request is counted, because
-    /// `wgmma` bypasses the load/store unit.
-    fn count_wavefronts(&mut self, step: Step<'_>, addresses: &[u64]) {
-        let counters = self.counters(step);
-        for some in addresses.chunks(WARP_SIZE) {
-            let addresses: &Lanes = &std::array::from_fn(|lane| some[lane % some.len()]);
-            let lanes = u32::MAX >> (WARP_SIZE - some.len());
-            let request =
-                MemoryRequest { addresses, lanes, width: PIECE, store: false, can_merge: false };
-            let (wavefronts, conflicts) = request.wavefronts_and_conflicts();
-            counters.shared_load_wavefronts += wavefronts;
-            counters.merged_shared_load_wavefronts += wavefronts;
-            counters.shared_load_conflicts += conflicts;
-        }
+fn descriptor(core: &mut Core<'_>, step: Step<'_>, register: Reg) -> Result<Descriptor, Stop> {
+    core.require_defined(step, register, "this matrix descriptor")?;
+    let row = core.warps[step.warp].registers.row(register);
+    if row.iter().any(|&bits| bits != row[0]) {
+        let message =
+            "the threads of this warp pass different matrix descriptors to wgmma".to_owned();
+        let help = "all threads of a warpgroup must pass the same descriptor, so compute it from the warpgroup index, not the thread index";
+        return Err(core.reporter.stop(step, FindingKind::Barrier, message, help));
+    }
+    if row[0] & Descriptor::BASE_OFFSET != 0 {
+        return Err(core.reporter.refuse("a `wgmma` descriptor with a base offset"));
+    }
+    Ok(Descriptor::new(row[0]))
+}
+
+/// Eight lines of 16 bytes make a phase, as for `ldmatrix`. No request is counted, because
+/// `wgmma` bypasses the load/store unit.
+fn count_wavefronts(core: &mut Core<'_>, step: Step<'_>, addresses: &[u64]) {
+    let counters = core.meter.counters(step);
+    for some in addresses.chunks(WARP_SIZE) {
+        let addresses: &Lanes = &std::array::from_fn(|lane| some[lane % some.len()]);
+        let lanes = u32::MAX >> (WARP_SIZE - some.len());
+        let request =
+            MemoryRequest { addresses, lanes, width: PIECE, store: false, can_merge: false };
+        let (wavefronts, conflicts) = request.wavefronts_and_conflicts();
+        counters.shared_load_wavefronts += wavefronts;
+        counters.merged_shared_load_wavefronts += wavefronts;
+        counters.shared_load_conflicts += conflicts;
     }
 }

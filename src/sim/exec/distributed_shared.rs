@@ -4,51 +4,62 @@
 
 use std::collections::BTreeMap;
 
-use super::block::{Block, Step, Stop};
-use super::faults::FindingText;
+use super::faults::{FindingText, Reporter};
+use super::grid::Grid;
 use super::layout::owner_of;
+use super::step::{Step, Stop};
+use super::warp::Warp;
 use crate::sim::finding::FindingKind;
 use crate::sim::memory::{SHARED_SLOT, slot_of};
 use crate::sim::program::Space;
-use crate::sim::sanitizer::Stamp;
+use crate::sim::sanitizer::{Order, Stamp};
 use crate::sim::{Lanes, lanes_of};
 
 /// An access to a peer's shared memory.
 #[derive(Clone, Copy)]
-pub struct RemoteAccess {
+struct RemoteAccess {
     stamp: Stamp,
     address: u64,
     /// The phase of the cluster barrier that ends after it. A TMA load can outlast any.
     phase: Option<u32>,
 }
 
-/// The latest access by each thread to each peer, and for TMA loads through each mbarrier. Earlier
-/// accesses complete sooner, so they need no check.
-pub type RemoteAccesses = BTreeMap<(usize, usize, Option<u64>), RemoteAccess>;
+pub struct RemoteAccesses<'a> {
+    grid: &'a Grid<'a>,
+    /// The latest access by each thread to each peer, and for TMA loads through each mbarrier.
+    /// Earlier accesses complete sooner, so they need no check.
+    latest: BTreeMap<(usize, usize, Option<u64>), RemoteAccess>,
+    /// How many phases of the cluster barrier have completed.
+    phases: u32,
+}
 
-impl Block<'_> {
-    pub fn is_in_peer(&self, step: Step<'_>, address: u64) -> bool {
-        let (layout, owner) = (&self.grid.layout, owner_of(address));
-        owner < layout.blocks && owner != layout.rank_of(step.warp)
+impl<'a> RemoteAccesses<'a> {
+    pub fn new(grid: &'a Grid<'a>) -> Self {
+        Self { grid, latest: BTreeMap::new(), phases: 0 }
+    }
+
+    pub fn end_phase(&mut self) {
+        self.phases += 1;
     }
 
     /// Checks and records the lanes whose address lies in another block.
     #[inline(never)]
-    pub fn record_remote_accesses(
+    pub fn record(
         &mut self,
         step: Step<'_>,
         addresses: &Lanes,
         space: Space,
+        warp: &Warp,
+        order: &Order,
+        reporter: &mut Reporter<'_>,
     ) -> Result<(), Stop> {
         for lane in lanes_of(step.lanes) {
             let (step, address) = (Step { lanes: 1 << lane, ..step }, addresses[lane]);
-            if self.check_cluster_address(step, address, space)? {
-                let stamp = Stamp::new(self.order.now, step.pc, step.thread(lane));
-                let phase = Some(self.next_cluster_phase(step.warp, lane));
-                self.remote_accesses.insert(
-                    (owner_of(address), stamp.thread(), None),
-                    RemoteAccess { stamp, address, phase },
-                );
+            if self.check_address(step, address, space, order, reporter)? {
+                let stamp = Stamp::new(order.now, step.pc, step.thread(lane));
+                let phase = Some(self.phases + (warp.arrived_at_cluster >> lane & 1));
+                let key = (owner_of(address), stamp.thread(), None);
+                self.latest.insert(key, RemoteAccess { stamp, address, phase });
             }
         }
         Ok(())
@@ -56,15 +67,17 @@ impl Block<'_> {
 
     pub fn record_copy_to_peer(&mut self, stamp: Stamp, address: u64, barrier: u64) {
         let key = (owner_of(address), stamp.thread(), Some(barrier));
-        self.remote_accesses.insert(key, RemoteAccess { stamp, address, phase: None });
+        self.latest.insert(key, RemoteAccess { stamp, address, phase: None });
     }
 
     /// Checks that the one lane of `step` may use `address`, and says whether that is in a peer.
-    pub fn check_cluster_address(
-        &mut self,
+    pub fn check_address(
+        &self,
         step: Step<'_>,
         address: u64,
         space: Space,
+        order: &Order,
+        reporter: &mut Reporter<'_>,
     ) -> Result<bool, Stop> {
         let (grid, owner, thread) = (self.grid, owner_of(address), step.first_thread());
         if space == Space::SharedCluster
@@ -76,9 +89,9 @@ impl Block<'_> {
                 grid.layout.blocks
             );
             let help = "check the rank given to mapa or the multicast mask, and the kernel's __cluster_dims__";
-            return Err(self.stop(step, FindingKind::OutOfBounds, message, help));
+            return Err(reporter.stop(step, FindingKind::OutOfBounds, message, help));
         }
-        if !self.is_in_peer(step, address) {
+        if !grid.layout.is_in_peer(step.warp, address) {
             return Ok(false);
         }
         if space == Space::Shared {
@@ -87,12 +100,12 @@ impl Block<'_> {
                 grid.describe(address)
             );
             let help = "use the .shared::cluster state space for an address that comes from mapa";
-            return Err(self.stop(step, FindingKind::OutOfBounds, message, help));
+            return Err(reporter.stop(step, FindingKind::OutOfBounds, message, help));
         }
-        if self.order.cluster_phases_seen(thread) == 0
-            && !self.order.is_ordered_after_any(thread, grid.layout.threads_of(owner))
+        if order.cluster_phases_seen(thread) == 0
+            && !order.is_ordered_after_any(thread, grid.layout.threads_of(owner))
         {
-            self.report(FindingKind::Race, step.pc, thread, None, || FindingText {
+            reporter.report(FindingKind::Race, step.pc, thread, None, || FindingText {
                 message: format!("this thread accesses {}, but that block may not have started yet", grid.describe(address)),
                 help: "put a cluster barrier before the first access to distributed shared memory, and after any mbarrier.init",
                 ..FindingText::default()
@@ -102,19 +115,17 @@ impl Block<'_> {
     }
 
     /// To be called when all threads have exited. A block lasts as long as any of its threads.
-    pub fn check_remote_accesses_completed(&mut self) {
+    pub fn check_completed(&self, order: &Order, reporter: &mut Reporter<'_>) {
         let grid = self.grid;
-        for ((rank, ..), RemoteAccess { stamp, address, phase }) in
-            std::mem::take(&mut self.remote_accesses)
-        {
+        for (&(rank, ..), &RemoteAccess { stamp, address, phase }) in &self.latest {
             let outlasts = |thread| {
-                phase.is_some_and(|phase| phase < self.order.cluster_phases_seen(thread))
-                    || self.order.happens_before(stamp, thread)
+                phase.is_some_and(|phase| phase < order.cluster_phases_seen(thread))
+                    || order.happens_before(stamp, thread)
             };
             if grid.layout.threads_of(rank).any(outlasts) {
                 continue;
             }
-            self.report(FindingKind::Race, stamp.pc(), stamp.thread(), None, || FindingText {
+            reporter.report(FindingKind::Race, stamp.pc(), stamp.thread(), None, || FindingText {
                 message: format!("this thread accesses {}, but that block may already have exited", grid.describe(address)),
                 help: match phase {
                     Some(_) => "end the kernel with a cluster barrier, or have each block wait for the arrivals on its mbarriers before it exits",

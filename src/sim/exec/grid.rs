@@ -3,8 +3,8 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::Options;
+use super::block::grid_barrier::WORKSPACE_BYTES;
 use super::block::{Block, Finished};
-use super::grid_barrier::WORKSPACE_BYTES;
 use super::layout::ClusterLayout;
 use super::sample::Selection;
 use crate::sim::effect::SectorWrite;

@@ -1,7 +1,8 @@
 //! Distinguishes an infinite loop from a long one.
 
 use super::Options;
-use super::block::{Block, Step, Stop};
+use super::core::Core;
+use super::step::{Step, Stop};
 use crate::sim::{Finding, Lanes, lanes_of};
 
 /// Most blocks finish in fewer steps than this, so they never pay for the check.
@@ -17,48 +18,54 @@ pub struct Snapshot {
     branch_inputs: Vec<Lanes>,
 }
 
-impl Block<'_> {
+#[derive(Default)]
+pub struct LoopWatch {
+    /// The step count when the block last asked whether it may go on.
+    steps_when_asked: u32,
+}
+
+impl LoopWatch {
     /// To be called as `step` jumps back, so that the finding points at the loop.
     #[inline]
-    pub fn check_progress(&mut self, step: Step<'_>) -> Result<(), Stop> {
-        let max_steps = self.grid.options.max_steps.min(Options::MAX_STEPS);
+    pub fn check_progress(&mut self, core: &mut Core<'_>, step: Step<'_>) -> Result<(), Stop> {
+        let max_steps = core.grid.options.max_steps.min(Options::MAX_STEPS);
         // The blocks of a cluster share one count.
-        let max_steps = (max_steps * self.grid.layout.blocks as u32).min(Options::MAX_STEPS);
-        if self.steps > max_steps {
+        let max_steps = (max_steps * core.grid.layout.blocks as u32).min(Options::MAX_STEPS);
+        if core.steps > max_steps {
             let message =
                 format!("the block is still in this loop after {max_steps} warp instructions");
-            Err(self.report_timeout(step, message))
-        } else if self.steps > FIRST_CHECK && self.repeats_itself(step) {
-            Err(self.report_timeout(step, Finding::INFINITE_LOOP.to_owned()))
-        } else if self.steps - self.steps_when_watched > WATCH_INTERVAL {
-            self.steps_when_watched = self.steps;
-            (self.grid.may_go_on)(&self.findings).then_some(()).ok_or(Stop)
+            Err(core.reporter.report_timeout(step, message))
+        } else if core.steps > FIRST_CHECK && repeats_itself(core, step) {
+            Err(core.reporter.report_timeout(step, Finding::INFINITE_LOOP.to_owned()))
+        } else if core.steps - self.steps_when_asked > WATCH_INTERVAL {
+            self.steps_when_asked = core.steps;
+            (core.grid.may_go_on)(core.reporter.findings()).then_some(()).ok_or(Stop)
         } else {
             Ok(())
         }
     }
+}
 
-    /// Brent's cycle detection: a new snapshot is taken each time the step count doubles.
-    fn repeats_itself(&mut self, Step { warp, pc, lanes, .. }: Step<'_>) -> bool {
-        let Some(branch_inputs) = &self.program.analysis.branch_inputs else { return false };
-        let warp = &mut self.warps[warp];
-        let rows = branch_inputs.iter().map(|&register| warp.registers.row(register));
-        match &warp.snapshot {
-            Some(old) if self.steps / 2 < old.steps => {
-                (old.pc, old.lanes) == (pc, lanes)
-                    && rows
-                        .zip(&old.branch_inputs)
-                        .all(|(now, then)| lanes_of(lanes).all(|lane| now[lane] == then[lane]))
-            }
-            _ => {
-                warp.snapshot = Some(Snapshot {
-                    steps: self.steps,
-                    pc,
-                    lanes,
-                    branch_inputs: rows.copied().collect(),
-                });
-                false
-            }
+/// Brent's cycle detection: a new snapshot is taken each time the step count doubles.
+fn repeats_itself(core: &mut Core<'_>, Step { warp, pc, lanes, .. }: Step<'_>) -> bool {
+    let Some(branch_inputs) = &core.program.analysis.branch_inputs else { return false };
+    let warp = &mut core.warps[warp];
+    let rows = branch_inputs.iter().map(|&register| warp.registers.row(register));
+    match &warp.snapshot {
+        Some(old) if core.steps / 2 < old.steps => {
+            (old.pc, old.lanes) == (pc, lanes)
+                && rows
+                    .zip(&old.branch_inputs)
+                    .all(|(now, then)| lanes_of(lanes).all(|lane| now[lane] == then[lane]))
+        }
+        _ => {
+            warp.snapshot = Some(Snapshot {
+                steps: core.steps,
+                pc,
+                lanes,
+                branch_inputs: rows.copied().collect(),
+            });
+            false
         }
     }
 }

@@ -58,6 +58,12 @@ impl ClusterLayout {
         warp / self.warps_per_block
     }
 
+    /// Whether `address` is in the shared memory of another block than that of `warp`.
+    pub fn is_in_peer(&self, warp: usize, address: u64) -> bool {
+        let owner = owner_of(address);
+        owner < self.blocks && owner != self.rank_of(warp)
+    }
+
     pub fn warp_in_block(&self, warp: usize) -> usize {
         warp % self.warps_per_block
     }

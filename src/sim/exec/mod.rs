@@ -5,40 +5,35 @@
 //! many threads the host has, even for a kernel with races. A cluster runs, and counts here, as one
 //! block.
 
-mod access;
-mod address_causes;
-mod async_faults;
 mod async_proxy;
 mod barrier;
 mod block;
 mod cluster_barrier;
-mod collective;
 mod copies;
+mod core;
 mod descriptor;
 mod distributed_shared;
+mod exchange;
 mod faults;
+mod fences;
 mod grid;
-mod grid_barrier;
 mod infinite_loop;
 mod layout;
-mod library;
 mod mbarrier;
+mod meter;
 mod multiply;
 mod multiply_f64;
-mod overlay;
 mod parity;
 mod print;
-mod races;
-mod recorder;
 mod register_pool;
 mod registers;
 mod sample;
-mod span;
+mod step;
+mod storage;
 mod tally;
 mod tensor;
 mod tma;
 mod tma_store;
-mod trace;
 mod transfer;
 mod warp;
 mod warpgroup;
@@ -48,9 +43,9 @@ use rayon::prelude::*;
 
 use self::grid::Grid;
 use self::layout::ClusterLayout;
+pub use self::meter::trace::{Example, GlobalAccess, Trace};
 use self::sample::Selection;
 use self::tally::Tally;
-pub use self::trace::{Example, GlobalAccess, Trace};
 pub use self::watch::Progress;
 use self::watch::{Watch, Watcher};
 use super::finding::{Finding, FindingKind, Findings};

@@ -1,8 +1,9 @@
 //! Reads the operands of an MMA from registers, multiplies them, and writes the result back.
 
-use super::block::{Block, Step};
+use super::core::Core;
 use super::multiply_f64;
 use super::registers::Registers;
+use super::step::Step;
 use crate::sim::alu::rounding::{Exact, Rounding, widen};
 use crate::sim::alu::{TensorCore, with_vector_unit};
 use crate::sim::program::{Fragment, Reg};
@@ -68,9 +69,9 @@ impl Operand {
     }
 
     /// Adds `left` times `right`. Poison spreads along the row or column that it feeds.
-    pub fn add_product(&mut self, left: &Self, right: &Self, core: TensorCore) {
+    pub fn add_product(&mut self, left: &Self, right: &Self, tensor_core: TensorCore) {
         let (n, k) = (self.cols, left.cols);
-        core.multiply_add(&left.numbers, &right.numbers, &mut self.numbers, n);
+        tensor_core.multiply_add(&left.numbers, &right.numbers, &mut self.numbers, n);
         let m = self.numbers.len() / n;
         for &(place, origin) in &left.poison {
             self.poison.extend((0..n).map(|col| (place / k * n + col, origin)));
@@ -150,42 +151,39 @@ impl Fragment {
     }
 }
 
-impl Block<'_> {
-    /// `mma` and `wmma.mma`.
-    pub fn multiply(&mut self, step: Step<'_>, fragments @ [a, b, ..]: &[Fragment; 4]) {
-        if a.element == Type::F64 {
-            let (file, instruction) = (&mut self.warps[step.warp].registers, step.instruction);
-            multiply_f64::multiply(
-                file,
-                fragments,
-                &instruction.sources[1..],
-                &instruction.targets,
-            );
-        } else {
-            self.multiply_narrow(step, fragments);
-        }
-        self.counters(step).add_tensor_flops(a.element, a.rows * b.cols * a.cols);
-        self.count_overlap(step, 2 * (a.rows * b.cols * a.cols) as u64);
+/// `mma` and `wmma.mma`. Returns the flops.
+pub fn multiply(
+    core: &mut Core<'_>,
+    step: Step<'_>,
+    fragments @ [a, b, ..]: &[Fragment; 4],
+) -> u64 {
+    if a.element == Type::F64 {
+        let (file, instruction) = (&mut core.warps[step.warp].registers, step.instruction);
+        multiply_f64::multiply(file, fragments, &instruction.sources[1..], &instruction.targets);
+    } else {
+        multiply_narrow(core, step, fragments);
     }
+    core.meter.counters(step).add_tensor_flops(a.element, a.rows * b.cols * a.cols);
+    2 * (a.rows * b.cols * a.cols) as u64
+}
 
-    /// In the types that f32 can hold.
-    fn multiply_narrow(&mut self, step: Step<'_>, [a, b, c, d]: &[Fragment; 4]) {
-        // If only one of C and D is f16, ptxas accumulates in f32 and converts.
-        let accumulator = if c.element == d.element { c.element } else { Type::F32 };
-        let mut core = TensorCore::new(self.grid.options.card.sm, a.element, accumulator);
-        // On every card, ptxas makes a TF32 WMMA out of m16n8k4 instructions.
-        if a.unspecified && a.element == Type::Tf32 {
-            core.group = 4;
-        }
-        let file = &mut self.warps[step.warp].registers;
-        let (a_registers, rest) = step.instruction.sources[1..].split_at(a.registers);
-        let (b_registers, c_registers) = rest.split_at(b.registers);
-        let mut acc = Operand::from_registers(file, c, c_registers);
-        acc.add_product(
-            &Operand::from_registers(file, a, a_registers),
-            &Operand::from_registers(file, b, b_registers),
-            core,
-        );
-        acc.to_registers(file, d, &step.instruction.targets);
+/// In the types that f32 can hold.
+fn multiply_narrow(core: &mut Core<'_>, step: Step<'_>, [a, b, c, d]: &[Fragment; 4]) {
+    // If only one of C and D is f16, ptxas accumulates in f32 and converts.
+    let accumulator = if c.element == d.element { c.element } else { Type::F32 };
+    let mut tensor_core = TensorCore::new(core.grid.options.card.sm, a.element, accumulator);
+    // On every card, ptxas makes a TF32 WMMA out of m16n8k4 instructions.
+    if a.unspecified && a.element == Type::Tf32 {
+        tensor_core.group = 4;
     }
+    let file = &mut core.warps[step.warp].registers;
+    let (a_registers, rest) = step.instruction.sources[1..].split_at(a.registers);
+    let (b_registers, c_registers) = rest.split_at(b.registers);
+    let mut acc = Operand::from_registers(file, c, c_registers);
+    acc.add_product(
+        &Operand::from_registers(file, a, a_registers),
+        &Operand::from_registers(file, b, b_registers),
+        tensor_core,
+    );
+    acc.to_registers(file, d, &step.instruction.targets);
 }

@@ -6,9 +6,10 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use super::block::{Block, Finished, Step};
+use super::block::{Block, Finished};
 use super::faults::{FaultSite, FindingText};
 use super::grid::Grid;
+use super::step::Step;
 use crate::sim::finding::{FindingKind, Findings};
 
 const MAX_TRIALS: usize = 16;
@@ -100,8 +101,9 @@ impl Grid<'_> {
         let mut queue: VecDeque<_> = singles.map(|single| Corrections::from([single])).collect();
         for _ in 0..MAX_TRIALS {
             let corrections = queue.pop_front()?;
-            let mut trial = Block::new(self, block.index);
-            trial.parities.applied = corrections.keys().copied().collect();
+            let applied = corrections.keys().copied().collect();
+            let trial =
+                Block::trial(self, block.index, Parities { applied, ..Parities::default() });
             let (Finished { stopped, findings, parities, .. }, _) = trial.run();
             // Skipping a wait for phases that never complete is no cure.
             if !stopped

@@ -106,7 +106,7 @@ impl Grid<'_> {
         let is_typical = |block: &Finished| {
             !block.stopped
                 && block.findings.all.is_empty()
-                && block.counters == finished[&0].counters
+                && block.readings.counters == finished[&0].readings.counters
         };
         if finished.values().all(is_typical) {
             if self.options.record_work {

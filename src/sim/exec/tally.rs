@@ -2,7 +2,8 @@
 
 use super::block::Finished;
 use super::grid::Grid;
-use super::recorder::Recordings;
+use super::meter::Readings;
+use super::meter::recorder::Recordings;
 use super::sample::Cross;
 use super::{MAX_OUTPUT_BYTES, Outcome};
 use crate::sim::finding::{FindingKind, Findings};
@@ -45,18 +46,16 @@ impl Tally {
         }
         self.findings.merge(std::mem::take(&mut block.findings));
         grid.commit(&block, &mut self.across_blocks, &mut self.findings);
-        self.by_line
-            .iter_mut()
-            .zip(block.counters)
-            .for_each(|(total, more)| *total += more * weight);
-        if let Some((recorder, weight)) = block.recorder.zip(grid.recorded.weight_of(block.index)) {
+        let Readings { counters, recorder, examples, trace } = block.readings;
+        self.by_line.iter_mut().zip(counters).for_each(|(total, more)| *total += more * weight);
+        if let Some((recorder, weight)) = recorder.zip(grid.recorded.weight_of(block.index)) {
             self.recordings.add(block.index, *recorder, weight);
         }
         if self.outcome.output.len() < MAX_OUTPUT_BYTES {
             self.outcome.output += &block.output;
         }
-        self.outcome.examples.extend(block.examples);
-        if let Some(trace) = block.trace {
+        self.outcome.examples.extend(examples);
+        if let Some(trace) = trace {
             self.outcome.trace = Some(*trace);
         }
         self.outcome.finished &= !block.stopped;

@@ -2,12 +2,14 @@
 //! issued the store has waited for its reads, and the destination until it has waited for the whole
 //! store.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
-use super::access::Cell;
-use super::block::{Block, Step, Stop};
+use super::async_proxy::check_async_read;
+use super::core::Core;
 use super::faults::{AddressError, FindingText};
-use super::tma::{PIECE, Transfer};
+use super::step::{Step, Stop};
+use super::storage::Cell;
+use super::tma::{PIECE, Transfer, count_transfer, read_transfer};
 use crate::sim::finding::FindingKind;
 use crate::sim::lanes_of;
 use crate::sim::program::BulkCopy;
@@ -17,7 +19,7 @@ use crate::sim::sanitizer::{Agent, Kind, Stamp};
 const MAX_IN_FLIGHT: usize = 1 << 20;
 
 /// One thread's stores.
-pub struct StoreQueue {
+struct StoreQueue {
     /// Each group's reads are a batch of this agent's work.
     reader: Agent,
     committed_groups: u32,
@@ -27,108 +29,114 @@ pub struct StoreQueue {
     writes: VecDeque<(u32, usize)>,
 }
 
-impl<'a> Block<'a> {
-    pub fn store_bulk(&mut self, step: Step<'a>, copy: &BulkCopy) -> Result<(), Stop> {
+/// By thread.
+#[derive(Default)]
+pub struct BulkStores(BTreeMap<usize, StoreQueue>);
+
+impl BulkStores {
+    pub fn store(
+        &mut self,
+        core: &mut Core<'_>,
+        step: Step<'_>,
+        copy: &BulkCopy,
+    ) -> Result<(), Stop> {
         for lane in lanes_of(step.lanes) {
             let step = Step { lanes: 1 << lane, ..step };
-            let transfer = self.transfer(step, copy)?;
-            self.check_cluster_address(step, transfer.shared, copy.shared.space)?;
+            let transfer = read_transfer(core, step, copy)?;
+            let Core { remote_accesses, order, reporter, .. } = core;
+            remote_accesses.check_address(
+                step,
+                transfer.shared,
+                copy.shared.space,
+                order,
+                reporter,
+            )?;
             if transfer.coordinates.iter().any(|&index| index < 0) {
                 let message = format!(
                     "this TMA store has a negative coordinate: its box starts at {:?}",
                     transfer.coordinates
                 );
                 let help = "use coordinates of 0 or more: a TMA store may extend past the end of the tensor, but cannot start before it";
-                return Err(self.stop(step, FindingKind::OutOfBounds, message, help));
+                return Err(core.reporter.stop(step, FindingKind::OutOfBounds, message, help));
             }
             let bytes = transfer.map.box_bytes();
-            if self.grid.find_shared(transfer.shared, bytes).is_none() {
-                self.report_address_error(
-                    step,
-                    lane,
-                    AddressError::OutOfBounds,
-                    transfer.shared,
-                    bytes as usize,
-                    Kind::Read,
-                );
+            if core.grid.find_shared(transfer.shared, bytes).is_none() {
+                let error = AddressError::OutOfBounds;
+                core.report_address(step, lane, error, transfer.shared, bytes as usize, Kind::Read);
                 return Err(Stop);
             }
-            self.start_store(step, lane, &transfer);
-            self.count_transfer(step, &transfer, true);
+            self.start(core, step, lane, &transfer);
+            count_transfer(core, step, &transfer, true);
         }
         Ok(())
     }
 
-    fn start_store(&mut self, step: Step<'_>, lane: usize, transfer: &Transfer) {
+    fn start(&mut self, core: &mut Core<'_>, step: Step<'_>, lane: usize, transfer: &Transfer) {
         let thread = step.thread(lane);
-        let mut queue = self.stores.remove(&thread).unwrap_or_else(|| StoreQueue {
-            reader: self.order.new_agent(),
+        let mut queue = self.0.remove(&thread).unwrap_or_else(|| StoreQueue {
+            reader: core.order.new_agent(),
             committed_groups: 0,
             latest_read: None,
             writes: VecDeque::new(),
         });
-        let time = self.order.time_of_batch(queue.reader, queue.committed_groups);
+        let time = core.order.time_of_batch(queue.reader, queue.committed_groups);
         let [read, write] = [time, Stamp::IN_FLIGHT].map(|time| Stamp::new(time, step.pc, thread));
         let mut cleared = Stamp::default();
         for (from, global) in transfer.pieces() {
             // The card writes the whole of a piece, even if the tensor's row ends inside it.
             let Some((to, _)) = global else { continue };
             let Some(source @ Cell::Shared(offset)) =
-                self.locate(step, lane, from, PIECE, Kind::Read)
+                core.locate(step, lane, from, PIECE, Kind::Read)
             else {
                 continue;
             };
-            self.check_async_read(read, thread..thread + 1, from, offset, &mut cleared);
-            self.async_reads.record_store(offset, read);
+            check_async_read(core, read, thread..thread + 1, from, offset, &mut cleared);
+            core.async_reads.record_store(offset, read);
             queue.latest_read = Some((read, transfer.shared));
 
-            let value = self.peek(source, PIECE, step.pc);
+            let value = core.storage.peek(source, PIECE, step.pc);
             if let Some(cell @ Cell::Overlay(offset)) =
-                self.locate(step, lane, to, PIECE, Kind::Write)
+                core.locate(step, lane, to, PIECE, Kind::Write)
             {
-                self.write_cell(write, to, cell, PIECE, value, Kind::Write);
+                core.write_cell(write, to, cell, PIECE, value, Kind::Write);
                 if queue.writes.len() == MAX_IN_FLIGHT {
                     queue.writes.pop_front();
                 }
                 queue.writes.push_back((queue.committed_groups, offset));
             }
         }
-        self.stores.insert(thread, queue);
+        self.0.insert(thread, queue);
     }
 
-    pub fn commit_stores(&mut self, step: Step<'_>) {
+    pub fn commit(&mut self, step: Step<'_>) {
         for lane in lanes_of(step.lanes) {
-            self.stores.entry(step.thread(lane)).and_modify(|queue| queue.committed_groups += 1);
+            self.0.entry(step.thread(lane)).and_modify(|queue| queue.committed_groups += 1);
         }
     }
 
-    pub fn wait_for_stores(&mut self, step: Step<'_>, pending: u32, reads_only: bool) {
+    pub fn wait(&mut self, core: &mut Core<'_>, step: Step<'_>, pending: u32, reads_only: bool) {
         for lane in lanes_of(step.lanes) {
-            let Some(queue) = self.stores.get_mut(&step.thread(lane)) else { continue };
+            let Some(queue) = self.0.get_mut(&step.thread(lane)) else { continue };
             let groups = queue.committed_groups.saturating_sub(pending);
-            self.order.await_batches(step.warp, 1 << lane, queue.reader, groups);
+            core.order.await_batches(step.warp, 1 << lane, queue.reader, groups);
             if !reads_only {
                 let completed = queue.writes.partition_point(|&(group, _)| group < groups);
+                let shadow = core.storage.global_shadow();
                 for (_, offset) in queue.writes.drain(..completed) {
-                    self.overlay.shadow.complete_copy(
-                        offset,
-                        PIECE,
-                        step.thread(lane),
-                        self.order.now,
-                    );
+                    shadow.complete_copy(offset, PIECE, step.thread(lane), core.order.now);
                 }
             }
         }
     }
 
     /// To be called when all threads have exited, and their shared memory goes to other blocks.
-    pub fn check_stores_have_read(&mut self) {
-        let grid = self.grid;
-        for (thread, queue) in std::mem::take(&mut self.stores) {
+    pub fn check_have_read(&mut self, core: &mut Core<'_>) {
+        let grid = core.grid;
+        for (thread, queue) in std::mem::take(&mut self.0) {
             if let Some((read, address)) = queue.latest_read
-                && !self.order.happens_before(read, thread)
+                && !core.order.happens_before(read, thread)
             {
-                self.report(FindingKind::Race, read.pc(), thread, None, || FindingText {
+                core.reporter.report(FindingKind::Race, read.pc(), thread, None, || FindingText {
                     message: format!("the block may exit while this TMA store is still reading from {}", grid.describe(address)),
                     help: "make the thread that issued the store execute cp.async.bulk.commit_group and cp.async.bulk.wait_group.read 0 before it exits",
                     ..FindingText::default()

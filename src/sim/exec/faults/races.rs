@@ -1,9 +1,8 @@
 //! Builds the findings for races, each with the remedy that fits its two accesses.
 
-use super::block::Block;
-use super::faults::{FaultSite, FindingText, verb};
-use super::grid::Grid;
+use super::{FaultSite, FindingText, Reporter, verb};
 use crate::sim::WARP_SIZE;
+use crate::sim::exec::grid::Grid;
 use crate::sim::finding::{FindingKind, Findings};
 use crate::sim::program::Op;
 use crate::sim::sanitizer::{Gap, Kind, Race, Stamp};
@@ -83,7 +82,7 @@ impl Grid<'_> {
 
 const LAMBDA_HELP: &str = "the library calls this code for many elements at once, in any order, so let no call access what another writes, or use an atomic operation or a reduction";
 
-impl Block<'_> {
+impl Reporter<'_> {
     #[cold]
     pub fn report_race(&mut self, address: u64, later: (Stamp, Kind), earlier: (Stamp, Kind)) {
         let (grid, cluster) = (self.grid, self.index);

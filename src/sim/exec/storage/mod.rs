@@ -1,11 +1,14 @@
-//! One thread's read or write of one generic address, with every check.
+//! The bytes that a block reads and writes, and the shadow that records who has accessed them.
 
-use super::block::{Block, Step};
+pub mod overlay;
+mod span;
+
+use self::overlay::Overlay;
 use super::faults::AddressError;
 use super::grid::Grid;
 use super::layout::{owner_of, window_of};
 use crate::sim::memory::{Buffer, LOCAL_SLOT, SHARED_SLOT, slot_of, start_of};
-use crate::sim::sanitizer::{Kind, Stamp, UNWRITTEN, Value};
+use crate::sim::sanitizer::{Kind, Order, Region, Shadow, Stamp, UNWRITTEN, Value};
 use crate::sim::segments::Segments;
 
 /// Where an address lies: which memory, and the offset in its storage.
@@ -37,8 +40,57 @@ impl Grid<'_> {
     }
 }
 
-impl<'a> Block<'a> {
-    pub fn untracked_buffer(&self, slot: u64) -> Option<&'a Buffer> {
+/// The memory that a block keeps across a grid barrier.
+#[derive(Default)]
+pub struct OnChip {
+    shared: Region,
+    shared_shadow: Shadow,
+    local: Region,
+}
+
+pub struct Storage<'a> {
+    grid: &'a Grid<'a>,
+    own: OnChip,
+    overlay: Overlay,
+    /// Set if a store writes to an untracked buffer. From then on every buffer is tracked.
+    wrote_untracked_buffer: bool,
+}
+
+impl<'a> Storage<'a> {
+    pub fn new(grid: &'a Grid<'a>) -> Self {
+        let Grid { program, layout, launch, .. } = grid;
+        let threads = layout.threads_of(layout.blocks - 1).start + launch.block.volume() as usize;
+        let shared_bytes = layout.blocks * grid.shared.storage_bytes() as usize;
+        let own = OnChip {
+            shared: Region::shared(&grid.shared, shared_bytes),
+            shared_shadow: Shadow::new(program.analysis.shared_unit, shared_bytes),
+            local: Region::unwritten(threads * program.local.storage_bytes() as usize),
+        };
+        let overlay = Overlay::new(program.analysis.global_unit);
+        Self { grid, own, overlay, wrote_untracked_buffer: false }
+    }
+
+    pub fn on_chip_bytes(&self) -> usize {
+        self.own.shared.bytes.len() + self.own.local.bytes.len()
+    }
+
+    pub fn replace_on_chip(&mut self, memory: OnChip) -> OnChip {
+        std::mem::replace(&mut self.own, memory)
+    }
+
+    pub fn into_overlay(self) -> Overlay {
+        self.overlay
+    }
+
+    pub fn shared_shadow(&mut self) -> &mut Shadow {
+        &mut self.own.shared_shadow
+    }
+
+    pub fn global_shadow(&mut self) -> &mut Shadow {
+        &mut self.overlay.shadow
+    }
+
+    fn untracked_buffer(&self, slot: u64) -> Option<&'a Buffer> {
         self.grid
             .memory
             .buffers
@@ -46,35 +98,29 @@ impl<'a> Block<'a> {
             .filter(|buffer| buffer.untracked && !self.wrote_untracked_buffer)
     }
 
-    /// Reports a bad address, and returns `None` for it.
+    #[inline(always)]
     pub fn locate(
         &mut self,
-        step: Step<'_>,
-        lane: usize,
+        thread: usize,
         address: u64,
         width: usize,
         kind: Kind,
-    ) -> Option<Cell<'a>> {
+    ) -> Result<Cell<'a>, AddressError> {
         let slot = slot_of(address);
         let offset = address.wrapping_sub(start_of(slot));
         let cell = match slot {
             SHARED_SLOT => self.grid.find_shared(address, width as u64).map(Cell::Shared),
             LOCAL_SLOT => {
-                let frame = step.thread(lane) * self.program.local.storage_bytes() as usize;
-                find_in(&self.program.local, offset, width as u64)
+                let frame = thread * self.grid.program.local.storage_bytes() as usize;
+                find_in(&self.grid.program.local, offset, width as u64)
                     .map(|storage| Cell::Local(frame + storage))
             }
             _ => self.locate_global(address, offset as usize, width, kind),
         };
-        let error = match cell {
-            _ if !address.is_multiple_of(width.next_power_of_two() as u64) => {
-                AddressError::Misaligned
-            }
-            None => AddressError::OutOfBounds,
-            Some(_) => return cell,
-        };
-        self.report_address_error(step, lane, error, address, width, kind);
-        None
+        match address.is_multiple_of(width.next_power_of_two() as u64) {
+            true => cell.ok_or(AddressError::OutOfBounds),
+            false => Err(AddressError::Misaligned),
+        }
     }
 
     fn locate_global(
@@ -116,8 +162,8 @@ impl<'a> Block<'a> {
     #[inline]
     pub fn peek(&self, cell: Cell<'_>, width: usize, pc: u32) -> Value {
         let mut value = match cell {
-            Cell::Shared(offset) => self.shared.get(offset, width),
-            Cell::Local(offset) => self.local.get(offset, width),
+            Cell::Shared(offset) => self.own.shared.get(offset, width),
+            Cell::Local(offset) => self.own.local.get(offset, width),
             Cell::Overlay(offset) => self.overlay.region.get(offset, width),
             Cell::Untracked(buffer, offset) => Value::read_from(&buffer.bytes, offset, width),
         };
@@ -127,102 +173,50 @@ impl<'a> Block<'a> {
         value
     }
 
-    /// Lets a finding about the poison in `value` name the buffer that it came from.
-    pub fn remember_if_unwritten(&mut self, step: Step<'_>, address: u64, value: Value) {
-        if value.poison != 0 {
-            self.unwritten_reads.entry(step.pc).or_insert(address);
-        }
-    }
-
-    /// After a bad address the read returns zero and the kernel continues, so that one run can show
-    /// several faults.
-    pub fn read(
+    /// Returns an earlier access that this read races with.
+    #[inline(always)]
+    pub fn record_read(
         &mut self,
-        step: Step<'_>,
-        lane: usize,
-        address: u64,
+        cell: Cell<'_>,
         width: usize,
-        kind: Kind,
-    ) -> Value {
-        let Some(cell) = self.locate(step, lane, address, width, kind) else {
-            return Value::default();
-        };
-        let value = self.peek(cell, width, step.pc);
+        (stamp, kind): (Stamp, Kind),
+        order: &Order,
+    ) -> Option<(Stamp, Kind)> {
         let (shadow, offset) = match cell {
-            Cell::Shared(offset) => (&mut self.shared_shadow, offset),
-            Cell::Overlay(offset) => {
-                self.remember_if_unwritten(step, address, value);
-                (&mut self.overlay.shadow, offset)
-            }
-            Cell::Local(_) | Cell::Untracked(..) => return value,
+            Cell::Shared(offset) => (&mut self.own.shared_shadow, offset),
+            Cell::Overlay(offset) => (&mut self.overlay.shadow, offset),
+            Cell::Local(_) | Cell::Untracked(..) => return None,
         };
-        let stamp = Stamp::new(self.order.now, step.pc, step.thread(lane));
-        if let Some(earlier) = shadow.access(offset, width, stamp, kind, 0, &self.order) {
-            self.report_race(address, (stamp, kind), earlier);
-        }
-        value
+        shadow.access(offset, width, stamp, kind, 0, order)
     }
 
+    /// Returns an earlier access that this write races with.
+    #[inline(always)]
     pub fn write(
         &mut self,
-        step: Step<'_>,
-        lane: usize,
-        address: u64,
-        width: usize,
-        value: Value,
-        kind: Kind,
-    ) {
-        if let Some(cell) = self.locate(step, lane, address, width, kind) {
-            self.write_cell(
-                Stamp::new(self.order.now, step.pc, step.thread(lane)),
-                address,
-                cell,
-                width,
-                value,
-                kind,
-            );
-        }
-    }
-
-    pub fn write_cell(
-        &mut self,
-        stamp: Stamp,
-        address: u64,
         cell: Cell<'_>,
         width: usize,
         mut value: Value,
-        kind: Kind,
-    ) {
+        (stamp, kind): (Stamp, Kind),
+        order: &Order,
+    ) -> Option<(Stamp, Kind)> {
         let (region, shadow, offset) = match cell {
-            Cell::Local(offset) => return self.local.set(offset, width, value),
-            Cell::Shared(offset) => {
-                if let Some(read) = self.async_reads.unfinished(offset, stamp.thread(), &self.order)
-                {
-                    self.report_race(address, (stamp, kind), (read, Kind::Read));
-                }
-                (&mut self.shared, &mut self.shared_shadow, offset)
+            Cell::Local(offset) => {
+                self.own.local.set(offset, width, value);
+                return None;
             }
+            Cell::Shared(offset) => (&mut self.own.shared, &mut self.own.shared_shadow, offset),
             Cell::Overlay(offset) => {
                 if value.poison != 0 {
-                    self.report_poison(
-                        stamp.pc(),
-                        stamp.thread(),
-                        value.origin,
-                        "the value stored to global memory",
-                    );
                     self.overlay.mark_poisoned(offset, std::mem::take(&mut value.poison));
                 }
                 self.overlay.mark_written(offset, width);
                 (&mut self.overlay.region, &mut self.overlay.shadow, offset)
             }
-            Cell::Untracked(..) => {
-                unreachable!("locating a write makes every buffer tracked")
-            }
+            Cell::Untracked(..) => unreachable!("locating a write makes every buffer tracked"),
         };
         let changed = region.get(offset, width).differences(value);
         region.set(offset, width, value);
-        if let Some(earlier) = shadow.access(offset, width, stamp, kind, changed, &self.order) {
-            self.report_race(address, (stamp, kind), earlier);
-        }
+        shadow.access(offset, width, stamp, kind, changed, order)
     }
 }

@@ -1,11 +1,12 @@
 //! The common case of a warp's access, checked once for all its lanes: aligned, and within one
 //! shared variable or one buffer that nothing writes.
 
-use super::access::find_in;
-use super::block::{Block, Step};
+use super::{Storage, find_in};
+use crate::sim::exec::registers::Registers;
+use crate::sim::exec::step::Step;
 use crate::sim::memory::{SHARED_SLOT, slot_of, start_of};
 use crate::sim::program::Access;
-use crate::sim::sanitizer::{Kind, Reads, Stamp, Value};
+use crate::sim::sanitizer::{Order, Reads, Stamp, Value};
 use crate::sim::{Lanes, WARP_SIZE, lanes_of};
 
 /// Where each lane's bytes are.
@@ -16,7 +17,7 @@ pub struct Span<'a> {
     offsets: [u32; WARP_SIZE],
 }
 
-impl<'a> Block<'a> {
+impl<'a> Storage<'a> {
     /// Records a plain read and returns its span, if no lane can fault, race or read poison.
     #[inline(always)]
     pub fn read_together(
@@ -24,6 +25,7 @@ impl<'a> Block<'a> {
         step: Step<'_>,
         addresses: &Lanes,
         width: usize,
+        order: &Order,
     ) -> Option<Span<'a>> {
         let first = addresses[step.lanes.trailing_zeros() as usize % WARP_SIZE];
         let (slot, start) = (slot_of(first), start_of(slot_of(first)));
@@ -58,16 +60,33 @@ impl<'a> Block<'a> {
         let extent = highest + width - lowest;
         let storage = find_in(&self.grid.shared, lowest as u64, extent as u64)?;
         offsets.iter_mut().for_each(|offset| *offset = *offset - lowest as u32 + storage as u32);
-        let stamp = Stamp::new(self.order.now, step.pc, step.thread(0));
+        let stamp = Stamp::new(order.now, step.pc, step.thread(0));
         let reads = Reads { stamp, lanes: step.lanes, width, offsets };
-        (self.shared.is_written(&offsets, width)
-            && self.shared_shadow.read_settled(reads, storage..storage + extent, &self.order))
+        (self.own.shared.is_written(&offsets, width)
+            && self.own.shared_shadow.read_settled(reads, storage..storage + extent, order))
         .then_some(Span { buffer: None, offsets })
+    }
+
+    #[inline(always)]
+    fn bytes_of<'s>(&'s self, span: &Span<'s>) -> &'s [u8] {
+        span.buffer.unwrap_or(&self.own.shared.bytes)
+    }
+
+    #[inline(always)]
+    pub fn value_in(&self, span: &Span<'_>, lane: usize, width: usize) -> Value {
+        Value::read_from(self.bytes_of(span), span.offsets[lane] as usize, width)
     }
 
     /// Loads the step's targets from `span`.
     #[inline(always)]
-    pub fn load_span(&mut self, step: Step<'_>, span: &Span<'_>, access: &Access) {
+    pub fn load_span(
+        &self,
+        step: Step<'_>,
+        span: &Span<'_>,
+        access: &Access,
+        registers: &mut Registers,
+        scratch: &mut Box<Lanes>,
+    ) {
         #[inline(always)]
         fn gather<const N: usize>(from: &[u8], offsets: &[u32; WARP_SIZE], row: &mut Lanes) {
             // Indexing by element needs only one bounds check for each lane.
@@ -78,10 +97,10 @@ impl<'a> Block<'a> {
                 *value = u64::from_le_bytes(wide);
             }
         }
-        let (bytes, memory) = (access.element.bytes(), span.buffer.unwrap_or(&self.shared.bytes));
-        let registers = &mut self.warps[step.warp].registers;
+        let (bytes, memory) = (access.element.bytes(), self.bytes_of(span));
+
         for (index, &target) in step.instruction.targets.iter().enumerate() {
-            let (from, row) = (&memory[index * bytes..], &mut *self.scratch);
+            let (from, row) = (&memory[index * bytes..], &mut **scratch);
             match bytes {
                 1 => gather::<1>(from, &span.offsets, row),
                 2 => gather::<2>(from, &span.offsets, row),
@@ -91,29 +110,7 @@ impl<'a> Block<'a> {
             if access.element.sign_bit() != 0 {
                 *row = row.map(access.element.extender());
             }
-            registers.take_row(target, step.lanes, &mut self.scratch);
+            registers.take_row(target, step.lanes, scratch);
         }
-    }
-
-    /// A plain read of `width` bytes by each lane of `step`.
-    pub fn read_each(
-        &mut self,
-        step: Step<'_>,
-        addresses: &Lanes,
-        width: usize,
-    ) -> [Value; WARP_SIZE] {
-        let span = self.read_together(step, addresses, width);
-        let mut values = [Value::default(); WARP_SIZE];
-        for lane in lanes_of(step.lanes) {
-            values[lane] = match &span {
-                Some(Span { buffer, offsets }) => Value::read_from(
-                    buffer.unwrap_or(&self.shared.bytes),
-                    offsets[lane] as usize,
-                    width,
-                ),
-                None => self.read(step, lane, addresses[lane], width, Kind::Read),
-            };
-        }
-        values
     }
 }

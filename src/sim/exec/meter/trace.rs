@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::block::{Block, Step};
-use super::tma::Transfer;
+use super::Meter;
 use crate::sim::counters::MemoryRequest;
+use crate::sim::exec::step::Step;
 use crate::sim::program::Line;
 use crate::sim::{Lanes, lanes_of};
 
@@ -91,20 +91,27 @@ impl Trace {
     pub fn warps(&self) -> usize {
         self.warps.len()
     }
-
-    pub fn reach_barrier(&mut self, warp: usize) {
-        self.warps[warp].barriers += 1;
-    }
 }
 
-impl Block<'_> {
+impl Meter<'_> {
+    pub fn reach_barrier(&mut self, warp: usize) {
+        if let Some(trace) = &mut self.trace {
+            trace.warps[warp].barriers += 1;
+        }
+    }
+
     #[cold]
-    pub fn keep_example(&mut self, step: Step<'_>, request: MemoryRequest<'_>, shared: bool) {
+    pub(super) fn keep_example(
+        &mut self,
+        step: Step<'_>,
+        request: MemoryRequest<'_>,
+        shared: bool,
+    ) {
         let MemoryRequest { addresses, lanes, width, store, can_merge } = request;
         let first = addresses[lanes.trailing_zeros() as usize];
         let Some((name, _, offset)) = self.grid.owner(first) else { return };
         let example = || Example {
-            line: self.program.lines[step.instruction.line as usize].clone(),
+            line: self.grid.program.lines[step.instruction.line as usize].clone(),
             warp: step.warp,
             name: name.to_owned(),
             shared,
@@ -126,20 +133,14 @@ impl Block<'_> {
         }
     }
 
-    pub fn trace_request(&mut self, step: Step<'_>, request: MemoryRequest<'_>) {
+    pub(super) fn trace_request(&mut self, step: Step<'_>, request: MemoryRequest<'_>) {
         let pieces =
             lanes_of(request.lanes).map(|lane| (lane, request.addresses[lane], request.width));
         self.trace_access(step, request.store, pieces);
     }
 
-    pub fn trace_transfer(&mut self, step: Step<'_>, transfer: &Transfer, store: bool) {
-        let lane = step.lanes.trailing_zeros() as usize;
-        let inside = transfer.pieces().filter_map(|(_, global)| global);
-        self.trace_access(step, store, inside.map(|(address, bytes)| (lane, address, bytes)));
-    }
-
     /// Each of `pieces` is a lane, an address and a number of bytes.
-    fn trace_access(
+    pub(super) fn trace_access(
         &mut self,
         step: Step<'_>,
         store: bool,

@@ -1,15 +1,22 @@
-//! Builds the findings for bad addresses, uninitialised values and deadlocks.
+//! Builds and collects findings. Those for bad addresses, uninitialised values and deadlocks are here.
 
-use super::address_causes::BadAddress;
-use super::block::{Block, Step, Stop};
+pub mod address_causes;
+mod async_faults;
+mod library;
+mod races;
+
+use rustc_hash::FxHashMap;
+
+use self::address_causes::BadAddress;
 use super::grid::Grid;
 use super::layout::{owner_of, window_of};
-use super::warp::State;
+use super::step::{Step, Stop};
+use super::warp::{State, Warp};
 use crate::sim::WARP_SIZE;
 use crate::sim::finding::{Finding, FindingKind, Findings, Related, Thread};
 use crate::sim::memory::{LOCAL_SLOT, SHARED_SLOT, slot_of, start_of};
-use crate::sim::program::{Op, Reg};
-use crate::sim::sanitizer::{Kind, UNWRITTEN};
+use crate::sim::program::Op;
+use crate::sim::sanitizer::{Kind, UNWRITTEN, Value};
 use crate::sim::segments::Segments;
 use crate::sim::suspicions::UNSHARED_TILE_HELP;
 
@@ -114,7 +121,51 @@ impl Grid<'_> {
     }
 }
 
-impl Block<'_> {
+/// Collects the findings of one block.
+pub struct Reporter<'a> {
+    grid: &'a Grid<'a>,
+    index: u64,
+    findings: Findings,
+    /// For each instruction that has read unwritten global memory, the first such address.
+    unwritten_reads: FxHashMap<u32, u64>,
+    /// An unsupported feature that can be detected only at run time.
+    unsupported: Option<&'static str>,
+}
+
+impl<'a> Reporter<'a> {
+    pub fn new(grid: &'a Grid<'a>, index: u64) -> Self {
+        let (findings, unwritten_reads) = Default::default();
+        Self { grid, index, findings, unwritten_reads, unsupported: None }
+    }
+
+    pub fn findings(&self) -> &Findings {
+        &self.findings
+    }
+
+    pub fn finish(self) -> (Findings, Option<&'static str>) {
+        (self.findings, self.unsupported)
+    }
+
+    pub fn refuse(&mut self, feature: &'static str) -> Stop {
+        self.unsupported = Some(feature);
+        Stop
+    }
+
+    /// Lets a finding about the poison in `value` name the buffer that it came from.
+    pub fn remember_if_unwritten(&mut self, step: Step<'_>, address: u64, value: Value) {
+        if value.poison != 0 {
+            self.unwritten_reads.entry(step.pc).or_insert(address);
+        }
+    }
+
+    /// Of the findings that came after poison stopped a path, only a race is not a consequence.
+    pub fn stop_after(&mut self, findings_at_poison: Option<usize>) -> Stop {
+        let all = &mut self.findings.all;
+        let later = all.split_off(findings_at_poison.unwrap_or(all.len()));
+        all.extend(later.into_iter().filter(|(_, finding)| finding.kind == FindingKind::Race));
+        Stop
+    }
+
     pub fn report(
         &mut self,
         kind: FindingKind,
@@ -123,13 +174,8 @@ impl Block<'_> {
         related_pc: Option<u32>,
         text: impl FnOnce() -> FindingText,
     ) {
-        self.grid.report(
-            &mut self.findings,
-            kind,
-            FaultSite { block: self.index, thread, pc },
-            related_pc,
-            text,
-        );
+        let site = FaultSite { block: self.index, thread, pc };
+        self.grid.report(&mut self.findings, kind, site, related_pc, text);
     }
 
     /// Reports a fault of `step` after which the block cannot continue.
@@ -153,13 +199,12 @@ impl Block<'_> {
     pub fn report_address_error(
         &mut self,
         step: Step<'_>,
-        lane: usize,
+        bad: BadAddress<'_>,
         error: AddressError,
-        address: u64,
         width: usize,
         kind: Kind,
     ) {
-        let grid = self.grid;
+        let BadAddress { grid, lane, address, .. } = bad;
         let unit = if width == 1 { "byte" } else { "bytes" };
         let access = || format!("this thread {} {width} {unit}", verb(kind));
         let what = || format!("{} at {}", access(), grid.describe(address));
@@ -171,8 +216,7 @@ impl Block<'_> {
                 ..FindingText::default()
             }),
             AddressError::OutOfBounds => grid.report(&mut self.findings, FindingKind::OutOfBounds, site, None, || {
-                let (instruction, registers) = (step.instruction, &self.warps[step.warp].registers);
-                if let Some(text) = (BadAddress { grid, instruction, registers, lane, address }).cause(&access()) {
+                if let Some(text) = bad.cause(&access()) {
                     return text;
                 }
                 let (why, help) = match grid.owner(address) {
@@ -201,28 +245,10 @@ impl Block<'_> {
         self.stop(step, FindingKind::OutOfBounds, message.to_owned(), help)
     }
 
-    /// Stops the block if `register`, on which `what` depends, holds poison in a lane of `step`.
-    #[inline]
-    pub fn require_defined(
-        &mut self,
-        step: Step<'_>,
-        register: Reg,
-        what: &str,
-    ) -> Result<(), Stop> {
-        let registers = &self.warps[step.warp].registers;
-        let poisoned = registers.poisoned(register) & step.lanes;
-        if poisoned == 0 {
-            return Ok(());
-        }
-        let lane = poisoned.trailing_zeros() as usize;
-        self.report_poison(step.pc, step.thread(lane), registers.get(register, lane).origin, what);
-        if self.grid.options.is_library { Ok(()) } else { Err(Stop) }
-    }
-
     #[cold]
     pub fn report_poison(&mut self, pc: u32, thread: usize, origin: u32, what: &str) {
         let source = (origin != UNWRITTEN).then_some(origin);
-        let from_shuffle = source.is_some_and(|pc| matches!(&self.program.instructions[pc as usize].op, Op::Collective(collective) if !collective.needs_whole_warp()));
+        let from_shuffle = source.is_some_and(|pc| matches!(&self.grid.program.instructions[pc as usize].op, Op::Collective(collective) if !collective.needs_whole_warp()));
         let (cause, related, help) = match source {
             None => (
                 "an uninitialised variable",
@@ -246,7 +272,7 @@ impl Block<'_> {
         {
             return;
         }
-        let (program, pc) = (self.program, self.grid.site_of_poison(pc, origin));
+        let (program, pc) = (self.grid.program, self.grid.site_of_poison(pc, origin));
         self.report(FindingKind::Uninitialized, pc, thread, source, || {
             let load = source.map(|pc| &program.instructions[pc as usize]);
             let store = load.and_then(|load| program.tile_store_before(load, &program.dataflow()));
@@ -280,9 +306,8 @@ impl Block<'_> {
         Stop
     }
 
-    pub fn report_deadlock(&mut self) -> Stop {
-        let paths = self
-            .warps
+    pub fn report_deadlock(&mut self, warps: &[Warp]) -> Stop {
+        let paths = warps
             .iter()
             .enumerate()
             .flat_map(|(warp, state)| state.paths.iter().map(move |path| (warp, path)));
@@ -302,10 +327,16 @@ impl Block<'_> {
         let other =
             waiting.iter().find(|&&(_, other, _)| other != pc).map(|&(_, pc, thread)| (pc, thread));
         let (message, help) = match at_barrier {
-            true if matches!(self.program.instructions[pc as usize].op, Op::WaitForCluster) => (
-                "deadlock: this cluster barrier waits for threads that never arrive",
-                "make every thread of every block in the cluster either arrive at the barrier or exit",
-            ),
+            true if matches!(
+                self.grid.program.instructions[pc as usize].op,
+                Op::WaitForCluster
+            ) =>
+            {
+                (
+                    "deadlock: this cluster barrier waits for threads that never arrive",
+                    "make every thread of every block in the cluster either arrive at the barrier or exit",
+                )
+            }
             true => (
                 "deadlock: this barrier waits for threads that never arrive",
                 "check the barrier's number and thread count, and that each of those threads reaches it",
@@ -321,18 +352,5 @@ impl Block<'_> {
     pub fn report_timeout(&mut self, step: Step<'_>, message: String) -> Stop {
         let help = "check that the loop counter advances, and that the loop does not wait for a block that runs later";
         self.stop(step, FindingKind::Timeout, message, help)
-    }
-
-    pub fn report_assert(&mut self, step: Step<'_>) -> Stop {
-        let lane = step.lanes.trailing_zeros() as usize;
-        let message = match step.instruction.op {
-            Op::AssertFailed => {
-                let text = self.call_argument(step, lane, 0);
-                format!("assertion `{}` failed", self.string_at(step, lane, text))
-            }
-            _ => Finding::TRAP.to_owned(),
-        };
-        let help = "the kernel aborted itself, so find out why the condition fails for this thread";
-        self.stop(step, FindingKind::Assert, message, help)
     }
 }

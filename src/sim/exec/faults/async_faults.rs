@@ -1,7 +1,7 @@
 //! Builds the findings for asynchronous operations: `cp.async`, TMA and `wgmma`.
 
-use super::block::{Block, Step, Stop};
-use super::faults::FindingText;
+use super::{FindingText, Reporter};
+use crate::sim::exec::step::{Step, Stop};
 use crate::sim::finding::FindingKind;
 use crate::sim::program::{Op, Program};
 use crate::sim::sanitizer::{Kind, Stamp};
@@ -69,11 +69,11 @@ impl FindingText {
     }
 }
 
-impl Block<'_> {
+impl Reporter<'_> {
     #[cold]
     pub fn report_missing_proxy_fence(&mut self, address: u64, read: Stamp, write: Stamp) {
         let (grid, cluster) = (self.grid, self.index);
-        let (reader, help) = match self.program.instructions[read.pc() as usize].op {
+        let (reader, help) = match self.grid.program.instructions[read.pc() as usize].op {
             Op::StoreBulk(_) => (
                 "this TMA store",
                 "TMA reads shared memory through the async proxy, so put fence.proxy.async after the stores",
@@ -114,7 +114,7 @@ impl Block<'_> {
     }
 
     pub fn report_deadlocked_wait(&mut self, pc: u32, thread: usize) -> Stop {
-        let (message, help) = match self.program.instructions[pc as usize].op {
+        let (message, help) = match self.grid.program.instructions[pc as usize].op {
             Op::WgmmaWaitGroup(_) => (
                 "deadlock: this wgmma.wait_group waits for wgmma operations that the other warps of the warpgroup never commit",
                 "make all four warps of the warpgroup execute the same wgmma instructions",

@@ -1,10 +1,11 @@
 //! Works out why an address is out of bounds, from the registers that it was computed from.
 
-use super::faults::FindingText;
-use super::grid::Grid;
-use super::registers::Registers;
+use super::FindingText;
 use crate::sim::alu::Formula;
 use crate::sim::dataflow::Dataflow;
+use crate::sim::exec::grid::Grid;
+use crate::sim::exec::registers::Registers;
+use crate::sim::exec::storage::find_in;
 use crate::sim::memory::{LOCAL_SLOT, slot_of};
 use crate::sim::program::{Instruction, Preset, Reg, Space};
 use crate::sim::types::Type;
@@ -41,7 +42,7 @@ impl BadAddress<'_> {
         let mut presets = self.grid.program.presets_of(flow.inputs(base));
         slot_of(self.address) == 0
             && presets.any(|preset| matches!(preset, Preset::SharedAddress(_)))
-            && super::access::find_in(&self.grid.shared, self.address, 1).is_some()
+            && find_in(&self.grid.shared, self.address, 1).is_some()
     }
 
     fn value(&self, register: Reg) -> u64 {

@@ -4,19 +4,18 @@
 //! bit flips. Here the addition suspends the block instead. Once every block is suspended, the bit
 //! is flipped and they all resume.
 
-use rustc_hash::FxHashMap;
-
-use super::barrier::Barriers;
-use super::block::Block;
-use super::copies::CopyQueue;
-use super::grid::Grid;
-use super::mbarrier::Mbarrier;
-use super::tally::Tally;
-use super::warp::Warp;
+use super::Block;
 use crate::sim::Error;
+use crate::sim::exec::barrier::Barriers;
+use crate::sim::exec::copies::Copies;
+use crate::sim::exec::grid::Grid;
+use crate::sim::exec::mbarrier::Mbarriers;
+use crate::sim::exec::storage::OnChip;
+use crate::sim::exec::tally::Tally;
+use crate::sim::exec::warp::Warp;
 use crate::sim::finding::{Finding, FindingKind};
 use crate::sim::memory::WORKSPACE_SLOT;
-use crate::sim::sanitizer::{AcrossBlocks, Order, Region, Shadow};
+use crate::sim::sanitizer::{AcrossBlocks, Order};
 
 /// `grid_workspace`, in the toolkit's `cooperative_groups/details/driver_abi.h`, ends with the counter.
 pub const WORKSPACE_BYTES: usize = 8;
@@ -27,48 +26,35 @@ pub struct Suspended {
     /// The atomic addition.
     pc: u32,
     warps: Vec<Warp>,
-    barriers: Vec<Barriers>,
-    copies: FxHashMap<usize, CopyQueue>,
-    mbarriers: FxHashMap<u64, Mbarrier>,
-    shared: Region,
-    shared_shadow: Shadow,
-    local: Region,
     order: Order,
+    memory: OnChip,
+    barriers: Barriers,
+    copies: Copies,
+    mbarriers: Mbarriers,
 }
 
 impl<'a> Block<'a> {
-    pub fn suspend(&mut self, pc: u32) -> Suspended {
+    pub(super) fn suspend(&mut self, pc: u32) -> Suspended {
         use std::mem::{replace, take};
-        self.order.forget_fences();
+        self.core.order.forget_fences();
         Suspended {
             index: self.index,
             pc,
-            warps: take(&mut self.warps),
+            warps: take(&mut self.core.warps),
+            order: replace(&mut self.core.order, Order::new(0)),
+            memory: self.core.storage.replace_on_chip(OnChip::default()),
             barriers: take(&mut self.barriers),
             copies: take(&mut self.copies),
             mbarriers: take(&mut self.mbarriers),
-            shared: take(&mut self.shared),
-            shared_shadow: take(&mut self.shared_shadow),
-            local: take(&mut self.local),
-            order: replace(&mut self.order, Order::new(0)),
         }
     }
 
     fn resume(grid: &'a Grid<'a>, state: Suspended) -> Self {
-        let Suspended {
-            index,
-            pc: _,
-            warps,
-            barriers,
-            copies,
-            mbarriers,
-            shared,
-            shared_shadow,
-            local,
-            order,
-        } = state;
-        let fresh = Self::new(grid, index);
-        Self { warps, barriers, copies, mbarriers, shared, shared_shadow, local, order, ..fresh }
+        let Suspended { index, pc: _, warps, order, memory, barriers, copies, mbarriers } = state;
+        let mut block = Self { barriers, copies, mbarriers, ..Self::new(grid, index) };
+        (block.core.warps, block.core.order) = (warps, order);
+        block.core.storage.replace_on_chip(memory);
+        block
     }
 }
 

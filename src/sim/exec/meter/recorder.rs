@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::block::Step;
 use crate::sim::counters::{MemoryRequest, SECTOR_BYTES};
+use crate::sim::exec::step::Step;
 use crate::sim::memory::slot_of;
 use crate::sim::program::{Op, Program};
 use crate::sim::work::{Cost, Footprint, OpKind, Work};

@@ -1,9 +1,11 @@
 //! In a kernel of Thrust or CUB, tells the faults of the user's lambda or functor from what the
 //! library does on purpose.
 
-use super::block::{Block, Step};
-use super::grid::Grid;
+use super::Reporter;
 use crate::sim::alu::Alu;
+use crate::sim::exec::grid::Grid;
+use crate::sim::exec::registers::Registers;
+use crate::sim::exec::step::Step;
 use crate::sim::memory::{SHARED_SLOT, slot_of};
 use crate::sim::program::{Instruction, Op, Ordering, Program, Space};
 
@@ -18,7 +20,7 @@ impl Program {
 
     /// Whether the library's blocks pass data to each other, as in a scan. They do so in ways that
     /// the sanitizer cannot follow, and give the user's operator values that are then discarded.
-    pub(super) fn library_orders_blocks(&self) -> bool {
+    pub fn library_orders_blocks(&self) -> bool {
         let is_global_flag = |instruction: &Instruction| {
             instruction.accesses().any(|(access, ..)| {
                 access.ordering != Ordering::Plain && access.space != Space::Shared
@@ -73,12 +75,12 @@ impl Grid<'_> {
     }
 }
 
-impl Block<'_> {
+impl Reporter<'_> {
     /// Poison that the user's code computes with, and does not merely copy, becomes the user's.
     #[cold]
-    pub fn track_poison_in_library(&mut self, step: Step<'_>, alu: &Alu) {
-        let (grid, registers) = (self.grid, &mut self.warps[step.warp].registers);
-        let origin = registers.origin_mut(step.instruction.targets[0]);
+    pub fn track_poison_in_library(&mut self, step: Step<'_>, alu: &Alu, file: &mut Registers) {
+        let grid = self.grid;
+        let origin = file.origin_mut(step.instruction.targets[0]);
         if !alu.moves_bits
             && let Some(&address) = self.unwritten_reads.get(origin)
             && grid.is_users(step.pc)
