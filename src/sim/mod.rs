@@ -19,6 +19,7 @@ mod linking;
 mod lower;
 mod mapping;
 mod memory;
+mod modifiers;
 #[cfg(test)]
 mod mutation;
 mod program;
@@ -45,7 +46,7 @@ pub use memory::Memory;
 pub use program::{Line, Parameter, Program};
 pub use syntax::Module;
 pub use types::Target;
-pub use work::{Cost, Operation, Work};
+pub use work::{Cost, OpKind, Work};
 
 use crate::types::card::{Card, WARP_SIZE};
 use crate::types::launch::{Dim3, Launch};

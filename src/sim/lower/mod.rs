@@ -11,7 +11,6 @@ mod hopper;
 mod lines;
 mod memory;
 mod merge;
-mod modifiers;
 mod operands;
 mod state_spaces;
 mod symbols;
@@ -21,9 +20,9 @@ mod tma;
 use rustc_hash::FxHashMap;
 
 use self::lines::LineTable;
-pub use self::modifiers::Modifiers;
 pub use self::symbols::source_name;
 use self::symbols::{Symbol, Symbols};
+use super::modifiers::Modifiers;
 use super::program::{Guard, Instruction, Op, Program, Reg};
 use super::syntax::{self, Function, Module, Operand, Statement};
 use super::{Addresses, Error};
@@ -124,7 +123,7 @@ impl From<Error> for Refusal {
 
 type Lowered<T = ()> = Result<T, Refusal>;
 
-struct Call<'a> {
+struct InlinedCall<'a> {
     function: &'a str,
     return_label: u32,
 }
@@ -136,7 +135,7 @@ struct Lowerer<'a> {
     instructions: Vec<Instruction>,
     /// The instruction that each label stands before. Branches hold label numbers until `flow::link`.
     labels: Vec<u32>,
-    calls: Vec<Call<'a>>,
+    calls: Vec<InlinedCall<'a>>,
     guard: Option<Guard>,
     ptx_line: u32,
     statements: u64,
