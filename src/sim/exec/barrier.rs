@@ -1,7 +1,7 @@
 //! `__syncthreads()` and the named barriers.
 
 use super::core::Core;
-use super::step::{Step, Stop};
+use super::step::{Executed, Step};
 use super::warp::{Path, State};
 use crate::sim::finding::FindingKind;
 use crate::sim::program::{Barrier, Op, Vote};
@@ -31,7 +31,7 @@ impl Barriers {
         Self((0..blocks).map(|_| Default::default()).collect())
     }
 
-    pub fn wait(&mut self, core: &mut Core<'_>, step: Step<'_>) -> Result<(), Stop> {
+    pub fn wait(&mut self, core: &mut Core<'_>, step: Step<'_>) -> Executed {
         core.meter.reach_barrier(step.warp);
         let sources = &step.instruction.sources;
         sources.iter().try_for_each(|&source| {
@@ -67,7 +67,7 @@ impl Barriers {
 
     /// Counts `warp` as arrived if all its lanes now wait at one barrier, and releases every
     /// barrier that is complete.
-    pub fn release(&mut self, core: &mut Core<'_>, warp: usize) -> Result<(), Stop> {
+    pub fn release(&mut self, core: &mut Core<'_>, warp: usize) -> Executed {
         let layout = &core.grid.layout;
         let rank = layout.rank_of(warp);
         if let Some(&Path {

@@ -2,7 +2,7 @@
 
 use super::core::Core;
 use super::fences::Fences;
-use super::step::{Step, Stop};
+use super::step::{Executed, Step};
 use super::warp::{Path, State};
 use crate::sim::finding::FindingKind;
 use crate::sim::lanes_of;
@@ -26,7 +26,7 @@ impl ClusterBarrier {
         fences: &Fences,
         step: Step<'_>,
         relaxed: bool,
-    ) -> Result<(), Stop> {
+    ) -> Executed {
         let warp = &mut core.warps[step.warp];
         let again = warp.owes_cluster_wait & step.lanes;
         if again != 0 {
@@ -51,7 +51,7 @@ impl ClusterBarrier {
         Ok(())
     }
 
-    pub fn wait(&mut self, core: &mut Core<'_>, step: Step<'_>) -> Result<(), Stop> {
+    pub fn wait(&mut self, core: &mut Core<'_>, step: Step<'_>) -> Executed {
         let warp = &mut core.warps[step.warp];
         let absent = step.lanes & !warp.owes_cluster_wait;
         if absent != 0 {

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::core::Core;
 use super::faults::AddressError;
-use super::step::{Step, Stop};
+use super::step::{Executed, Step};
 use super::storage::Cell;
 use crate::sim::program::{Access, Space};
 use crate::sim::sanitizer::{Agent, Kind, Stamp, Value};
@@ -46,7 +46,7 @@ impl Copies {
         step: Step<'_>,
         to: &Access,
         from: &Access,
-    ) -> Result<(), Stop> {
+    ) -> Executed {
         let (sources, width) = (&step.instruction.sources, to.width);
         core.require_defined(step, sources[2], "the size of this copy")?;
         let sizes = core.warps[step.warp]

@@ -8,7 +8,7 @@ use super::faults::{AddressError, Reporter};
 use super::grid::Grid;
 use super::meter::Meter;
 use super::registers::Registers;
-use super::step::{Step, Stop};
+use super::step::{Executed, Step, Stop};
 use super::storage::{Cell, Storage};
 use super::warp::Warp;
 use crate::sim::memory::{LOCAL_SLOT, SHARED_SLOT, start_of};
@@ -71,6 +71,12 @@ impl<'a> Core<'a> {
         SPARE_REGISTERS.with_borrow_mut(|spare| spare.extend(files));
     }
 
+    /// Gives every lane of `step` the same result.
+    pub fn set_target(&mut self, step: Step<'_>, value: u32) {
+        let target = step.instruction.targets[0];
+        self.warps[step.warp].registers.set_row(target, step.lanes, &[value.into(); WARP_SIZE]);
+    }
+
     /// That of an access which `lane` makes now.
     #[inline]
     pub fn stamp(&self, step: Step<'_>, lane: usize) -> Stamp {
@@ -85,12 +91,7 @@ impl<'a> Core<'a> {
 
     /// Stops the block if `register`, on which `what` depends, holds poison in a lane of `step`.
     #[inline]
-    pub fn require_defined(
-        &mut self,
-        step: Step<'_>,
-        register: Reg,
-        what: &str,
-    ) -> Result<(), Stop> {
+    pub fn require_defined(&mut self, step: Step<'_>, register: Reg, what: &str) -> Executed {
         let registers = &self.warps[step.warp].registers;
         let poisoned = registers.poisoned(register) & step.lanes;
         if poisoned == 0 {
@@ -104,18 +105,11 @@ impl<'a> Core<'a> {
 
     /// Each lane's generic address.
     #[inline(always)]
-    pub fn addresses(&mut self, step: Step<'_>, base: Reg, access: &Access) -> Result<Lanes, Stop> {
+    pub fn addresses(&mut self, step: Step<'_>, base: Reg, access: &Access) -> Executed<Lanes> {
         let addresses = self.unchecked_addresses(step, base, access)?;
         if self.grid.layout.has_peers() || access.space == Space::SharedCluster {
-            let Self { remote_accesses, warps, order, reporter, .. } = self;
-            remote_accesses.record(
-                step,
-                &addresses,
-                access.space,
-                &warps[step.warp],
-                order,
-                reporter,
-            )?;
+            let Self { remote_accesses: remote, warps, order, reporter, .. } = self;
+            remote.record(step, &addresses, access.space, &warps[step.warp], order, reporter)?;
         }
         Ok(addresses)
     }
@@ -127,7 +121,7 @@ impl<'a> Core<'a> {
         step: Step<'_>,
         base: Reg,
         access: &Access,
-    ) -> Result<Lanes, Stop> {
+    ) -> Executed<Lanes> {
         self.require_defined(step, base, "this address")?;
         let (row, offset) = (self.warps[step.warp].registers.row(base), access.offset);
         let mut addresses = [0; WARP_SIZE];

@@ -4,7 +4,7 @@ use super::async_proxy::check_async_read;
 use super::core::Core;
 use super::layout::window_of;
 use super::multiply::Operand;
-use super::step::{Step, Stop};
+use super::step::{Executed, Step};
 use super::storage::Cell;
 use crate::sim::counters::MemoryRequest;
 use crate::sim::finding::FindingKind;
@@ -74,7 +74,7 @@ pub fn read_shared_operand(
     register: Reg,
     SharedOperand { element, along_k }: SharedOperand,
     Part { first, count, depth, is_b }: Part,
-) -> Result<Operand, Stop> {
+) -> Executed<Operand> {
     let descriptor = descriptor(core, step, register)?;
     let per_piece = PIECE / element.bytes();
     let (lines, pieces) =
@@ -110,7 +110,7 @@ pub fn read_shared_operand(
     Ok(operand)
 }
 
-fn descriptor(core: &mut Core<'_>, step: Step<'_>, register: Reg) -> Result<Descriptor, Stop> {
+fn descriptor(core: &mut Core<'_>, step: Step<'_>, register: Reg) -> Executed<Descriptor> {
     core.require_defined(step, register, "this matrix descriptor")?;
     let row = core.warps[step.warp].registers.row(register);
     if row.iter().any(|&bits| bits != row[0]) {

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use super::faults::{FindingText, Reporter};
 use super::grid::Grid;
 use super::layout::owner_of;
-use super::step::{Step, Stop};
+use super::step::{Executed, Step};
 use super::warp::Warp;
 use crate::sim::finding::FindingKind;
 use crate::sim::memory::{SHARED_SLOT, slot_of};
@@ -52,7 +52,7 @@ impl<'a> RemoteAccesses<'a> {
         warp: &Warp,
         order: &Order,
         reporter: &mut Reporter<'_>,
-    ) -> Result<(), Stop> {
+    ) -> Executed {
         for lane in lanes_of(step.lanes) {
             let (step, address) = (Step { lanes: 1 << lane, ..step }, addresses[lane]);
             if self.check_address(step, address, space, order, reporter)? {
@@ -78,7 +78,7 @@ impl<'a> RemoteAccesses<'a> {
         space: Space,
         order: &Order,
         reporter: &mut Reporter<'_>,
-    ) -> Result<bool, Stop> {
+    ) -> Executed<bool> {
         let (grid, owner, thread) = (self.grid, owner_of(address), step.first_thread());
         if space == Space::SharedCluster
             && slot_of(address) == SHARED_SLOT

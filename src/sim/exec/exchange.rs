@@ -1,7 +1,7 @@
 //! The collectives that pass values between the lanes of a warp.
 
 use super::core::Core;
-use super::step::{Step, Stop};
+use super::step::{Executed, Step};
 use crate::sim::program::{Collective, Instruction, Op, Shuffle, Vote};
 use crate::sim::sanitizer::Value;
 use crate::sim::{WARP_SIZE, lanes_of, mask_where};
@@ -14,7 +14,7 @@ pub fn collective_of(instruction: &Instruction) -> &Collective {
 }
 
 /// Shuffles, votes, matches and reductions: every lane contributes a value and gets a result.
-pub fn exchange(core: &mut Core<'_>, steps: &[Step<'_>], present: u32) -> Result<(), Stop> {
+pub fn exchange(core: &mut Core<'_>, steps: &[Step<'_>], present: u32) -> Executed {
     if matches!(collective_of(steps[0].instruction), Collective::Shuffle(_)) {
         core.meter.counters(steps[0]).shuffles += 1;
     }
@@ -48,12 +48,8 @@ pub fn exchange(core: &mut Core<'_>, steps: &[Step<'_>], present: u32) -> Result
         for lane in lanes_of(step.lanes) {
             let results = match *collective {
                 Collective::Shuffle(mode) => {
-                    let source = shuffle_source(
-                        mode,
-                        lane,
-                        registers.row(sources[2])[lane],
-                        registers.row(sources[3])[lane],
-                    );
+                    let [operand, packed] = [2, 3].map(|at| registers.row(sources[at])[lane]);
+                    let source = shuffle_source(mode, lane, operand, packed);
                     lanes_read |= 1 << source.unwrap_or(lane);
                     [offered[source.unwrap_or(lane)], Value::defined(source.is_some().into())]
                 }

@@ -2,7 +2,7 @@
 
 use super::Options;
 use super::core::Core;
-use super::step::{Step, Stop};
+use super::step::{Executed, Step, Stop};
 use crate::sim::{Finding, Lanes, lanes_of};
 
 /// Most blocks finish in fewer steps than this, so they never pay for the check.
@@ -27,7 +27,7 @@ pub struct LoopWatch {
 impl LoopWatch {
     /// To be called as `step` jumps back, so that the finding points at the loop.
     #[inline]
-    pub fn check_progress(&mut self, core: &mut Core<'_>, step: Step<'_>) -> Result<(), Stop> {
+    pub fn check_progress(&mut self, core: &mut Core<'_>, step: Step<'_>) -> Executed {
         let max_steps = core.grid.options.max_steps.min(Options::MAX_STEPS);
         // The blocks of a cluster share one count.
         let max_steps = (max_steps * core.grid.layout.blocks as u32).min(Options::MAX_STEPS);

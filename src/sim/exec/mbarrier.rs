@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::copies::Copies;
 use super::core::Core;
 use super::parity::Parities;
-use super::step::{Step, Stop};
+use super::step::{Executed, Step, Stop};
 use super::storage::Cell;
 use crate::sim::finding::FindingKind;
 use crate::sim::program::{Access, MbarrierOp, Op};
@@ -44,7 +44,7 @@ impl Mbarriers {
         step: Step<'_>,
         access: &Access,
         op: MbarrierOp,
-    ) -> Result<(), Stop> {
+    ) -> Executed {
         let sources = &step.instruction.sources;
         let addresses = core.addresses(step, sources[0], access)?;
         core.require_defined(step, sources[1], "this mbarrier operation")?;
@@ -95,7 +95,7 @@ impl Mbarriers {
         step: Step<'_>,
         address: u64,
         count: i64,
-    ) -> Result<u64, Stop> {
+    ) -> Executed<u64> {
         if !(1..=MAX_COUNT).contains(&count) {
             let message = format!("mbarrier.init is given an invalid arrival count of {count}");
             let help = "use an arrival count from 1 to 2^20 - 1";
@@ -129,7 +129,7 @@ impl Mbarriers {
         core: &mut Core<'_>,
         step: Step<'_>,
         address: u64,
-    ) -> Result<&mut Mbarrier, Stop> {
+    ) -> Executed<&mut Mbarrier> {
         let lane = step.lanes.trailing_zeros() as usize;
         let is_shared = matches!(
             core.locate(step, lane, address, BYTES, Kind::Read).ok_or(Stop)?,
@@ -174,7 +174,7 @@ impl Mbarriers {
         address: u64,
         arrivals: i64,
         bytes: i64,
-    ) -> Result<u64, Stop> {
+    ) -> Executed<u64> {
         let phase = self.find(core, step, address)?.phases_completed;
         core.order.tick();
         for lane in lanes_of(step.lanes) {
@@ -195,7 +195,7 @@ impl Mbarriers {
         step: Step<'_>,
         access: &Access,
         expected: bool,
-    ) -> Result<(), Stop> {
+    ) -> Executed {
         let addresses = core.addresses(step, step.instruction.sources[0], access)?;
         core.order.tick();
         for lane in lanes_of(step.lanes) {
@@ -216,7 +216,7 @@ impl Mbarriers {
         step: Step<'_>,
         address: u64,
         bytes: u64,
-    ) -> Result<u32, Stop> {
+    ) -> Executed<u32> {
         let agent = self.find(core, step, address)?.agent;
         let time = core.order.time_of_open_batch(agent);
         core.order.tick();
@@ -230,7 +230,7 @@ impl Mbarriers {
         address: u64,
         arrivals: i64,
         bytes: i64,
-    ) -> Result<(), Stop> {
+    ) -> Executed {
         let barrier = self.by_address.get_mut(&address).expect("the caller has found it");
         barrier.missing_arrivals -= arrivals;
         barrier.missing_bytes -= bytes;
@@ -257,7 +257,7 @@ impl Mbarriers {
         phase: u64,
         by_parity: bool,
         call_site: u64,
-    ) -> Result<bool, Stop> {
+    ) -> Executed<bool> {
         if self.parities.is_trial() && !core.reporter.findings().all.is_empty() {
             return Err(Stop);
         }

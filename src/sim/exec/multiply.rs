@@ -95,11 +95,8 @@ impl Operand {
                 let Some(origin) = origins[usize::from(place)] else { continue };
                 let (lane, byte) = (index * bytes / 4, index * bytes % 4);
                 let old = file.get(register, lane);
-                file.set(
-                    register,
-                    lane,
-                    Value { poison: old.poison | ((1 << bytes) - 1) << byte, origin, ..old },
-                );
+                let poison = old.poison | ((1 << bytes) - 1) << byte;
+                file.set(register, lane, Value { poison, origin, ..old });
             }
         }
     }
@@ -180,10 +177,7 @@ fn multiply_narrow(core: &mut Core<'_>, step: Step<'_>, [a, b, c, d]: &[Fragment
     let (a_registers, rest) = step.instruction.sources[1..].split_at(a.registers);
     let (b_registers, c_registers) = rest.split_at(b.registers);
     let mut acc = Operand::from_registers(file, c, c_registers);
-    acc.add_product(
-        &Operand::from_registers(file, a, a_registers),
-        &Operand::from_registers(file, b, b_registers),
-        tensor_core,
-    );
+    let left = Operand::from_registers(file, a, a_registers);
+    acc.add_product(&left, &Operand::from_registers(file, b, b_registers), tensor_core);
     acc.to_registers(file, d, &step.instruction.targets);
 }

@@ -7,6 +7,8 @@ use crate::sim::{Lanes, WARP_SIZE};
 /// The block cannot continue, because of a finding or because the launch is abandoned.
 pub struct Stop;
 
+pub type Executed<T = ()> = Result<T, Stop>;
+
 /// One instruction, about to be executed by some lanes of a warp.
 #[derive(Clone, Copy)]
 pub struct Step<'a> {
@@ -25,12 +27,7 @@ impl Step<'_> {
         self.thread(self.lanes.trailing_zeros() as usize)
     }
 
-    pub fn request<'a>(
-        &self,
-        addresses: &'a Lanes,
-        width: usize,
-        store: bool,
-    ) -> MemoryRequest<'a> {
+    pub fn request<'a>(self, addresses: &'a Lanes, width: usize, store: bool) -> MemoryRequest<'a> {
         MemoryRequest { addresses, lanes: self.lanes, width, store, can_merge: true }
     }
 }

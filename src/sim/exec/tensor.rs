@@ -2,7 +2,7 @@
 
 use super::core::Core;
 use super::registers::Registers;
-use super::step::{Step, Stop};
+use super::step::{Executed, Step};
 use crate::sim::counters::MemoryRequest;
 use crate::sim::program::{Access, Fragment, Reg};
 use crate::sim::sanitizer::{Kind, Value};
@@ -18,7 +18,7 @@ pub fn move_matrices(
     access: &Access,
     transposed: bool,
     store: bool,
-) -> Result<(), Stop> {
+) -> Executed {
     let instruction = step.instruction;
     let registers = if store { &instruction.sources[2..] } else { &instruction.targets[..] };
     let row_count = 8 * registers.len();
@@ -67,7 +67,7 @@ pub fn move_fragment(
     fragment: &Fragment,
     by_row: bool,
     store: bool,
-) -> Result<(), Stop> {
+) -> Executed {
     let (sources, bytes) = (&step.instruction.sources, fragment.element.bytes());
     let bases = core.addresses(step, sources[1], access)?;
     core.require_defined(step, sources[2], "this stride")?;

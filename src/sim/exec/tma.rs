@@ -5,7 +5,7 @@
 use super::core::Core;
 use super::layout::{owner_of, window_of};
 use super::mbarrier::Mbarriers;
-use super::step::{Step, Stop};
+use super::step::{Executed, Step};
 use crate::sim::finding::FindingKind;
 use crate::sim::lanes_of;
 use crate::sim::program::BulkCopy;
@@ -43,7 +43,7 @@ pub fn load_bulk(
     mbarriers: &mut Mbarriers,
     step: Step<'_>,
     copy: &BulkCopy,
-) -> Result<(), Stop> {
+) -> Executed {
     let barrier = copy.barrier.as_ref().expect("a load is lowered with its mbarrier");
     let sources = &step.instruction.sources;
     for lane in lanes_of(step.lanes) {
@@ -120,11 +120,7 @@ pub fn count_transfer(core: &mut Core<'_>, step: Step<'_>, transfer: &Transfer, 
 }
 
 /// Reads the operands of the one lane of `step`.
-pub fn read_transfer(
-    core: &mut Core<'_>,
-    step: Step<'_>,
-    copy: &BulkCopy,
-) -> Result<Transfer, Stop> {
+pub fn read_transfer(core: &mut Core<'_>, step: Step<'_>, copy: &BulkCopy) -> Executed<Transfer> {
     let (sources, lane) = (&step.instruction.sources, step.lanes.trailing_zeros() as usize);
     let shared = core.unchecked_addresses(step, sources[0], &copy.shared)?[lane];
     let global = core.unchecked_addresses(step, sources[1], &copy.global)?[lane];
@@ -174,7 +170,7 @@ fn read_map(
     lane: usize,
     address: u64,
     rank: usize,
-) -> Result<TensorMap, Stop> {
+) -> Executed<TensorMap> {
     let word = |index| {
         core.read(step, lane, address.wrapping_add(8 * index as u64), 8, Kind::Read).bits as u64
     };

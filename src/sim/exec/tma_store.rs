@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, VecDeque};
 use super::async_proxy::check_async_read;
 use super::core::Core;
 use super::faults::{AddressError, FindingText};
-use super::step::{Step, Stop};
+use super::step::{Executed, Step, Stop};
 use super::storage::Cell;
 use super::tma::{PIECE, Transfer, count_transfer, read_transfer};
 use crate::sim::finding::FindingKind;
@@ -34,23 +34,12 @@ struct StoreQueue {
 pub struct BulkStores(BTreeMap<usize, StoreQueue>);
 
 impl BulkStores {
-    pub fn store(
-        &mut self,
-        core: &mut Core<'_>,
-        step: Step<'_>,
-        copy: &BulkCopy,
-    ) -> Result<(), Stop> {
+    pub fn store(&mut self, core: &mut Core<'_>, step: Step<'_>, copy: &BulkCopy) -> Executed {
         for lane in lanes_of(step.lanes) {
             let step = Step { lanes: 1 << lane, ..step };
             let transfer = read_transfer(core, step, copy)?;
-            let Core { remote_accesses, order, reporter, .. } = core;
-            remote_accesses.check_address(
-                step,
-                transfer.shared,
-                copy.shared.space,
-                order,
-                reporter,
-            )?;
+            let Core { remote_accesses: remote, order, reporter, .. } = core;
+            remote.check_address(step, transfer.shared, copy.shared.space, order, reporter)?;
             if transfer.coordinates.iter().any(|&index| index < 0) {
                 let message = format!(
                     "this TMA store has a negative coordinate: its box starts at {:?}",

@@ -2,7 +2,7 @@
 
 use super::core::Core;
 use super::fences::Fences;
-use super::step::{Step, Stop};
+use super::step::{Executed, Step};
 use super::storage::Cell;
 use crate::sim::alu::Alu;
 use crate::sim::lanes_of;
@@ -19,12 +19,7 @@ fn is_atomic(core: &Core<'_>, access: &Access) -> bool {
 }
 
 #[inline(always)]
-pub fn load(
-    core: &mut Core<'_>,
-    fences: &mut Fences,
-    step: Step<'_>,
-    access: &Access,
-) -> Result<(), Stop> {
+pub fn load(core: &mut Core<'_>, fences: &mut Fences, step: Step<'_>, access: &Access) -> Executed {
     let (width, targets) = (access.width, &step.instruction.targets[..]);
     let addresses = core.addresses(step, step.instruction.sources[0], access)?;
     core.meter.count(step, access.space, step.request(&addresses, width, false));
@@ -60,7 +55,7 @@ pub fn store(
     fences: &mut Fences,
     step: Step<'_>,
     access: &Access,
-) -> Result<(), Stop> {
+) -> Executed {
     let (width, sources, bytes) = (access.width, &step.instruction.sources, access.element.bytes());
     let addresses = core.addresses(step, sources[0], access)?;
     core.meter.count(step, access.space, step.request(&addresses, width, true));
@@ -89,7 +84,7 @@ pub fn atomic(
     step: Step<'_>,
     access: &Access,
     update: &Alu,
-) -> Result<bool, Stop> {
+) -> Executed<bool> {
     let (width, sources) = (access.width, &step.instruction.sources);
     let addresses = core.addresses(step, sources[0], access)?;
     core.meter.count_atomic(step, &addresses, width);

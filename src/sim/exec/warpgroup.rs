@@ -4,7 +4,7 @@
 use super::core::Core;
 use super::descriptor::{Part, Warpgroup, read_shared_operand};
 use super::multiply::Operand;
-use super::step::{Step, Stop};
+use super::step::{Executed, Step};
 use crate::sim::WARP_SIZE;
 use crate::sim::alu::TensorCore;
 use crate::sim::finding::FindingKind;
@@ -86,7 +86,7 @@ impl Warpgroups {
         core: &mut Core<'_>,
         step: Step<'_>,
         wgmma: &Wgmma,
-    ) -> Result<u64, Stop> {
+    ) -> Executed<u64> {
         let warp_in_block = core.grid.layout.warp_in_block(step.warp);
         if warp_in_block / WARPS >= core.grid.launch.block.volume() as usize / (WARPS * WARP_SIZE) {
             let message =
@@ -144,10 +144,8 @@ impl Warpgroups {
         let WgmmaState { fences, committed, ref mut uses, .. } = self.0[step.warp];
         let mut unfenced = fences == 0;
         for &target in &step.instruction.targets {
-            let old = std::mem::replace(
-                &mut uses[target as usize],
-                Use::Accumulator { batch: committed, pc: step.pc },
-            );
+            let claim = Use::Accumulator { batch: committed, pc: step.pc };
+            let old = std::mem::replace(&mut uses[target as usize], claim);
             unfenced |= reads_them && old == Use::Written { fences };
         }
         if unfenced {

@@ -5,7 +5,7 @@ use std::mem::discriminant;
 use super::Block;
 use crate::sim::exec::exchange::{collective_of, exchange};
 use crate::sim::exec::multiply::multiply;
-use crate::sim::exec::step::{Step, Stop};
+use crate::sim::exec::step::{Executed, Step};
 use crate::sim::exec::tensor::{move_fragment, move_matrices};
 use crate::sim::exec::warp::{Path, State};
 use crate::sim::finding::FindingKind;
@@ -30,7 +30,7 @@ impl Collective {
 }
 
 impl<'a> Block<'a> {
-    pub(super) fn wait_at_collective(&mut self, step: Step<'a>) -> Result<(), Stop> {
+    pub(super) fn wait_at_collective(&mut self, step: Step<'a>) -> Executed {
         let mask = step.instruction.sources[0];
         self.core.require_defined(step, mask, "this member mask")?;
         let masks = self.core.warps[step.warp].registers.row(mask);
@@ -48,7 +48,7 @@ impl<'a> Block<'a> {
         self.release_collectives(step.warp)
     }
 
-    pub(super) fn release_collectives(&mut self, warp: usize) -> Result<(), Stop> {
+    pub(super) fn release_collectives(&mut self, warp: usize) -> Executed {
         let instructions = &self.core.program.instructions;
         let mut unexamined = self.core.warps[warp].lanes_in(State::AtCollective);
         while unexamined != 0 {
@@ -96,7 +96,7 @@ impl<'a> Block<'a> {
         Ok(())
     }
 
-    fn execute_together(&mut self, steps: &[Step<'a>], present: u32) -> Result<(), Stop> {
+    fn execute_together(&mut self, steps: &[Step<'a>], present: u32) -> Executed {
         let core = &mut self.core;
         let first = steps[0];
         match collective_of(first.instruction) {

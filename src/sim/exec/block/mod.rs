@@ -18,14 +18,13 @@ use super::meter::Readings;
 use super::parity::Parities;
 use super::print::{Printer, report_assert};
 use super::register_pool::set_register_count;
-use super::step::{Step, Stop};
+use super::step::{Executed, Step};
 use super::storage::overlay::Overlay;
 use super::tma::load_bulk;
 use super::tma_store::BulkStores;
 use super::transfer::{atomic, load, store};
 use super::warp::{Path, State};
 use super::warpgroup::Warpgroups;
-use crate::sim::WARP_SIZE;
 use crate::sim::alu::with_vector_unit;
 use crate::sim::finding::{FindingKind, Findings};
 use crate::sim::program::{Op, Space};
@@ -132,7 +131,7 @@ impl<'a> Block<'a> {
     }
 
     #[inline(always)]
-    fn run_warps(&mut self) -> Result<(), Stop> {
+    fn run_warps(&mut self) -> Executed {
         let max_idle_rounds = if self.mbarriers.parities.is_trial() {
             MAX_IDLE_ROUNDS_IN_TRIAL
         } else {
@@ -180,7 +179,7 @@ impl<'a> Block<'a> {
 
     /// Runs until the path diverges, waits, exits, or reaches a reconvergence point.
     #[inline(always)]
-    fn run_path(&mut self, warp: usize, Path { mut pc, lanes, .. }: Path) -> Result<(), Stop> {
+    fn run_path(&mut self, warp: usize, Path { mut pc, lanes, .. }: Path) -> Executed {
         let (program, warp_in_block) =
             (self.core.program, self.core.grid.layout.warp_in_block(warp));
         loop {
@@ -202,16 +201,17 @@ impl<'a> Block<'a> {
             match &instruction.op {
                 _ if step.lanes == 0 => {}
                 Op::Alu(alu) => {
-                    let is_poisoned = self.core.warps[warp].registers.compute(
+                    let Core { grid, warps, scratch, reporter, .. } = &mut self.core;
+                    let (registers, sources) = (&mut warps[warp].registers, &instruction.sources);
+                    let is_poisoned = registers.compute(
                         alu,
                         instruction.targets[0],
-                        &instruction.sources,
+                        sources,
                         step.lanes,
-                        &mut self.core.scratch,
+                        scratch,
                     );
-                    if is_poisoned && self.core.grid.options.is_library {
-                        let registers = &mut self.core.warps[warp].registers;
-                        self.core.reporter.track_poison_in_library(step, alu, registers);
+                    if is_poisoned && grid.options.is_library {
+                        reporter.track_poison_in_library(step, alu, registers);
                     }
                     if let Some((ty, flops)) = alu.flops {
                         let flops = flops * step.lanes.count_ones();
@@ -279,7 +279,7 @@ impl<'a> Block<'a> {
         }
     }
 
-    fn state_after_jump(&mut self, step: Step<'_>, to: u32) -> Result<State, Stop> {
+    fn state_after_jump(&mut self, step: Step<'_>, to: u32) -> Executed<State> {
         let core = &mut self.core;
         if core.program.instructions[to as usize].rank > step.instruction.rank {
             return Ok(State::Ready);
@@ -292,7 +292,7 @@ impl<'a> Block<'a> {
         Ok(State::Yielded)
     }
 
-    fn leave_path(&mut self, step: Step<'a>) -> Result<(), Stop> {
+    fn leave_path(&mut self, step: Step<'a>) -> Executed {
         let Step { warp, pc, lanes, .. } = step;
         match step.instruction.op {
             Op::Branch { target } => {
@@ -314,7 +314,7 @@ impl<'a> Block<'a> {
     }
 
     #[inline(always)]
-    fn execute(&mut self, step: Step<'a>) -> Result<(), Stop> {
+    fn execute(&mut self, step: Step<'a>) -> Executed {
         let core = &mut self.core;
         match &step.instruction.op {
             Op::Load(access) => load(core, &mut self.fences, step, access)?,
@@ -343,17 +343,9 @@ impl<'a> Block<'a> {
             }
             Op::FenceMbarrierInit => self.fences.fence(core, step, false),
             Op::FenceProxy => core.order.fence_proxy(step.warp, step.lanes),
-            Op::ActiveMask => core.warps[step.warp].registers.set_row(
-                step.instruction.targets[0],
-                step.lanes,
-                &[step.lanes.into(); WARP_SIZE],
-            ),
+            Op::ActiveMask => core.set_target(step, step.lanes),
             // Timing is not modelled, so the clocks count the instructions that have run.
-            Op::ReadClock => core.warps[step.warp].registers.set_row(
-                step.instruction.targets[0],
-                step.lanes,
-                &[core.steps.into(); WARP_SIZE],
-            ),
+            Op::ReadClock => core.set_target(step, core.steps),
             Op::Print => self.printer.print(core, step),
             Op::AssertFailed | Op::Trap => return Err(report_assert(core, step)),
             Op::GenericAddressAsShared => return Err(core.reporter.report_generic_address(step)),

@@ -307,19 +307,13 @@ impl<'a> Reporter<'a> {
     }
 
     pub fn report_deadlock(&mut self, warps: &[Warp]) -> Stop {
-        let paths = warps
-            .iter()
-            .enumerate()
-            .flat_map(|(warp, state)| state.paths.iter().map(move |path| (warp, path)));
-        let mut waiting: Vec<_> = paths
-            .map(|(warp, path)| {
-                (
-                    path.state != State::AtCollective,
-                    path.pc,
-                    warp * WARP_SIZE + path.lanes.trailing_zeros() as usize,
-                )
-            })
-            .collect();
+        let mut waiting = Vec::new();
+        for (warp, state) in warps.iter().enumerate() {
+            for path in &state.paths {
+                let thread = warp * WARP_SIZE + path.lanes.trailing_zeros() as usize;
+                waiting.push((path.state != State::AtCollective, path.pc, thread));
+            }
+        }
         // Lanes stuck within a warp also stall the block's barriers, so they are the likelier
         // cause.
         waiting.sort_unstable();

@@ -95,12 +95,9 @@ impl Reporter<'_> {
             let access = format!("this thread {} {}", verb(kind), grid.describe(address));
             let thread = grid.thread_name(cluster, other.thread());
             if other.time() == Stamp::IN_FLIGHT || other.is_by_agent() {
+                let (pair, program) = ([stamp, other], grid.program);
                 return FindingText::for_work_in_flight(
-                    &access,
-                    &thread,
-                    [stamp, other],
-                    grid.program,
-                    other_kind,
+                    &access, &thread, pair, program, other_kind,
                 );
             }
             FindingText {

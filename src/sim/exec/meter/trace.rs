@@ -101,12 +101,7 @@ impl Meter<'_> {
     }
 
     #[cold]
-    pub(super) fn keep_example(
-        &mut self,
-        step: Step<'_>,
-        request: MemoryRequest<'_>,
-        shared: bool,
-    ) {
+    pub fn keep_example(&mut self, step: Step<'_>, request: MemoryRequest<'_>, shared: bool) {
         let MemoryRequest { addresses, lanes, width, store, can_merge } = request;
         let first = addresses[lanes.trailing_zeros() as usize];
         let Some((name, _, offset)) = self.grid.owner(first) else { return };
