@@ -104,7 +104,7 @@ fn the_stand_in_catches_a_missing_wait() {
     child.env("STAND_IN_CARD", "t4");
     let run = run(&mut child, "--ignored --exact missing_waits_in_a_child_process");
     let run = run.exits(0).says("1 passed");
-    assert_eq!(run.stderr.matches("missing wait").count(), 4, "{}", run.stderr);
+    assert_eq!(run.stderr.matches("missing wait").count(), 3, "{}", run.stderr);
 }
 
 /// The body of the test above, in a process that has the stand-in.
@@ -113,10 +113,10 @@ fn the_stand_in_catches_a_missing_wait() {
 fn missing_waits_in_a_child_process() -> Result<(), Box<dyn std::error::Error>> {
     let Ok(_) = std::env::var("STAND_IN_CARD") else { return Ok(()) };
     let _context = cust::quick_init()?;
-    let apart = Stream::new(StreamFlags::NON_BLOCKING, None)?;
-    let blocking = Stream::new(StreamFlags::DEFAULT, None)?;
-    let on_apart = Gemm::new(&apart, Precision::F32)?;
-    let on_blocking = Gemm::new(&blocking, Precision::F32)?;
+    let first = Stream::new(StreamFlags::DEFAULT, None)?;
+    let second = Stream::new(StreamFlags::DEFAULT, None)?;
+    let on_first = Gemm::new(&first, Precision::F32)?;
+    let on_second = Gemm::new(&second, Precision::F32)?;
     let ones = DeviceBuffer::from_slice(&[1.0_f32; 16])?;
     let mut c = DeviceBuffer::from_slice(&[0.0_f32; 16])?;
     let product = Product::new(Shape::new(4, 4, 4)?);
@@ -124,17 +124,16 @@ fn missing_waits_in_a_child_process() -> Result<(), Box<dyn std::error::Error>> 
         gemm.run(&product, Input::new(&ones), Input::new(&ones), Output::new(c))
     };
 
-    assert!(multiply(&on_apart, &mut c).is_err(), "the uploads may not have arrived");
-    multiply(&on_blocking, &mut c)?;
-    assert_eq!(c.as_host_vec()?, [4.0; 16], "a copy waits for a blocking stream");
+    multiply(&on_first, &mut c)?;
+    assert!(multiply(&on_second, &mut c).is_err(), "streams do not wait for each other");
+    second.synchronize()?;
+    assert!(multiply(&on_second, &mut c).is_err(), "that was a wait for the wrong stream");
+    first.synchronize()?;
+    multiply(&on_second, &mut c)?;
 
-    multiply(&on_apart, &mut c)?;
-    assert!(c.as_host_vec().is_err(), "a copy does not wait for a non-blocking stream");
-    assert!(multiply(&on_blocking, &mut c).is_err(), "nor does another stream");
-    blocking.synchronize()?;
-    assert!(c.as_host_vec().is_err(), "that was a wait for the wrong stream");
-    apart.synchronize()?;
-    assert_eq!(c.as_host_vec()?, [4.0; 16]);
+    assert!(multiply(&on_first, &mut c).is_err(), "the second stream is now the busy one");
+    assert_eq!(c.as_host_vec()?, [4.0; 16], "a copy waits for every blocking stream");
+    multiply(&on_first, &mut c)?;
     Ok(())
 }
 
@@ -165,8 +164,6 @@ fn gemm_in_a_child_process() -> Result<(), Box<dyn std::error::Error>> {
         [&a, &b, &bias].map(|own| DeviceBuffer::from_slice(own).unwrap());
     let old = bf16::from_f32(4.0).to_bits();
     let mut c = DeviceBuffer::from_slice(&vec![old; (2 * m - 1) * ldc + n])?;
-    // A non-blocking stream does not wait for those copies.
-    cust::context::CurrentContext::synchronize()?;
     let product = Product::new(Shape::new(m, n, k)?).batch(2).alpha(2.0);
     let product = product.row_bias(&bias_buffer).activation(Activation::Relu);
     let (left, right) =
