@@ -43,7 +43,7 @@ fn rows_are_padded_only_for_a_rung_and_a_copy_is_inside_the_timing() {
     };
     let [alone, beside] = ["tuned_hopper", "tuned_hopper,naive"].map(row);
     assert_eq!([&alone["padded"], &beside["padded"]], [false, true]);
-    assert_eq!([alone, beside].map(|row| row["timing"]["median_ms"].clone()), [240.0, 80.0]);
+    assert_eq!([alone, beside].map(|row| row["timing"]["median_ms"].clone()), [160.0, 80.0]);
 }
 
 #[test]

@@ -8,10 +8,10 @@ use std::{fs, thread};
 
 use serde::Serialize;
 
+use super::commands::{self, Queued};
 use super::merge::Part;
 use super::pace::Pace;
 use super::script::{GATHER, quoted};
-use super::slurm::{self, Queued};
 use super::tracking::{self, Tracker};
 use super::{Plan, Work, options};
 use crate::tool::files::{Destination, create_folder, read_text};
@@ -88,7 +88,7 @@ impl Job {
     fn submit(&self, call: &[String], tell: &dyn Fn(&str)) -> Result<()> {
         // SBATCH_ACCOUNT and its kin override `#SBATCH` lines, but not the command line.
         let options = [&self.directives, call].concat();
-        if let Some(submission) = slurm::submit(&self.script, &options, &self.folder, tell)?
+        if let Some(submission) = commands::submit(&self.script, &options, &self.folder, tell)?
             && let Err(error) = tracking::record(&self.folder, &submission)
         {
             // The job is in the queue all the same.

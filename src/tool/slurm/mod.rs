@@ -1,5 +1,6 @@
 //! Jobs on a Slurm cluster: sites, scripts, and merging the results of their tasks.
 
+mod commands;
 mod job;
 mod merge;
 pub mod options;
@@ -7,11 +8,10 @@ mod pace;
 mod plan;
 pub mod script;
 mod site;
-mod slurm;
 mod tracking;
 
+pub use commands::variables_set;
 pub use job::{Job, TaskState};
 pub use merge::{Merged, Speed};
 pub use plan::{Plan, Task, Work};
 pub use site::Site;
-pub use slurm::variables_set;

@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
-use super::slurm::{self, Queued, Submission};
+use super::commands::{self, Queued, Submission};
 use super::{Job, Plan, options};
 use crate::Result;
 
@@ -36,7 +36,8 @@ pub struct Tracker {
 impl Tracker {
     /// `--clusters` needs Slurm's accounting database, so the local cluster must go unnamed.
     fn unless_local(&self, cluster: Option<String>) -> Option<String> {
-        cluster.filter(|name| self.local_cluster.get_or_init(slurm::cluster).as_ref() != Some(name))
+        cluster
+            .filter(|name| self.local_cluster.get_or_init(commands::cluster).as_ref() != Some(name))
     }
 
     /// The latest attempt of each task. Slurm forgets a task a few minutes after it ends.
@@ -44,7 +45,7 @@ impl Tracker {
         // What has no record yet is where sbatch would send the script.
         let usual = options::value(&job.directives, "clusters")
             .map(str::to_owned)
-            .or_else(|| slurm::CLUSTER_VARIABLES.iter().find_map(|name| env::var(name).ok()));
+            .or_else(|| commands::CLUSTER_VARIABLES.iter().find_map(|name| env::var(name).ok()));
         let usual = self.unless_local(usual.filter(|name| !name.is_empty()));
 
         // One query for each cluster and user. A job may be collected by someone who did not submit it.
@@ -69,9 +70,13 @@ impl Tracker {
         };
         let mut attempts = Vec::new();
         for ((cluster, user), ids) in queries {
-            attempts.extend(slurm::queue(cluster.as_deref(), user)?.into_iter().filter(|queued| {
-                ids.contains(&queued.id) || queued.name == job.plan.name || runs_the_script(queued)
-            }));
+            attempts.extend(commands::queue(cluster.as_deref(), user)?.into_iter().filter(
+                |queued| {
+                    ids.contains(&queued.id)
+                        || queued.name == job.plan.name
+                        || runs_the_script(queued)
+                },
+            ));
         }
         attempts.sort_by_key(|queued| (!queued.has_ended(), queued.id));
         Ok(attempts.into_iter().map(|queued| (queued.task, queued)).collect())
