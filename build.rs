@@ -46,7 +46,6 @@ fn main() -> ExitCode {
 
 fn build() -> Result<()> {
     println!("cargo::rerun-if-changed=kernels");
-    println!("cargo::rerun-if-changed=exercises");
     for variable in ["NVCC", "CUDA_HOME", "CUDA_PATH"] {
         println!("cargo::rerun-if-env-changed={variable}");
     }
@@ -69,6 +68,7 @@ fn build() -> Result<()> {
         format!("{:?}", source::texts_in(source::HEADERS.as_ref(), ".cuh")?),
     )?;
     for folder in ["starters", "references"] {
+        println!("cargo::rerun-if-changed=exercises/{folder}");
         let texts = source::texts_in(&Path::new("exercises").join(folder), ".cu")?;
         fs::write(out.join(format!("{folder}.rs")), format!("{texts:?}"))?;
     }
