@@ -42,10 +42,8 @@ pub use kernel::{Kernel, Tiling, ladder};
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub use tool::cli;
-use types::activation::Activation;
-pub use types::error::{Error, ErrorKind, Result};
-pub use types::matrix::Shape;
-pub use types::precision::Precision;
+use types::Activation;
+pub use types::{Error, ErrorKind, Precision, Result, Shape};
 pub use workload::{Contender, Operation, Workload};
 
 /// For `calibration/fit.rs` alone. It may change in any release.
@@ -57,5 +55,5 @@ pub mod calibration {
     pub use crate::tool::explain::predict::time::time;
     pub use crate::tool::explain::tile_costs;
     pub use crate::tool::lab::measured_costs;
-    pub use crate::types::card::Card;
+    pub use crate::types::Card;
 }

@@ -4,7 +4,7 @@
 use super::table::{Line, REDUCTION, Table};
 use crate::device::Call;
 use crate::kernel::Split;
-use crate::types::card::Card;
+use crate::types::Card;
 use crate::{Kernel, Result, Shape, Tiling};
 
 /// The matrix-vector kernel reads A again for each column.

@@ -29,9 +29,9 @@ use cust::stream::Stream;
 
 use crate::auto::Auto;
 use crate::device::{Bias, Call, Gemm as _, Gpu};
-pub use crate::types::activation::Activation;
-use crate::types::form::Operand;
-use crate::{Error, ErrorKind, Precision, Result, Shape};
+pub use crate::types::Activation;
+use crate::types::Operand;
+use crate::{Error, Precision, Result, Shape};
 
 /// The tuned kernels for one type of input, on one stream, with the workspace that they share.
 pub struct Gemm<'stream> {
@@ -73,10 +73,6 @@ pub struct Product<'a> {
     activation: Option<Activation>,
 }
 
-fn usage(message: String) -> Error {
-    Error::new(ErrorKind::Usage, message)
-}
-
 impl Placement {
     fn of<T: DeviceCopy + Pod>(buffer: &DeviceSlice<T>) -> Self {
         let (address, length) = (buffer.as_device_ptr().as_raw(), buffer.len());
@@ -94,7 +90,7 @@ impl Placement {
     ) -> Result<Operand> {
         let Self { address, length, element_bytes, transposed, .. } = self;
         if element_bytes != precision.bytes() || !address.is_multiple_of(precision.bytes() as u64) {
-            return Err(usage(format!(
+            return Err(Error::usage(format!(
                 "{name} has elements of {element_bytes} bytes, and {precision} needs aligned ones of {}",
                 precision.bytes()
             )));
@@ -103,7 +99,7 @@ impl Placement {
         let [rows, cols] = operand.stored(sizes);
         let ld = self.ld.unwrap_or(cols);
         if !(cols..=i32::MAX as usize).contains(&ld) {
-            return Err(usage(format!(
+            return Err(Error::usage(format!(
                 "the leading dimension of {name} is {ld}, and must be from its {cols} columns to 2^31 - 1"
             )));
         }
@@ -113,7 +109,7 @@ impl Placement {
             false => (batch - 1).saturating_mul(stride).saturating_add((rows - 1) * ld + cols),
         };
         if length < needed {
-            return Err(usage(format!(
+            return Err(Error::usage(format!(
                 "{name} has {length} elements, and needs {needed}: {batch} of {rows}x{cols}, with rows {ld} apart"
             )));
         }
@@ -231,7 +227,9 @@ impl<'stream> Gemm<'stream> {
         let is_narrow = c.0.element_bytes == 2 && precision.bytes() == 2;
         let output = c.1.unwrap_or(if is_narrow { precision } else { sums });
         if output != sums && (output.bytes() != 2 || sums == Precision::F64) {
-            return Err(usage(format!("a product in {precision} cannot write C in {output}")));
+            return Err(Error::usage(format!(
+                "a product in {precision} cannot write C in {output}"
+            )));
         }
         let operands = [
             a.0.operand("A", precision, [m, k], batch)?,
@@ -240,7 +238,9 @@ impl<'stream> Gemm<'stream> {
         ];
         let Operand { ld, stride, .. } = operands[2];
         if batch > 1 && m > 0 && n > 0 && stride < (m - 1) * ld + n {
-            return Err(usage(format!("the matrices of C overlap, since they lie {stride} apart")));
+            return Err(Error::usage(format!(
+                "the matrices of C overlap, since they lie {stride} apart"
+            )));
         }
         let bias = product.bias.map(|(Input(bias, _), strides)| {
             let count = if strides[0] == 0 { n } else { m };

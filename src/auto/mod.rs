@@ -19,8 +19,7 @@ pub use self::table::{Measurement, REDUCTION, TABLE_HEADING};
 use self::trial::Feature;
 use crate::device::{Call, Choice, Device, Gemm, Helpers, Launcher, Plan};
 use crate::kernel::{Split, products};
-use crate::types::card::Card;
-use crate::types::form::Form;
+use crate::types::{Card, Form};
 use crate::{Error, ErrorKind, Kernel, Precision, Result, Shape};
 
 /// Below this k, plain f32 is the more accurate, and the pass that splits the inputs cannot pay.
@@ -168,7 +167,7 @@ impl<D: Device> State<D> {
                     || other.file() == kernel.file() && (is_clustered || !suspects_cluster)
             };
             let none_left = "`auto` has no kernel left to fall back on";
-            self.planner.remove(is_suspect, Error::new(ErrorKind::Unavailable, none_left));
+            self.planner.remove(is_suspect, Error::unavailable(none_left));
             return Ok(false);
         }
         Ok(true)

@@ -7,8 +7,8 @@ use super::suits;
 use super::table::Table;
 use crate::device::Call;
 use crate::kernel::Split;
-use crate::types::form::Operand;
-use crate::{Error, ErrorKind, Kernel, Precision, Result, Shape};
+use crate::types::Operand;
+use crate::{Error, Kernel, Precision, Result, Shape};
 
 /// A program that uses more shapes than this plans some of them again.
 const MAX_REMEMBERED: usize = 4096;
@@ -49,7 +49,7 @@ impl Planner {
             .partition(|kernel| kernel.target_for(sm).is_some());
         let failure = match others.first() {
             Some(oldest) => oldest.unsupported_card_error(sm),
-            None => Error::new(ErrorKind::Unavailable, "`auto` has no kernel of this type"),
+            None => Error::unavailable("`auto` has no kernel of this type"),
         };
         let (tuned, fallbacks): (Vec<_>, _) = runs.into_iter().partition(|own| own.is_tuned());
         let rated = Costs::of_builds(table, sm, sms, &tuned)?;

@@ -5,8 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Shape;
 use crate::kernel::Split;
-use crate::types::card::Card;
-use crate::types::form::Form;
+use crate::types::{Card, Form};
 
 pub const TABLE_HEADING: &str = "# Written by calibration/fit.rs. Do not edit.\n\
     # Compute capability, build, blocks on each SM, and their predicted ns: at k = 0, and for each k.\n\

@@ -3,7 +3,7 @@ use rayon::prelude::*;
 use super::table::Table;
 use super::*;
 use crate::device::Simulator;
-use crate::types::form::Transposes;
+use crate::types::Transposes;
 use crate::verify::{Case, edge_cases, verify, verify_batch};
 
 fn call(precision: Precision, shape: &str) -> Call {

@@ -2,7 +2,7 @@
 
 use crate::device::{Call, Device, Gemm, Launcher, Plan, TimeLimit};
 use crate::kernel::Split;
-use crate::types::form::{Form, Transposes};
+use crate::types::{Form, Transposes};
 use crate::verify::{Case, Trial};
 use crate::{Precision, Result, Shape};
 

@@ -29,8 +29,7 @@ use self::product::even_pieces;
 pub use self::product::{Epilogue, Product, pieces};
 pub use self::shared_panels::SharedPanels;
 pub use self::simd::{Real, best_unit};
-use crate::types::matrix::{Matrix, Problem};
-use crate::types::precision::{MARKER, is_marker};
+use crate::types::{MARKER, Matrix, Problem, is_marker};
 use crate::{Precision, Shape};
 
 /// A way to multiply on the CPU.

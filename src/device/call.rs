@@ -2,8 +2,7 @@
 
 use super::Device;
 use crate::kernel::Tiling;
-use crate::types::extras::Extras;
-use crate::types::form::{Form, Operand};
+use crate::types::{Extras, Form, Operand};
 use crate::{Activation, Precision, Result, Shape};
 
 /// C = activation(alpha·A·B + beta·C + bias), for each product of a batch.

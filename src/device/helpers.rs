@@ -9,10 +9,8 @@ use bytemuck::Pod;
 use super::call::{int, long};
 use super::{Call, Device, LoadedKernel};
 use crate::kernel::{self, Tiling};
-use crate::types::extras::{Extras, Repacking};
-use crate::types::form::Operand;
-use crate::types::launch::{Dim3, Launch};
-use crate::{Error, ErrorKind, Precision, Result, Shape};
+use crate::types::{Dim3, Extras, Launch, Operand, Repacking};
+use crate::{Error, Precision, Result, Shape};
 
 /// `LineScale` in kernels/include/emulation.cuh.
 const LINE_SCALE_BYTES: usize = 8;
@@ -55,7 +53,7 @@ fn bytes_of(parameter: &impl Pod) -> Vec<u8> {
 /// Along the grid's x.
 fn blocks(count: u64) -> Result<u32> {
     let fitting = u32::try_from(count).ok().filter(|&count| count <= Launch::MAX_GRID.0[0]);
-    fitting.ok_or_else(|| Error::new(ErrorKind::Usage, "the batch has too many tiles for one grid"))
+    fitting.ok_or_else(|| Error::usage("the batch has too many tiles for one grid"))
 }
 
 impl<D: Device> Helpers<D> {

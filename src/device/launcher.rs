@@ -8,10 +8,8 @@ use std::rc::Rc;
 use super::helpers::Workspace;
 use super::{Call, Device, Gemm, Helpers, LoadedKernel};
 use crate::kernel::{self, Kernel, Sharing, Split};
-use crate::types::extras::Extras;
-use crate::types::form::Operand;
-use crate::types::launch::Launch;
-use crate::{Error, ErrorKind, Precision, Result, Shape};
+use crate::types::{Extras, Launch, Operand};
+use crate::{Error, Precision, Result, Shape};
 
 pub struct Launcher<D: Device> {
     pub kernel: LoadedKernel<D>,
@@ -57,7 +55,7 @@ impl<D: Device> Launcher<D> {
         if rows.is_err() || self.kernel.tiling.tile_count(call.shape, call.batch) >= 1 << 30 {
             let message =
                 format!("a batch of {} products of {} is too large", call.batch, call.shape);
-            return Err(Error::new(ErrorKind::Usage, message).with_help("divide it into several"));
+            return Err(Error::usage(message).with_help("divide it into several"));
         }
         if k == 0 {
             return self.helpers.sum_slices(device, call, Operand::default(), 0);

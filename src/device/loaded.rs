@@ -3,8 +3,8 @@
 use super::{Code, Device};
 use crate::kernel::{Kernel, Tiling, Variant};
 use crate::sim::Module;
-use crate::types::launch::Launch;
-use crate::{Error, ErrorKind, Result};
+use crate::types::Launch;
+use crate::{Error, Result};
 
 pub struct LoadedKernel<D: Device> {
     pub(super) function: D::Function,
@@ -37,7 +37,7 @@ impl<D: Device> LoadedKernel<D> {
                 module.target
             );
             let help = "nvcc 12 still compiles for this card; or pass --device sim";
-            return Err(Error::new(ErrorKind::Unavailable, message).with_help(help));
+            return Err(Error::unavailable(message).with_help(help));
         }
         let (tiling, entry) = (Tiling::declared_in(&module, kernel.entry())?, kernel.entry());
         let function = device.load(&Code {
@@ -61,7 +61,7 @@ impl<D: Device> LoadedKernel<D> {
             .eq(self.parameter_bytes.iter().copied())
         {
             let message = format!("the parameters of `{}` do not match its arguments", self.entry);
-            return Err(Error::new(ErrorKind::Usage, message)
+            return Err(Error::usage(message)
                 .with_help("for a rung, copy the signature from kernels/01_naive.cu"));
         }
         device.launch(&self.function, launch, arguments)

@@ -29,8 +29,7 @@ pub use simulator::Simulator;
 pub use time_limit::TimeLimit;
 
 use crate::Result;
-use crate::types::launch::Launch;
-use crate::types::tensor_map::TensorMap;
+use crate::types::{Launch, TensorMap};
 
 /// The variable that chooses among several GPUs.
 pub const GPU_INDEX: &str = "GEMMLAB_GPU_INDEX";

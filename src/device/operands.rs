@@ -3,8 +3,7 @@
 use std::slice;
 
 use super::{Call, Choice, Device};
-use crate::types::form::{Form, Operand};
-use crate::types::matrix::{Matrix, Problem};
+use crate::types::{Form, Matrix, Operand, Problem};
 use crate::{Precision, Result};
 
 /// The call of some problems that differ only in their values, and the memory that it points into.

@@ -5,9 +5,7 @@ use std::rc::Rc;
 
 use super::{Code, Device};
 use crate::sim::{self, Counters, FindingKind, Memory, Module, Options, Program};
-use crate::types::card::Card;
-use crate::types::launch::Launch;
-use crate::types::tensor_map::TensorMap;
+use crate::types::{Card, Launch, TensorMap};
 use crate::{Error, ErrorKind, Result};
 
 pub struct Simulator {
@@ -123,7 +121,7 @@ impl Device for Simulator {
                  {shared_kb_per_block} KB per block",
                 code.dynamic_shared_bytes.div_ceil(1024)
             );
-            return Err(Error::new(ErrorKind::Unavailable, message));
+            return Err(Error::unavailable(message));
         }
         let program = Program::new(&Module::parse(&code.ptx)?, &code.entry)?;
         let options = Options { card: self.card, registers: code.registers, ..Options::default() };

@@ -11,7 +11,7 @@ pub(crate) use self::split::Sharing;
 pub use self::split::Split;
 pub use self::tiling::Tiling;
 use crate::sim::{Module, Target};
-use crate::{Error, ErrorKind, Precision, Result};
+use crate::{Error, Precision, Result};
 
 static KERNELS: &[Kernel] = &include!(concat!(env!("OUT_DIR"), "/kernels.rs"));
 
@@ -158,7 +158,7 @@ impl Kernel {
         };
         let message =
             format!("the kernel needs compute capability {needs}, and this GPU has {}", dotted(sm));
-        Error::new(ErrorKind::Unavailable, message).with_help(
+        Error::unavailable(message).with_help(
             "the simulator runs every rung: pass --device sim, or --gpu h100 to `explain`",
         )
     }

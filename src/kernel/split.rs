@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Tiling;
 use crate::Shape;
-use crate::types::launch::{Dim3, Launch};
+use crate::types::{Dim3, Launch};
 
 /// A shorter share than this would cost more to start and to store than it saves.
 const MIN_SHARE_STEPS: u64 = 2;

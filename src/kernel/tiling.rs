@@ -3,11 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::sim::Module;
-use crate::types::extras::Abilities;
-use crate::types::form::{Operand, Transposes};
-use crate::types::launch::{Dim3, Launch};
-use crate::types::tensor_map::{Axis, TensorMap};
-use crate::{Error, ErrorKind, Precision, Result, Shape};
+use crate::types::{Abilities, Axis, Dim3, Launch, Operand, TensorMap, Transposes};
+use crate::{Error, Precision, Result, Shape};
 
 /// A row of every box that a rung copies, and so also the width of its swizzle.
 const BOX_ROW_BYTES: u64 = 128;
@@ -69,11 +66,8 @@ impl Tiling {
                         .map(bytemuck::cast),
                 })
             }
-            _ => Err(Error::new(
-                ErrorKind::Usage,
-                format!("`{kernel}` does not declare its block and tile"),
-            )
-            .with_help("add a DECLARE_LAUNCH line, as in kernels/01_naive.cu")),
+            _ => Err(Error::usage(format!("`{kernel}` does not declare its block and tile"))
+                .with_help("add a DECLARE_LAUNCH line, as in kernels/01_naive.cu")),
         }
     }
 

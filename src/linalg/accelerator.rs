@@ -17,8 +17,7 @@ use super::{Activation, Element, overflow_warning};
 use crate::auto::Auto;
 use crate::device::{Bias, Call, Device, Gemm, Helpers, Launcher, TimeLimit};
 use crate::kernel;
-use crate::types::form::Operand;
-use crate::types::launch::Launch;
+use crate::types::{Launch, Operand};
 use crate::{Error, ErrorKind, Kernel, Precision, Result, Shape};
 
 /// All or part of a matrix.

@@ -6,7 +6,7 @@ use super::accelerator::Argument::{Int, Strided};
 use super::accelerator::{Accelerator, Stored};
 use super::stack::Stack;
 use crate::device::{Bias, Call, Device};
-use crate::types::form::Operand;
+use crate::types::Operand;
 use crate::{Kernel, Precision, Result, Shape};
 
 /// A matrix with fewer rows and columns than this would leave most of any tuned tile empty.

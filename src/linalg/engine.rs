@@ -138,7 +138,7 @@ impl Engine {
         // A narrow C costs as much as one that fills its tiles.
         let flops = Shape { n: shape.n.max(128), ..shape }.flops();
         if flops > MAX_SIMULATED_FLOPS {
-            return Err(Error::new(ErrorKind::Usage, format!("{shape} is too large to simulate"))
+            return Err(Error::usage(format!("{shape} is too large to simulate"))
                 .with_help("the limit is about 1024x1024x1024"));
         }
         check_simulators_memory(shape.bytes(Precision::F32) as usize)

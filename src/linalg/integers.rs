@@ -4,7 +4,7 @@ use ndarray::{Array2, ArrayView2};
 
 use super::Engine;
 use super::host_memory::{mapped, zeros};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 /// So far within an `i128` that an estimate in f64 can tell.
 const MAX_SUM: f64 = (1_u128 << 126) as f64;
@@ -12,7 +12,7 @@ const MAX_SUM: f64 = (1_u128 << 126) as f64;
 /// The error for a product with such an element.
 pub fn too_large(element: impl std::fmt::Display) -> Error {
     let message = format!("the exact product fits none of f64, i64 and u64: it holds {element}");
-    Error::new(ErrorKind::Usage, message).with_help("for a rounded product, save A or B as f64")
+    Error::usage(message).with_help("for a rounded product, save A or B as f64")
 }
 
 /// Fails if an element of the product is too large for an `i128`.

@@ -38,7 +38,7 @@ use ndarray::{Array, ArrayRef, ArrayRef1, ArrayRef2, Dimension, Ix1, Ix2};
 pub use self::condition::Solution;
 pub use self::engine::Engine;
 pub use self::resident::Resident;
-pub use crate::types::activation::Activation;
+pub use crate::types::Activation;
 use crate::{Precision, Result};
 
 /// `f32` or `f64`.

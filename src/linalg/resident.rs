@@ -10,7 +10,7 @@ use super::{Activation, Element, Engine, Solution, device_lu};
 #[cfg(feature = "cuda")]
 use crate::device::Gpu;
 use crate::device::Simulator;
-use crate::{Error, ErrorKind, Result, Shape};
+use crate::{Error, Result, Shape};
 
 /// A matrix in an [`Engine`]'s own memory, so that a chain of calls copies only at its ends.
 ///
@@ -185,6 +185,6 @@ impl<T: Element> Resident<T> {
 }
 
 fn different_engines() -> Error {
-    Error::new(ErrorKind::Usage, "these matrices are in the memory of different engines")
+    Error::usage("these matrices are in the memory of different engines")
         .with_help("upload them with one engine, or with clones of it")
 }

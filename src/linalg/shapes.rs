@@ -3,7 +3,7 @@
 use ndarray::{Array, Array2, ArrayRef, ArrayView2, Axis, Ix2};
 
 use super::VectorOrMatrix;
-use crate::{Error, ErrorKind, Result, Shape};
+use crate::{Error, Result, Shape};
 
 pub fn as_matrix<T, D: VectorOrMatrix>(array: &ArrayRef<T, D>) -> ArrayView2<'_, T> {
     let view = array.view().into_dyn();
@@ -27,7 +27,7 @@ pub fn written(shape: &[usize]) -> String {
 }
 
 fn mismatch(message: String) -> Error {
-    Error::new(ErrorKind::Usage, message)
+    Error::usage(message)
 }
 
 /// Each may be a vector: a row on the left, a column on the right.

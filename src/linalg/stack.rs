@@ -2,7 +2,7 @@
 
 use super::accelerator::Block;
 use crate::Precision;
-use crate::types::form::Operand;
+use crate::types::Operand;
 
 /// As in kernels/include/stack.cuh. More, each of two matrices, would exceed the count that a kernel takes.
 const MAX_AXES: usize = 30;

@@ -10,7 +10,7 @@ use super::accelerator::Accelerator;
 use super::device_triangle::VectorSolver;
 use super::*;
 use crate::device::Simulator;
-use crate::types::card::Card;
+use crate::types::Card;
 use crate::verify::scaled_residual;
 use crate::{ErrorKind, Precision};
 

@@ -30,9 +30,9 @@ impl Error {
     }
 }
 
-impl From<Error> for crate::types::error::Error {
+impl From<Error> for crate::types::Error {
     fn from(error: Error) -> Self {
-        use crate::types::error::ErrorKind::{Unavailable, Usage};
+        use crate::types::ErrorKind::{Unavailable, Usage};
         let unsupported = matches!(error, Error::Unsupported { .. } | Error::UnsupportedFeature(_));
         Self::new(if unsupported { Unavailable } else { Usage }, error.to_string())
     }

@@ -48,8 +48,7 @@ pub use syntax::Module;
 pub use types::Target;
 pub use work::{Cost, OpKind, Work};
 
-use crate::types::card::{Card, WARP_SIZE};
-use crate::types::launch::{Dim3, Launch};
+use crate::types::{Card, Dim3, Launch, WARP_SIZE};
 
 /// One register's value in every lane of a warp. Bits above the register's width mean nothing.
 type Lanes = [u64; WARP_SIZE];

@@ -1,7 +1,7 @@
 //! The simulator's encoding of a tensor map, and the addresses that one gives.
 
 use super::Error;
-use crate::types::tensor_map::{Axis, TensorMap};
+use crate::types::{Axis, TensorMap};
 
 /// Marks our own encoding. The driver's is not published.
 const MAGIC: u64 = u64::from_le_bytes(*b"gemm map");

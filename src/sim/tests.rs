@@ -8,7 +8,7 @@ use proptest::test_runner::RngSeed;
 use super::alu::rounding::{Exact, Rounding};
 use super::types::Type;
 use super::*;
-use crate::types::tensor_map::TensorMap;
+use crate::types::TensorMap;
 
 pub fn config(cases: u32) -> ProptestConfig {
     let rng_seed = RngSeed::Fixed(11);

@@ -1,7 +1,7 @@
 //! What `gemmlab sim` cannot ask for: tensor maps of any rank and stride, and sampled clusters.
 
 use super::*;
-use crate::types::tensor_map::{Axis, TensorMap};
+use crate::types::{Axis, TensorMap};
 
 /// Each block of a pair loads the box at `coordinates` through one map, and stores it through
 /// the other.

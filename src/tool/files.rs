@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
 use crate::tool::npy;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 const MAX_TEXT_BYTES: u64 = 16 << 20;
 
@@ -49,9 +49,7 @@ fn read_with(path: &Path, decode: fn(&[u8]) -> Cow<'_, str>) -> Result<String> {
         }
         Ok(text)
     };
-    read().map_err(|error| {
-        Error::new(ErrorKind::Usage, format!("cannot read {}: {error}", path.display()))
-    })
+    read().map_err(|error| Error::usage(format!("cannot read {}: {error}", path.display())))
 }
 
 /// The first `bytes` of what a child process has written to `file`.
@@ -63,9 +61,8 @@ pub fn start_of(mut file: File, bytes: u64) -> io::Result<String> {
 }
 
 pub fn create_folder(path: &Path) -> Result<()> {
-    fs::create_dir_all(path).map_err(|error| {
-        Error::new(ErrorKind::Usage, format!("cannot create {}: {error}", path.display()))
-    })
+    fs::create_dir_all(path)
+        .map_err(|error| Error::usage(format!("cannot create {}: {error}", path.display())))
 }
 
 /// A hash of `data`.
@@ -121,7 +118,7 @@ impl Destination {
                 path.display(),
                 extensions.join(" or .")
             );
-            return Err(Error::new(ErrorKind::Usage, message));
+            return Err(Error::usage(message));
         }
         Self::new(path)
     }
@@ -139,7 +136,7 @@ impl Destination {
         } else {
             return Ok(destination);
         };
-        Err(Error::new(ErrorKind::Usage, format!("will not overwrite {}: {why}", path.display()))
+        Err(Error::usage(format!("will not overwrite {}: {why}", path.display()))
             .with_help("choose another name for the output"))
     }
 
@@ -191,6 +188,6 @@ impl Destination {
     }
 
     fn failure(&self, error: io::Error) -> Error {
-        Error::new(ErrorKind::Usage, format!("cannot write {}: {error}", self.path.display()))
+        Error::usage(format!("cannot write {}: {error}", self.path.display()))
     }
 }

@@ -7,7 +7,7 @@ use std::path::Path;
 use half::f16;
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
 
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 pub const MAGIC: &[u8] = b"\x93NUMPY";
 /// NumPy writes 128 bytes for a plain array, and up to 64 dimensions stay well below this.
@@ -154,7 +154,7 @@ impl Header {
 }
 
 fn unreadable(path: &Path, error: io::Error) -> Error {
-    Error::new(ErrorKind::Usage, format!("cannot read {}: {error}", path.display()))
+    Error::usage(format!("cannot read {}: {error}", path.display()))
 }
 
 /// Reads only the header.

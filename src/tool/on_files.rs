@@ -39,10 +39,6 @@ pub struct Outcome {
     pub warnings: Vec<String>,
 }
 
-fn usage(message: String) -> Error {
-    Error::new(ErrorKind::Usage, message)
-}
-
 fn sizes_of(layout: &Header) -> Vec<usize> {
     layout.shape.iter().map(|&size| size as usize).collect()
 }
@@ -75,7 +71,7 @@ impl Plan {
                 "W·x is square, so b of {} could be meant for its rows or for its columns",
                 written(&sizes[2])
             );
-            return Err(usage(message).with_help(format!(
+            return Err(Error::usage(message).with_help(format!(
                 "to add b[i] to row i, save it as {}, with b[:, None]",
                 written(&[shape.m, 1])
             )));
@@ -84,7 +80,7 @@ impl Plan {
             && precision.is_some_and(|precision| precision != precision.accumulator())
         {
             let message = "only matmul takes f16, bf16, tf32, 3xtf32 or f32-emulated";
-            return Err(usage(message.to_owned()).with_help("choose f32 or f64"));
+            return Err(Error::usage(message).with_help("choose f32 or f64"));
         }
 
         let elements = || inputs.iter().map(|(_, layout)| layout.element);
@@ -342,5 +338,5 @@ fn header_of(path: &Path) -> Result<Header> {
             written(&sizes_of(&layout))
         ),
     };
-    Err(usage(format!("{} {why}", path.display())))
+    Err(Error::usage(format!("{} {why}", path.display())))
 }

@@ -48,6 +48,14 @@ impl Error {
         Self { kind, message: message.into(), help: None }
     }
 
+    pub(crate) fn usage(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Usage, message)
+    }
+
+    pub(crate) fn unavailable(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Unavailable, message)
+    }
+
     pub(crate) fn system(error: impl ToString) -> Self {
         Self::new(ErrorKind::System, error.to_string())
     }

@@ -7,7 +7,7 @@ use std::str::FromStr;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::types::precision::MARKER;
+use super::MARKER;
 use crate::{Error, ErrorKind, Precision, Result};
 
 /// The sizes of a product: A is m×k, B is k×n and C is m×n.
@@ -29,12 +29,9 @@ impl Shape {
         let shape = Self { m, n, k };
         if m.max(n).max(k) > Self::MAX_SIZE || m as u128 * n as u128 * k as u128 > Self::MAX_VOLUME
         {
-            return Err(Error::new(
-                ErrorKind::Usage,
-                format!(
-                    "{shape} is too large: each size may be at most 2^30, and m*n*k at most 65536^3"
-                ),
-            ));
+            return Err(Error::usage(format!(
+                "{shape} is too large: each size may be at most 2^30, and m*n*k at most 65536^3"
+            )));
         }
         Ok(shape)
     }
@@ -107,12 +104,9 @@ impl FromStr for Shape {
         match sizes.as_deref() {
             Some(&[size]) => Self::cube(size),
             Some(&[m, n, k]) => Self::new(m, n, k),
-            _ => Err(Error::new(
-                ErrorKind::Usage,
-                format!(
-                    "`{text}` is neither a whole number such as 1024 nor MxNxK such as 35x79x19"
-                ),
-            )),
+            _ => Err(Error::usage(format!(
+                "`{text}` is neither a whole number such as 1024 nor MxNxK such as 35x79x19"
+            ))),
         }
     }
 }

@@ -6,7 +6,7 @@ use half::{bf16, f16};
 use serde::{Deserialize, Serialize};
 
 /// Marks an element that must not be read or has not been written. No arithmetic yields this NaN.
-pub(crate) const MARKER: f64 = f64::from_bits(0x7ff8_b4b4_a5a5_a5a5);
+pub const MARKER: f64 = f64::from_bits(0x7ff8_b4b4_a5a5_a5a5);
 
 /// The type of A and B. The accumulators and C are f32, or f64 for f64 inputs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -163,7 +163,7 @@ impl Precision {
 const MARKER_32: [u8; 4] = 0x7fc5_a5a5_u32.to_le_bytes();
 const MARKER_16: [u8; 2] = 0x7fc5_u16.to_le_bytes();
 
-pub(crate) fn is_marker(value: f64) -> bool {
+pub fn is_marker(value: f64) -> bool {
     value.to_bits() == MARKER.to_bits()
 }
 

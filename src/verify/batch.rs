@@ -3,8 +3,7 @@
 use rayon::prelude::*;
 
 use super::{Case, Trial, check_result};
-use crate::types::form::Form;
-use crate::types::matrix::{Matrix, Problem};
+use crate::types::{Form, Matrix, Problem};
 use crate::{Precision, Result};
 
 /// With this many terms of ±1, and small scalars, an element of C is exact even in bf16.

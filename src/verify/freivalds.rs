@@ -4,7 +4,7 @@
 
 use rand::Rng;
 
-use crate::types::matrix::{Matrix, Problem, in_bands};
+use crate::types::{Matrix, Problem, in_bands};
 
 pub struct Freivalds {
     x: Vec<u64>,

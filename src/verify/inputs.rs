@@ -9,8 +9,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::Case;
-use crate::types::matrix::{BAND_ELEMENTS, Matrix, Problem};
-use crate::types::precision::MARKER;
+use crate::types::{BAND_ELEMENTS, MARKER, Matrix, Problem};
 use crate::{Precision, Shape};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

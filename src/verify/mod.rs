@@ -15,7 +15,7 @@ pub use inputs::Trial;
 pub use reference::{Reference, check_result, correct_elements};
 pub use residual::scaled_residual;
 
-use crate::types::matrix::Problem;
+use crate::types::Problem;
 use crate::{Error, Precision, Result};
 
 /// Runs every [`Trial`] of `case` through `multiply`, which returns C with its padding.

@@ -9,8 +9,7 @@ use rand::{RngExt, SeedableRng};
 
 use super::freivalds::Freivalds;
 use super::inputs::Trial;
-use crate::types::matrix::{Matrix, Problem, in_bands};
-use crate::types::precision::is_marker;
+use crate::types::{Matrix, Problem, in_bands, is_marker};
 use crate::{Error, ErrorKind, Precision, Result, Shape};
 
 /// Up to this many FLOPs every element gets a reference. Above, that would take minutes.

@@ -7,8 +7,8 @@ use std::str::FromStr;
 use super::Operation;
 use crate::cpu::usable_threads;
 use crate::kernel::{Split, builds};
-use crate::types::form::Form;
-use crate::{CpuRung, Error, ErrorKind, Kernel, Precision, Result, Shape};
+use crate::types::Form;
+use crate::{CpuRung, Error, Kernel, Precision, Result, Shape};
 
 /// One way to multiply matrices.
 #[derive(Debug, Clone, Copy)]
@@ -84,7 +84,7 @@ impl Contender {
             }
             _ => return None,
         };
-        Some(Error::new(ErrorKind::Unavailable, why))
+        Some(Error::unavailable(why))
     }
 
     /// Whether it is a product in PTX, which the simulator can run and predict.
@@ -230,11 +230,9 @@ impl Contender {
                 "choose from {}; or cpu, cpu_ladder, ladder, tuned, auto, cublas, all_tf32, all_3xtf32, all_f32_emulated, f64, all",
                 known.join(", ")
             );
-            return Err(Error::new(
-                ErrorKind::Usage,
-                format!("there is no kernel named `{unknown}`"),
-            )
-            .with_help(help));
+            return Err(
+                Error::usage(format!("there is no kernel named `{unknown}`")).with_help(help)
+            );
         }
         Ok(all
             .into_iter()
@@ -267,10 +265,9 @@ impl FromStr for Contender {
     fn from_str(name: &str) -> Result<Self> {
         match Self::select(&[name.to_owned()])?[..] {
             [contender] => Ok(contender),
-            _ => Err(Error::new(
-                ErrorKind::Usage,
-                format!("`{name}` names several kernels, and one is needed here"),
-            )),
+            _ => {
+                Err(Error::usage(format!("`{name}` names several kernels, and one is needed here")))
+            }
         }
     }
 }

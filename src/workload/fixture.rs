@@ -6,8 +6,7 @@ use rayon::prelude::*;
 
 use super::host_memory::check_host_fit_of_batch;
 use crate::device::{Call, Device, Gemm, Gpu, Operands, encode_operand};
-use crate::types::form::Form;
-use crate::types::matrix::Problem;
+use crate::types::{Form, Problem};
 use crate::verify::{Case, Reference, Trial, check_each};
 use crate::{Error, ErrorKind, Precision, Result, Shape};
 

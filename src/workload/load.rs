@@ -7,7 +7,7 @@ use crate::auto::Auto;
 use crate::device::Gpu;
 use crate::device::{Device, Gemm, Launcher, Simulator};
 use crate::kernel::Split;
-use crate::{Contender, Error, ErrorKind, Kernel, Precision, Result};
+use crate::{Contender, Error, Kernel, Precision, Result};
 
 pub struct Loaded<'a, D: Device> {
     pub gemm: Rc<dyn Gemm<D> + 'a>,
@@ -57,10 +57,7 @@ impl Loaded<'_, Simulator> {
         match contender {
             Contender::Kernel(kernel) => Self::kernel(simulator, kernel),
             Contender::Auto(precision) => Auto::new(simulator, precision).map(Self::auto),
-            _ => Err(Error::new(
-                ErrorKind::Unavailable,
-                "this contender does not run in the simulator",
-            )),
+            _ => Err(Error::unavailable("this contender does not run in the simulator")),
         }
     }
 }
@@ -72,10 +69,9 @@ impl<'a> Loaded<'a, Gpu> {
             Contender::Kernel(kernel) => Self::kernel(gpu, kernel),
             Contender::Auto(precision) => Auto::new(gpu, precision).map(Self::auto),
             Contender::Cublas(precision @ (Precision::Bf16 | Precision::Tf32)) if gpu.sm() < 80 => {
-                Err(Error::new(
-                    ErrorKind::Unavailable,
-                    format!("this GPU's tensor cores have no {precision} support"),
-                ))
+                Err(Error::unavailable(format!(
+                    "this GPU's tensor cores have no {precision} support"
+                )))
             }
             Contender::Cublas(_) => gpu.cublas().map(|cublas| Self {
                 toolkit: format!("cuBLAS {}", cublas.version),
@@ -83,9 +79,7 @@ impl<'a> Loaded<'a, Gpu> {
                 launcher: None,
                 takes_any_form: true,
             }),
-            _ => {
-                Err(Error::new(ErrorKind::Usage, format!("{contender} is not a product on a GPU")))
-            }
+            _ => Err(Error::usage(format!("{contender} is not a product on a GPU"))),
         }
     }
 }

@@ -23,7 +23,7 @@ use self::timing::{MAX_WARM_UP_RUNS, WARM_UP};
 #[cfg(feature = "cuda")]
 use crate::device::Gpu;
 use crate::device::{Call, Device, Gemm, Launcher, Operands, Simulator, TimeLimit};
-use crate::types::form::Form;
+use crate::types::Form;
 use crate::verify::{Case, Trial, verify};
 use crate::{CpuRung, Kernel, Precision, Result, Shape};
 

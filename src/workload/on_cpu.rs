@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::host_memory::check_host_fit;
 use crate::cpu::{Prepared, Real};
-use crate::types::matrix::Problem;
+use crate::types::Problem;
 use crate::verify::{Case, Reference, Trial};
 use crate::{CpuRung, Error, Precision, Result, Shape};
 

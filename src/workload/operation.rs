@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Workload;
 use crate::linalg::{Activation, Element, Engine, Resident};
-use crate::types::matrix::Matrix;
+use crate::types::Matrix;
 use crate::verify::{Case, Trial, check_result, scaled_residual};
 use crate::{Error, ErrorKind, Precision, Result, Shape};
 

@@ -8,7 +8,7 @@ use cust::stream::Stream;
 use super::cublas_bindings::{self as sys, Library};
 use super::{Gpu, find_cublas, watchdog};
 use crate::device::{Call, Gemm, GpuInfo};
-use crate::types::form::Operand;
+use crate::types::Operand;
 use crate::{Error, ErrorKind, Precision, Result, Shape};
 
 /// For Blackwell and Hopper: the compute capability, the first cuBLAS for it, and its CUDA release.
@@ -59,7 +59,7 @@ fn version_for(gpu: &GpuInfo, number: i32) -> Result<String> {
                 "cuBLAS {version} is older than the {}, which needs the cuBLAS of CUDA {cuda} or later",
                 gpu.name
             );
-            Err(Error::new(ErrorKind::Unavailable, message).with_help(
+            Err(Error::unavailable(message).with_help(
                 "run `pip install --upgrade nvidia-cublas-cu12`, load a newer cuda module, or set GEMMLAB_LIBCUBLAS to a newer libcublas.so",
             ))
         }

@@ -7,7 +7,7 @@ use std::{env, iter};
 use super::cublas_bindings::Library;
 use super::errors;
 use crate::kernel::nvcc::Nvcc;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 /// Set by hand, by environment modules (EasyBuild's and NVIDIA's HPC SDK's among them), or by conda.
 const ROOTS: [&str; 6] =
@@ -77,5 +77,5 @@ pub fn find_cublas<T>(start: impl Fn(Library) -> Result<T>) -> Result<(String, T
     let help = not_started.as_ref().and_then(Error::help).unwrap_or(
         "try `module load cuda`, `pip install nvidia-cublas-cu12` or `scripts/install-nvcc.sh --full`, or set GEMMLAB_LIBCUBLAS to a libcublas.so no newer than the driver",
     );
-    Err(Error::new(ErrorKind::Unavailable, message).with_help(help))
+    Err(Error::unavailable(message).with_help(help))
 }

@@ -81,10 +81,7 @@ pub fn failure(code: u32, action: &str) -> Error {
             ErrorKind::OutOfMemory,
             format!("the GPU has too little free memory to {action}"),
         ),
-        701 => Error::new(
-            ErrorKind::Unavailable,
-            format!("this GPU cannot {action}: {}", describe(code)),
-        ),
+        701 => Error::unavailable(format!("this GPU cannot {action}: {}", describe(code))),
         702 if let Some(limit) = watchdog::exceeded() => {
             let message = format!("a kernel was still running after {} s", limit.as_secs());
             Error::new(ErrorKind::Timeout, message).with_help(
@@ -98,10 +95,7 @@ pub fn failure(code: u32, action: &str) -> Error {
             Error::new(ErrorKind::Fault, format!("the kernel faulted: {}", describe(code)))
                 .with_help("run `gemmlab verify --device sim` to find the line that caused it")
         }
-        _ => Error::new(
-            ErrorKind::System,
-            format!("the driver could not {action}: {}", describe(code)),
-        ),
+        _ => Error::system(format!("the driver could not {action}: {}", describe(code))),
     }
 }
 

@@ -33,9 +33,8 @@ use self::gate::Gate;
 use self::module::Function;
 use self::sensors::Sensors;
 use super::{Code, Device, GPU_INDEX, GpuInfo, Reading, TimeLimit};
-use crate::types::launch::Launch;
-use crate::types::tensor_map::TensorMap;
-use crate::{Error, ErrorKind, Precision, Result, Shape};
+use crate::types::{Launch, TensorMap};
+use crate::{Error, Precision, Result, Shape};
 
 /// The first GPU that `CUDA_VISIBLE_DEVICES` leaves visible, or the one of them, counting from 0, that
 /// `GEMMLAB_GPU_INDEX` names.
@@ -69,7 +68,7 @@ impl Gpu {
                 "there is no GPU {index}: GPUs are numbered from 0 to {}",
                 count.max(1) - 1
             );
-            return Err(Error::new(ErrorKind::Usage, message)
+            return Err(Error::usage(message)
                 .with_help("choose one that `gemmlab doctor` lists, with --gpu-index"));
         }
         Self::on(cust::device::Device::get_device(index as u32).map_err(errors::no_gpu)?)
@@ -115,7 +114,7 @@ impl Gpu {
             return Ok(0);
         };
         text.to_string_lossy().trim().parse().map_err(|_| {
-            Error::new(ErrorKind::Usage, format!("{GPU_INDEX} is {text:?}, which is not a number"))
+            Error::usage(format!("{GPU_INDEX} is {text:?}, which is not a number"))
                 .with_help("choose one that `gemmlab doctor` lists, with --gpu-index")
         })
     }

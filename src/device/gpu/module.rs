@@ -8,8 +8,8 @@ use cust::module::Module;
 use super::driver;
 use super::errors::{self, Explain};
 use crate::device::{Code, GpuInfo};
-use crate::types::launch::Launch;
-use crate::{Error, ErrorKind, Result, sim};
+use crate::types::Launch;
+use crate::{Error, Result, sim};
 
 // From cuda.h.
 const JIT_ERROR_LOG_BUFFER: u32 = 5;
@@ -39,10 +39,7 @@ impl Function {
                     source.file,
                     errors::describe(code)
                 );
-                Error::new(
-                    ErrorKind::Unavailable,
-                    format!("{message}. {}", compiler_log(&source.ptx)),
-                )
+                Error::unavailable(format!("{message}. {}", compiler_log(&source.ptx)))
             }
             code => errors::failure(code, "load the kernel"),
         })?;
@@ -57,13 +54,10 @@ impl Function {
             driver::cuFuncSetAttribute(handle, MAX_DYNAMIC_SHARED_SIZE_BYTES, bytes)
         };
         if shared > 0 && allow(shared as i32) != 0 {
-            return Err(Error::new(
-                ErrorKind::Unavailable,
-                format!(
-                    "the {} cannot give a block {shared} bytes of dynamic shared memory",
-                    gpu.name
-                ),
-            ));
+            return Err(Error::unavailable(format!(
+                "the {} cannot give a block {shared} bytes of dynamic shared memory",
+                gpu.name
+            )));
         }
         Ok(function)
     }
@@ -127,7 +121,7 @@ fn ptx_too_new(gpu: &GpuInfo, source: &Code, (major, minor): (u32, u32)) -> Erro
         "this driver ({driver}CUDA {cuda}) cannot load PTX {major}.{minor}, which nvcc {} generated from {}",
         source.nvcc, source.file
     );
-    Error::new(ErrorKind::Unavailable, message).with_help(format!("build with nvcc {cuda} or older (`scripts/install-nvcc.sh --version {cuda}`, then set NVCC), or pass --device sim"))
+    Error::unavailable(message).with_help(format!("build with nvcc {cuda} or older (`scripts/install-nvcc.sh --version {cuda}`, then set NVCC), or pass --device sim"))
 }
 
 /// Loads `ptx` once more, this time with the log that cust cannot ask for.

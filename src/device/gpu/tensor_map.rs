@@ -2,7 +2,7 @@
 
 use super::{driver, errors};
 use crate::Result;
-use crate::types::tensor_map::{Axis, TensorMap};
+use crate::types::{Axis, TensorMap};
 
 // From cuda.h.
 const UINT64: u32 = 4;

@@ -5,7 +5,7 @@ use rand_distr::StandardNormal;
 
 use super::tf32::product;
 use super::*;
-use crate::types::matrix::{Matrix, Problem};
+use crate::types::{Matrix, Problem};
 
 const EMULATED: &str = "tuned_hopper_f32_emulated";
 /// It adds in the same order as `tuned_simt`, and is quicker to simulate.

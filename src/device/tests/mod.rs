@@ -13,9 +13,7 @@ use rayon::prelude::*;
 use super::*;
 use crate::kernel::{self, Kernel, Split, Variant, builds};
 use crate::sim::{self, Counters, Memory, Module, Options, Program};
-use crate::types::card::Card;
-use crate::types::extras::Extras;
-use crate::types::form::{Form, Operand, Transposes};
+use crate::types::{Card, Extras, Form, Operand, Transposes};
 use crate::verify::{Case, Trial, edge_cases, odd_cluster_case, verify};
 use crate::{CpuRung, ErrorKind, Precision, Shape, ladder};
 

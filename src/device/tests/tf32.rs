@@ -1,7 +1,7 @@
 //! How accurate TF32 and 3xTF32 are, with the arithmetic of each card's tensor cores.
 
 use super::*;
-use crate::types::matrix::Problem;
+use crate::types::Problem;
 
 pub fn product(card: Card, name: &str, splits: u32, problem: &Problem) -> Vec<f64> {
     let simulator = Simulator::new(card);

@@ -11,7 +11,7 @@ use crate::sim::lanes_of;
 use crate::sim::program::BulkCopy;
 use crate::sim::sanitizer::{Kind, Stamp, Value};
 use crate::sim::tensor_map::swizzled;
-use crate::types::tensor_map::TensorMap;
+use crate::types::TensorMap;
 
 /// TMA moves this many bytes at a time.
 pub const PIECE: usize = 16;

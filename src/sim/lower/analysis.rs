@@ -7,7 +7,7 @@ use crate::sim::program::{
     Access, Analysis, Collective, Instruction, MbarrierOp, Op, Ordering, Preset, Reg, Register,
     Space,
 };
-use crate::types::tensor_map::TensorMap;
+use crate::types::TensorMap;
 
 /// The dataflow analysis gives up if it has not converged after this many passes.
 pub const MAX_PASSES: usize = 16;

@@ -4,8 +4,7 @@ use super::runner::Runner;
 use super::{CheckFlags, Failure};
 use crate::sim::FindingKind;
 use crate::tool::user_kernel::{Role, Signature};
-use crate::types::matrix::Matrix;
-use crate::types::precision::MARKER;
+use crate::types::{MARKER, Matrix};
 use crate::verify::{Case, Trial};
 use crate::{Result, Shape};
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Demands, Formula, Size};
 use crate::sim::{Counters, Finding, FindingKind, Line};
-use crate::{Error, ErrorKind, Result, Shape};
+use crate::{Error, Result, Shape};
 
 /// By the name of a counter.
 pub type Budget = BTreeMap<String, Formula>;
@@ -146,7 +146,7 @@ impl Demands {
             let per_block = shared_bytes.filter(|_| name == SHARED_BYTES);
             let grows = matches!(limit, Formula::Number(_)) && per_block.is_none();
             let scale = if grows { scale } else { 1 };
-            let limit = limit.at(size).map_err(|why| Error::new(ErrorKind::Unavailable, why))?;
+            let limit = limit.at(size).map_err(Error::unavailable)?;
             let spent = per_block.or(counters.named(name)).unwrap_or(0);
             Ok::<_, Error>(Spent { name: name.clone(), spent, limit: limit.saturating_mul(scale) })
         };

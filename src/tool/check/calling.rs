@@ -6,9 +6,9 @@ use super::runner::{Run, Runner};
 use super::{CheckFlags, Failure};
 use crate::sim::{Finding, FindingKind};
 use crate::tool::user_kernel::{Convention, GridX, Role, Signature, Subject};
-use crate::types::card::Card;
+use crate::types::Card;
 use crate::verify::{Case, Trial};
-use crate::{Error, ErrorKind, Result, Shape};
+use crate::{Error, Result, Shape};
 
 /// A launch that suits only its own size is simulated in full, which at this size takes seconds.
 const MAX_OWN_FLOPS: u64 = 2 << 30;
@@ -258,7 +258,7 @@ impl Calling {
     pub fn check_takes(&self, shape: Shape) -> Result<()> {
         let Some(why) = self.signature.refusal_of(shape, self.multiple_of) else { return Ok(()) };
         let nearest = self.signature.nearest_supported(shape, self.multiple_of);
-        Err(Error::new(ErrorKind::Usage, why).with_help(format!("pass --size {nearest}")))
+        Err(Error::usage(why).with_help(format!("pass --size {nearest}")))
     }
 
     /// An error if `findings`, from a run at `shape`, may come from a guess.

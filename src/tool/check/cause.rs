@@ -4,8 +4,7 @@ use serde::Serialize;
 
 use super::runner::{Run, Runner};
 use crate::tool::user_kernel::Role;
-use crate::types::matrix::{Matrix, Problem};
-use crate::types::precision::is_marker;
+use crate::types::{Matrix, Problem, is_marker};
 use crate::verify::{Trial, correct_elements};
 use crate::{Result, Shape};
 

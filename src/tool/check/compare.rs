@@ -9,10 +9,10 @@ use crate::sim::{Counters, Finding, Options};
 use crate::tool::explain::{Prediction, is_only_long, profile_product, profile_rung};
 use crate::tool::lab::{Checked, Session, Task};
 use crate::tool::user_kernel::{Opened, Subject};
-use crate::types::card::Card;
+use crate::types::Card;
 use crate::verify::{Case, Trial};
 use crate::workload::{Contender, Timing, UserFile};
-use crate::{Error, ErrorKind, Kernel, Result, Shape, ladder};
+use crate::{Error, Kernel, Result, Shape, ladder};
 
 const COUNTED_SIZE: usize = 256;
 /// For one block of a prediction: about two seconds.
@@ -221,10 +221,10 @@ impl Tried {
             &card,
         )?
         else {
-            return Err(Error::new(
-                ErrorKind::Unavailable,
-                format!("the kernel does not compile for sm_{}", card.sm),
-            ));
+            return Err(Error::unavailable(format!(
+                "the kernel does not compile for sm_{}",
+                card.sm
+            )));
         };
         let sizes = |subject: &Subject| {
             subject.program.parameters.iter().map(|parameter| parameter.bytes).collect::<Vec<_>>()
@@ -232,10 +232,7 @@ impl Tried {
         if subject.source.text != self.subject.source.text
             || sizes(&subject) != sizes(&self.subject)
         {
-            return Err(Error::new(
-                ErrorKind::Unavailable,
-                "the file has changed since it was checked",
-            ));
+            return Err(Error::unavailable("the file has changed since it was checked"));
         }
         Ok(subject)
     }

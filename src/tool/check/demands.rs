@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::budget::{Budget, Requirement};
 use super::reference::{AnswerForm, Reference};
 use super::{Check, CheckFlags, Size, check};
-use crate::types::card::Card;
+use crate::types::Card;
 use crate::{Result, Shape};
 
 const USUAL_KERNEL: &str = "multiply";

@@ -4,7 +4,7 @@ use clap::Parser;
 
 use crate::tool::nvcc::PreprocessorFlags;
 use crate::tool::user_kernel::{Convention, ConventionFlags};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 #[derive(Debug, Clone, Default, PartialEq, clap::Parser)]
 pub struct CheckFlags {
@@ -33,10 +33,7 @@ impl CheckFlags {
             |error| {
                 let why = error.to_string();
                 let why = why.lines().next().unwrap_or("").trim_start_matches("error: ");
-                Error::new(
-                    ErrorKind::Usage,
-                    format!("its flags are not those of `gemmlab check`: {why}"),
-                )
+                Error::usage(format!("its flags are not those of `gemmlab check`: {why}"))
             },
         )
     }

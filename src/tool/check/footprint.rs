@@ -6,7 +6,7 @@ use super::runner::Runner;
 use crate::Shape;
 use crate::sim::Options;
 use crate::tool::user_kernel::{Array, Bound, Convention, Role};
-use crate::types::launch::{Dim3, Launch};
+use crate::types::{Dim3, Launch};
 use crate::verify::Case;
 
 /// Two of the usual tiles fit along each side, with room to spare.

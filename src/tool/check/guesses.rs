@@ -7,8 +7,8 @@ use super::runner::Runner;
 use super::{CheckFlags, Failure};
 use crate::sim::FindingKind;
 use crate::tool::user_kernel::{Convention, GridX, Role, Subject};
-use crate::types::launch::Dim3;
-use crate::{Error, ErrorKind, Result, Shape};
+use crate::types::Dim3;
+use crate::{Error, Result, Shape};
 
 const COMMON_BLOCKS: [[u32; 2]; 9] =
     [[16, 16], [256, 1], [128, 1], [64, 1], [32, 1], [512, 1], [1024, 1], [8, 8], [32, 32]];
@@ -96,7 +96,7 @@ impl Calling {
         }
         let (name, call) = (&subject.name.written, &self.signature);
         let message = format!("cannot tell how to call {name}. gemmlab assumed {call}, {evidence}");
-        Error::new(ErrorKind::Usage, message).with_help(help)
+        Error::usage(message).with_help(help)
     }
 
     /// Evidence that the kernel is written for one grid, which is not known or is for one size.

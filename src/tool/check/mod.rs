@@ -34,7 +34,7 @@ use self::runner::Runner;
 use crate::sim::{Finding, FindingKind};
 use crate::tool::nvcc::NEEDS_CPP20;
 use crate::tool::user_kernel::{Opened, Source, Subject};
-use crate::types::card::Card;
+use crate::types::Card;
 use crate::verify::{Case, Trial};
 use crate::{Error, ErrorKind, Result, Shape};
 

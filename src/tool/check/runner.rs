@@ -5,9 +5,7 @@ use crate::tool::check::CheckFlags;
 use crate::tool::check::budget::line_of_result;
 use crate::tool::check::rubric::earns_credit;
 use crate::tool::user_kernel::{Bound, Convention, Role, Signature, Subject};
-use crate::types::card::Card;
-use crate::types::matrix::{Matrix, Problem};
-use crate::types::precision::MARKER;
+use crate::types::{Card, MARKER, Matrix, Problem};
 use crate::verify::{Case, Trial, check_result, correct_elements};
 use crate::{Result, Shape};
 
@@ -197,7 +195,7 @@ impl Run {
         // A product of integers can equal what C held, but a whole run of them does not.
         let is_kept = |row, col| self.at(row, col) == self.problem.c.row(row)[col];
         (0..m).any(|row| {
-            (0..n).any(|col| crate::types::precision::is_marker(self.at(row, col)))
+            (0..n).any(|col| crate::types::is_marker(self.at(row, col)))
                 || (n.saturating_sub(8)..n).all(|col| is_kept(row, col))
         })
     }
@@ -213,7 +211,7 @@ impl Run {
             (self.case.shape, correct_elements(&self.problem, self.trial, &self.result));
         let symbol = |(row, col): (usize, usize)| match correct[row][col] {
             true => '.',
-            false if crate::types::precision::is_marker(self.at(row, col)) => '?',
+            false if crate::types::is_marker(self.at(row, col)) => '?',
             false => 'x',
         };
         let patches = |size: usize, most: usize| {

@@ -13,8 +13,7 @@ use crate::tool::lab::{
 };
 use crate::tool::nvcc::Setting;
 use crate::tool::report;
-use crate::types::card::Card;
-use crate::types::form::Form;
+use crate::types::{Card, Form};
 use crate::{Contender, Error, ErrorKind, Result, Shape};
 
 const SIZES: [usize; 4] = [512, 1024, 2048, 4096];
@@ -94,10 +93,9 @@ pub fn run(args: &Args, json: bool) -> Result<Verdict> {
     let verdict = output::finish(&results, &text, destination)?;
     if let Some(picture) = picture {
         let nothing = || {
-            Error::new(ErrorKind::Usage, "nothing was timed, so there is nothing to plot")
-                .with_help(
-                    "the simulator reports counts, not times: run on a GPU, or pass --predict",
-                )
+            Error::usage("nothing was timed, so there is nothing to plot").with_help(
+                "the simulator reports counts, not times: run on a GPU, or pass --predict",
+            )
         };
         picture.write(report::speed_plot(&results).ok_or_else(nothing)?.as_bytes())?;
         output::note(&report::notes::saved("The plot is", picture.path()));
@@ -138,7 +136,7 @@ fn measure(args: &Args) -> Result<Results> {
     let predicts =
         args.predict || simulates && args.device.device == DeviceChoice::Auto && !args.csv;
     if args.gpu.is_some() && !predicts {
-        return Err(Error::new(ErrorKind::Usage, "--gpu chooses the card to predict for")
+        return Err(Error::usage("--gpu chooses the card to predict for")
             .with_help("add --predict; --gpu-index chooses among this machine's GPUs"));
     }
 
@@ -181,7 +179,7 @@ fn measure(args: &Args) -> Result<Results> {
     if (only_predicts || jobs.is_empty()) && results.predictions.is_empty() && !has_failed {
         let error = match results.unpredicted.first() {
             Some((_, why)) => why.clone(),
-            None => Error::new(ErrorKind::Usage, "there is no kernel to predict")
+            None => Error::usage("there is no kernel to predict")
                 .with_help("name a rung, a tuned kernel, auto or your own file in --kernels"),
         };
         return Err(error.during(format_args!("nothing could be predicted for the {}", card.name)));
@@ -261,10 +259,9 @@ fn with_rebuilt(
         counts.push(wanted.len() - before);
     }
     if wanted.is_empty() {
-        return Err(Error::new(ErrorKind::Usage, "none of these kernels has constants to tune")
-            .with_help(
-                "name a rung in --kernels; for --sweep, one whose file has `// Sweep:` lines",
-            ));
+        return Err(Error::usage("none of these kernels has constants to tune").with_help(
+            "name a rung in --kernels; for --sweep, one whose file has `// Sweep:` lines",
+        ));
     }
     output::note(&report::notes::compiling(wanted.len()));
     let mut rebuilt = session.rebuild(&wanted, card.sm)?.into_iter().map(Contender::Kernel);

@@ -7,7 +7,7 @@ use super::{Verdict, exercises, output, watch};
 use crate::tool::check::{CheckFlags, check};
 use crate::tool::course::Folder;
 use crate::tool::report;
-use crate::types::card::Card;
+use crate::types::Card;
 use crate::{Error, ErrorKind, Result, Shape};
 
 #[derive(clap::Args)]
@@ -32,15 +32,16 @@ fn size(text: &str) -> Result<Shape> {
     const MAX_SIZE: usize = 16_384;
     let shape = shape_to_time(text)?;
     if shape.m.max(shape.n).max(shape.k) > MAX_SIZE {
-        return Err(Error::new(ErrorKind::Usage, format!("each size may be at most {MAX_SIZE}")));
+        return Err(Error::usage(format!("each size may be at most {MAX_SIZE}")));
     }
     Ok(shape)
 }
 
 pub fn run(args: &Args, json: bool) -> Result<Verdict> {
     if args.device.device == DeviceChoice::Cpu {
-        return Err(Error::new(ErrorKind::Usage, "a CUDA kernel cannot run on the CPU")
-            .with_help("pass --device sim"));
+        return Err(
+            Error::usage("a CUDA kernel cannot run on the CPU").with_help("pass --device sim")
+        );
     }
     // With no flags, an exercise's file is checked as its exercise asks.
     if args.flags == CheckFlags::default()

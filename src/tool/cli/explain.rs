@@ -13,8 +13,7 @@ use crate::tool::nvcc::PreprocessorFlags;
 use crate::tool::report;
 use crate::tool::user_kernel::ConventionFlags;
 use crate::tool::user_kernel::{Argument, Convention, Opened, Source, Subject};
-use crate::types::card::Card;
-use crate::types::launch::Launch;
+use crate::types::{Card, Launch};
 use crate::{Contender, Error, ErrorKind, Result, Shape, ladder};
 
 const USUAL_SIZE: usize = 4096;
@@ -56,7 +55,7 @@ pub fn run(args: &Args, json: bool) -> Result<Verdict> {
     // Whatever is given once serves both sides of a comparison.
     let sides = args.subjects.len().max(args.kernel.len()).max(args.gpu.len());
     if sides > 2 {
-        return Err(Error::new(ErrorKind::Usage, "at most two kernels or cards can be compared"));
+        return Err(Error::usage("at most two kernels or cards can be compared"));
     }
     let page = output::page_destination(args.report.as_deref())?;
 
@@ -160,8 +159,7 @@ fn open(subject: &Path, kernel: Option<&str>, card: &Card, args: &Args) -> Resul
             let names: Vec<_> = ladder().map(|rung| rung.name()).collect();
             let message =
                 format!("`{}` is neither a rung nor a .cu or .ptx file", subject.display());
-            Err(Error::new(ErrorKind::Usage, message)
-                .with_help(format!("the rungs are {}", names.join(", "))))
+            Err(Error::usage(message).with_help(format!("the rungs are {}", names.join(", "))))
         }
     }
 }

@@ -10,8 +10,8 @@ use crate::auto::MIN_EMULATED_K;
 use crate::tool::check::CheckFlags;
 use crate::tool::lab::{Place, RecordedRow, Results, SIMULATED_SIZE, Task};
 use crate::tool::report;
-use crate::types::card::Card;
-use crate::{Contender, Error, ErrorKind, Operation, Precision, Result, Shape, ladder};
+use crate::types::Card;
+use crate::{Contender, Error, Operation, Precision, Result, Shape, ladder};
 
 /// A solve takes many launches, so its simulated size is smaller than a product's.
 const SIMULATED_OPERATION_SIZE: usize = 96;
@@ -99,7 +99,7 @@ impl Args {
             precision @ (Precision::F32 | Precision::F64) => {
                 Ok(Contender::both_of(operation, precision).to_vec())
             }
-            _ => Err(Error::new(ErrorKind::Usage, format!("{operation} supports only f32 or f64"))),
+            _ => Err(Error::usage(format!("{operation} supports only f32 or f64"))),
         }
     }
 }
@@ -111,10 +111,7 @@ pub fn run(args: &Args, json: bool) -> Result<Verdict> {
     if !args.with.is_empty()
         && (args.task != LabTask::Matmul || args.device.device == DeviceChoice::Cpu)
     {
-        return Err(Error::new(
-            ErrorKind::Usage,
-            "--with needs --task matmul, on a GPU or in the simulator",
-        ));
+        return Err(Error::usage("--with needs --task matmul, on a GPU or in the simulator"));
     }
     let classic = args.task == LabTask::Matmul && args.precision != Some(Precision::F64);
     let mut size = args.size.map_or_else(|| Shape::cube(if classic { 4096 } else { 1000 }), Ok)?;

@@ -11,8 +11,7 @@ use crate::sim::Options;
 use crate::tool::files::Destination;
 use crate::tool::lab::{Place, Session};
 pub use crate::tool::user_kernel::shape_to_time;
-use crate::types::card::Card;
-use crate::types::form::{Form, Transposes};
+use crate::types::{Card, Form, Transposes};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum DeviceChoice {

@@ -10,15 +10,15 @@ use super::Verdict;
 use crate::tool::files::Destination;
 use crate::tool::lab::{Results, Session, Task};
 use crate::tool::report;
-use crate::types::card::Card;
+use crate::types::Card;
 use crate::workload::Contender;
-use crate::{Error, ErrorKind, Result, Shape};
+use crate::{Error, Result, Shape};
 
 pub fn print(text: &str) -> Result<()> {
     match io::stdout().write_all(text.as_bytes()) {
         // The reader, such as `head`, has closed the pipe.
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Error::new(ErrorKind::System, format!("cannot write the output: {error}")))
+            Err(Error::system(format!("cannot write the output: {error}")))
         }
         _ => Ok(()),
     }

@@ -13,7 +13,7 @@ use crate::tool::lab::{Place, Session};
 use crate::tool::nvcc::PreprocessorFlags;
 use crate::tool::report;
 use crate::tool::run::{self, Event, Progress, RunRequest};
-use crate::types::card::Card;
+use crate::types::Card;
 use crate::{Error, ErrorKind, Result};
 
 /// Simulation that ends sooner than this shows no progress.
@@ -60,7 +60,7 @@ pub struct Args {
 
 pub fn run(args: &Args, json: bool) -> Result<Verdict> {
     if json {
-        return Err(Error::new(ErrorKind::Usage, "`run` leaves standard output to the program")
+        return Err(Error::usage("`run` leaves standard output to the program")
             .with_help("pass -o result.json instead of --json"));
     }
     let destination = args

@@ -9,8 +9,7 @@ use crate::tool::files::Destination;
 use crate::tool::nvcc::PreprocessorFlags;
 use crate::tool::report;
 use crate::tool::user_kernel::{Argument, Opened, Subject, simulate};
-use crate::types::card::Card;
-use crate::types::launch::{Dim3, Launch};
+use crate::types::{Card, Dim3, Launch};
 use crate::{ErrorKind, Result};
 
 #[derive(clap::Args)]

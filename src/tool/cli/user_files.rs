@@ -7,9 +7,9 @@ use crate::tool::check::{CheckFlags, check};
 use crate::tool::course::Folder;
 use crate::tool::lab::{Checked, Session};
 use crate::tool::report;
-use crate::types::card::Card;
+use crate::types::Card;
 use crate::workload::UserFile;
-use crate::{Contender, Error, ErrorKind, Precision, Result};
+use crate::{Contender, Error, Precision, Result};
 
 pub const FLAGS_HEADING: &str = "For your own files, as for `check`";
 
@@ -32,8 +32,9 @@ pub fn add(
     if files.is_empty() && *flags != CheckFlags::default() {
         let message =
             "flags such as --kernel and --block are for your own file, and none was given";
-        return Err(Error::new(ErrorKind::Usage, message)
-            .with_help("name one in `bench --kernels` or `lab --with`"));
+        return Err(
+            Error::usage(message).with_help("name one in `bench --kernels` or `lab --with`")
+        );
     }
     let card = session.machine().gpu.as_ref().map_or(card, |gpu| Card::like(gpu.sm));
     for (index, file) in files.iter().enumerate() {

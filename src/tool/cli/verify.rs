@@ -4,7 +4,7 @@ use super::options::{DeviceArgs, FormArgs, SaveArgs};
 use super::{Verdict, output};
 use crate::tool::lab::{Place, Task};
 use crate::tool::report;
-use crate::{Contender, Error, ErrorKind, Result};
+use crate::{Contender, Error, Result};
 
 /// Every shape is verified for each product of a batch. The largest then takes a gigabyte for each.
 const MAX_BATCH: usize = 64;
@@ -33,20 +33,18 @@ pub fn run(args: &Args, json: bool) -> Result<Verdict> {
     let mut session = args.device.open()?;
     session.form = args.form.form();
     if args.large && session.kernels_on() == Some(Place::Sim) {
-        return Err(Error::new(
-            ErrorKind::Usage,
-            "the shapes of --large are too large to simulate",
-        )
-        .with_help("remove --large, or run on a GPU"));
+        return Err(Error::usage("the shapes of --large are too large to simulate")
+            .with_help("remove --large, or run on a GPU"));
     }
     if args.large && session.form.batch > MAX_LARGE_BATCH {
         let message = format!("--large takes a batch of at most {MAX_LARGE_BATCH}");
-        return Err(Error::new(ErrorKind::Usage, message));
+        return Err(Error::usage(message));
     }
     if session.form.batch > MAX_BATCH {
         let message = format!("verify takes a batch of at most {MAX_BATCH}");
-        return Err(Error::new(ErrorKind::Usage, message)
-            .with_help("`bench --batch` verifies a larger one, at one size"));
+        return Err(
+            Error::usage(message).with_help("`bench --batch` verifies a larger one, at one size")
+        );
     }
     if contenders.is_empty() {
         contenders = Contender::products()

@@ -11,7 +11,7 @@ use crate::tool::check::rubric::Rubric;
 use crate::tool::check::{CheckFlags, Demands};
 use crate::tool::files::{Destination, parse_toml, read_text};
 use crate::tool::user_kernel::last_kernel_in;
-use crate::{Error, ErrorKind, Result, Shape};
+use crate::{Error, Result, Shape};
 
 const FORMAT: u32 = 1;
 /// In a student's folder, the `starter` of an exercise whose files are in the program. Its name
@@ -94,7 +94,7 @@ impl Course {
     /// In a student's folder the starters have been edited, so nothing is taken from them.
     pub(super) fn read_handout(path: &Path) -> Result<Self> {
         let course = Self::parse(&read_text(path)?)
-            .map_err(|why| Error::new(ErrorKind::Usage, format!("{}: {why}", path.display())))?;
+            .map_err(|why| Error::usage(format!("{}: {why}", path.display())))?;
         Ok(Self { file: path.to_owned(), ..course })
     }
 
@@ -197,7 +197,7 @@ impl Course {
             (None, Some(path)) => record(&self.path_of(path))?,
             (None, None) => {
                 let why = "it needs a `reference` or a `solution`";
-                return Err(during(Error::new(ErrorKind::Usage, why)));
+                return Err(during(Error::usage(why)));
             }
         }
         demands.reference = Some(reference);

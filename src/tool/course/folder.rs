@@ -10,7 +10,7 @@ use super::{Course, Edition, Exercise, Files, built_in};
 use crate::tool::check::reference::Expected;
 use crate::tool::check::{Check, Demands};
 use crate::tool::files::{Destination, create_folder, fingerprint};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 pub const MANIFEST: &str = "exercises.toml";
 /// The outputs of the references, whose sources are not handed out.
@@ -116,9 +116,7 @@ impl Folder {
 
     pub fn open(path: &Path) -> Result<Self> {
         if !Self::is_at(path) {
-            return Err(Error::new(
-                ErrorKind::Usage,
-                format!("{} is not a folder of exercises", path.display()),
+            return Err(Error::usage(format!("{} is not a folder of exercises", path.display()),
             )
             .with_help(
                 "run `gemmlab exercises` to create one, then run this command inside it or pass \
@@ -169,7 +167,7 @@ impl Folder {
                 }
                 false => "`gemmlab exercises` lists them",
             };
-            Error::new(ErrorKind::Usage, format!("there is no exercise `{wanted}`")).with_help(help)
+            Error::usage(format!("there is no exercise `{wanted}`")).with_help(help)
         })
     }
 

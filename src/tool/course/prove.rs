@@ -7,7 +7,7 @@ use super::{Course, Exercise};
 use crate::sim::FindingKind;
 use crate::tool::check::budget::SHARED_BYTES;
 use crate::tool::check::{Check, Criterion, Spent};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 /// Another nvcc or another correct solution changes the counts a little, so budgets need a margin.
 const MARGIN: f64 = 1.2;
@@ -24,10 +24,7 @@ pub fn prove(course: &Course) -> Result<Vec<Proof>> {
     let own: Vec<_> =
         course.exercises.iter().filter(|exercise| exercise.starter.is_some()).collect();
     if own.is_empty() {
-        return Err(Error::new(
-            ErrorKind::Usage,
-            "this course has no exercise with a starter of its own",
-        ));
+        return Err(Error::usage("this course has no exercise with a starter of its own"));
     }
     own.into_par_iter().with_max_len(1).map(|exercise| prove_one(course, exercise)).collect()
 }

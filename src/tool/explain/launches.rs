@@ -5,7 +5,7 @@ use crate::device::{Call, Device, Gemm, Simulator};
 use crate::kernel::{helpers, products};
 use crate::sim::Options;
 use crate::tool::user_kernel::{Bound, Subject};
-use crate::types::form::Operand;
+use crate::types::Operand;
 use crate::{Error, ErrorKind, Kernel, Result, Shape};
 
 /// A persistent block of emulated f32 needs most of these at 8192³.
@@ -32,7 +32,7 @@ pub fn profile_each_launch(
     let (launches, memory) = dry_run.into_launches();
 
     let own = launches.iter().position(|launch| launch.kernel == kernel.name());
-    let own = own.ok_or_else(|| Error::new(ErrorKind::Usage, "an empty product has no launch"))?;
+    let own = own.ok_or_else(|| Error::usage("an empty product has no launch"))?;
     let mut bound = Bound::default();
     (bound.memory, bound.input_bytes, bound.output_bytes) =
         (memory, (a_bytes + b_bytes) as u64, c_bytes as u64);

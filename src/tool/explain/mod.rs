@@ -16,8 +16,7 @@ pub use self::tile_costs::tile_costs;
 use self::trace::Trace;
 use crate::sim::{Counters, Example, Finding, FindingKind, Line, Options, SECTOR_BYTES};
 use crate::tool::user_kernel::{Argument, Array, Bound, Convention, Signature, Source, Subject};
-use crate::types::card::Card;
-use crate::types::launch::Launch;
+use crate::types::{Card, Launch};
 use crate::verify::Case;
 use crate::{Error, ErrorKind, Kernel, Result, Shape};
 
@@ -100,7 +99,7 @@ pub fn explain(
                     "at {shape}, a block of {} is still running after {} warp instructions",
                     subject.name.written, options.max_steps
                 );
-                return Err(Error::new(ErrorKind::Unavailable, message)
+                return Err(Error::unavailable(message)
                     .with_help("pass a smaller --size, or a larger --max-steps"));
             }
             profile
@@ -141,7 +140,7 @@ pub fn profile_product(
     };
     if signature.fixed_grid.is_some() && profile.as_ref().is_ok_and(falls_short) {
         let message = format!("at {shape}, a grid of {} does not cover C", launch.grid.as_flag());
-        return Err(Error::new(ErrorKind::Unavailable, message).with_help("pass a smaller --size"));
+        return Err(Error::unavailable(message).with_help("pass a smaller --size"));
     }
     Ok(profile)
 }

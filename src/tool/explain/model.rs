@@ -4,8 +4,7 @@
 use serde::Serialize;
 
 use crate::sim::{Counters, SECTOR_BYTES};
-use crate::types::card::Card;
-use crate::types::launch::Launch;
+use crate::types::{Card, Launch};
 
 const WARP_SIZE: u64 = 32;
 const WAVEFRONT_BYTES: u64 = 128;

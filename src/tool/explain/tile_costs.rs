@@ -9,8 +9,7 @@ use super::predict::time::time;
 use crate::auto::{REDUCTION, TABLE_HEADING, suits};
 use crate::device::{Call, Launcher, Simulator};
 use crate::kernel::builds;
-use crate::types::card::Card;
-use crate::types::form::Form;
+use crate::types::{Card, Form};
 use crate::{Kernel, Result, Shape};
 
 /// A block's time is a straight line through its times at these k.

@@ -10,7 +10,7 @@ use super::{FINISHED, Gradebook, Grades, LastRun, Mark, Student};
 use crate::tool::course::Exercise;
 use crate::tool::files::{Destination, fingerprint, parse_toml, read_text};
 use crate::tool::grade::submissions::Owner;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 const FORMAT: u32 = 1;
 const FILE: &str = "manual.toml";
@@ -48,7 +48,7 @@ impl Manual {
         if !path.exists() {
             return Ok(Self::default());
         }
-        let refuse = |why| Error::new(ErrorKind::Usage, format!("{}: {why}", path.display()));
+        let refuse = |why| Error::usage(format!("{}: {why}", path.display()));
         let (manual, mut seen) =
             (parse_toml::<Self>(&read_text(&path)?, FORMAT).map_err(refuse)?, BTreeSet::new());
         for ManualMark { student, exercise, points, .. } in &manual.marks {
@@ -98,14 +98,11 @@ impl Manual {
                 && let Some((other, others)) = given_as.insert((row, column), (student, points))
                 && others != points
             {
-                return Err(Error::new(
-                    ErrorKind::Usage,
-                    format!(
-                        "{}: `{other}` and `{student}` are one submission, but have different \
+                return Err(Error::usage(format!(
+                    "{}: `{other}` and `{student}` are one submission, but have different \
                         points for `{exercise}`",
-                        out.join(FILE).display()
-                    ),
-                ));
+                    out.join(FILE).display()
+                )));
             }
 
             let seen =

@@ -13,7 +13,7 @@ use crate::tool::course::Course;
 use crate::tool::files::fingerprint;
 use crate::tool::grade::Class;
 use crate::tool::user_kernel::tokens_of;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 /// The folder of saved marks.
 pub const FINISHED: &str = "finished";
@@ -78,7 +78,7 @@ fn is_one_column(first: &str, second: &str) -> bool {
 }
 
 fn refuse(out: &Path, why: &str) -> Error {
-    Error::new(ErrorKind::Usage, format!("{} holds {why}", out.display()))
+    Error::usage(format!("{} holds {why}", out.display()))
 }
 
 impl LastRun {

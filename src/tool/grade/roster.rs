@@ -6,7 +6,7 @@ use std::path::Path;
 use super::identity::plain;
 use crate::tool::files::read_text;
 use crate::tool::grade::submissions::Lms;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 /// A spreadsheet may have a title above the headings.
 const MAX_TITLE_ROWS: usize = 20;
@@ -79,7 +79,7 @@ impl Roster {
 
     pub fn read(path: &Path) -> Result<Self> {
         Self::parse(&read_text(path)?).map_err(|why| {
-            Error::new(ErrorKind::Usage, format!("{}: {why}", path.display())).with_help(
+            Error::usage(format!("{}: {why}", path.display())).with_help(
                 "give Canvas's grade book or Moodle's grading worksheet, exported in English, or a \
                  CSV file with a column such as Name, Email, Username or ID",
             )

@@ -10,7 +10,7 @@ use super::results::Measured;
 use super::rounds::{Pace, Run, Track, compete};
 use crate::device::{GpuInfo, TimeLimit};
 use crate::tool::lab::worker::Supervisor;
-use crate::types::form::Form;
+use crate::types::Form;
 use crate::verify::Trial;
 use crate::workload::Contender;
 use crate::{Result, Shape};

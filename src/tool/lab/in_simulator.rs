@@ -5,11 +5,11 @@ use super::results::Measured;
 use super::user_product::UserProduct;
 use crate::device::{Call, Simulator};
 use crate::linalg::Engine;
-use crate::types::form::Form;
+use crate::types::Form;
 use crate::verify::{Case, verify_batch};
 use crate::workload::load::Loaded;
 use crate::workload::{Contender, Workload};
-use crate::{Error, ErrorKind, Result, Shape};
+use crate::{Error, Result, Shape};
 
 /// Of m·n·k, with m and n rounded up to whole tiles. About 1000³.
 const MAX_SIMULATED_VOLUME: u64 = 1 << 30;
@@ -38,11 +38,8 @@ pub fn run(contender: Contender, task: Task, form: Form) -> Result<Measured> {
             } else {
                 String::new()
             };
-            return Err(Error::new(
-                ErrorKind::Usage,
-                format!("{batch}{shape} is too large to simulate"),
-            )
-            .with_help("the limit is about 1024x1024x1024; --predict takes larger sizes"));
+            return Err(Error::usage(format!("{batch}{shape} is too large to simulate"))
+                .with_help("the limit is about 1024x1024x1024; --predict takes larger sizes"));
         }
     };
     match contender {

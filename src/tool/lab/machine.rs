@@ -6,7 +6,7 @@ use serde::Serialize;
 use sysinfo::{CpuRefreshKind, RefreshKind, System};
 
 use crate::device::GpuInfo;
-use crate::types::card::Card;
+use crate::types::Card;
 use crate::{Error, cpu};
 
 #[derive(Debug, Clone, Serialize)]

@@ -7,7 +7,7 @@ use super::rounds::{Pace, Run, Track};
 use crate::linalg::Engine;
 use crate::verify::Trial;
 use crate::workload::CpuFixture;
-use crate::{Contender, CpuRung, Error, ErrorKind, Precision, Result, Shape, Workload};
+use crate::{Contender, CpuRung, Error, Precision, Result, Shape, Workload};
 
 /// The CPU skips a size at which one product would take longer than this.
 const MAX_CPU_SECONDS: f64 = 60.0;
@@ -39,7 +39,7 @@ impl OnCpu {
             "one product would take this CPU about {seconds:.0} s, and the limit is \
              {MAX_CPU_SECONDS} s"
         );
-        Err(Error::new(ErrorKind::Unavailable, message).with_help("choose a smaller size"))
+        Err(Error::unavailable(message).with_help("choose a smaller size"))
     }
 }
 

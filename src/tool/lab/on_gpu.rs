@@ -13,7 +13,7 @@ use super::user_product::UserProduct;
 use crate::device::{Call, Device, Gpu};
 use crate::linalg::Engine;
 use crate::tool::lab::worker::{self, still_alive};
-use crate::types::form::Form;
+use crate::types::Form;
 use crate::verify::Trial;
 use crate::workload::fixture::Fixture;
 use crate::workload::load::Loaded;

@@ -11,8 +11,7 @@ use crate::sim::{Counters, Options};
 use crate::tool::explain::{
     Prediction, is_only_long, profile_launches, profile_product, profile_rung,
 };
-use crate::types::card::Card;
-use crate::types::form::Form;
+use crate::types::{Card, Form};
 use crate::workload::Contender;
 use crate::{Error, ErrorKind, Precision, Result, Shape};
 
@@ -73,11 +72,11 @@ impl PredictedRow {
                 let checked = file.checked_for(shape)?;
                 if checked.card.sm != card.sm {
                     let why = "it was compiled for this machine's GPU; --device sim compiles it for --gpu";
-                    return Err(Error::new(ErrorKind::Unavailable, why));
+                    return Err(Error::unavailable(why));
                 }
                 if !checked.subject.program.can_be_sampled() && !can_simulate(shape) {
                     let why = "its blocks may wait for one another, and are too many to simulate";
-                    return Err(Error::new(ErrorKind::Unavailable, why));
+                    return Err(Error::unavailable(why));
                 }
                 let options = Options { card, max_steps: MAX_STEPS, ..Options::default() };
                 let profile =
@@ -89,7 +88,7 @@ impl PredictedRow {
                     Error::new(kind, format!("at {shape}: {}", findings[0]))
                 })?
             }
-            _ => return Err(Error::new(ErrorKind::Unavailable, "only kernels are predicted")),
+            _ => return Err(Error::unavailable("only kernels are predicted")),
         };
         let (counters, flops_per_byte) = (profile.counters, profile.flops_per_byte());
         let prediction = profile.prediction;

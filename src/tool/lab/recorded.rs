@@ -9,8 +9,7 @@ use super::saved::{File, SavedRow};
 use crate::auto::Auto;
 use crate::device::{Call, Choice, Gemm, GpuInfo, Simulator};
 use crate::kernel::products;
-use crate::types::card::Card;
-use crate::types::form::Form;
+use crate::types::{Card, Form};
 use crate::workload::{Contender, Timing};
 use crate::{Result, Shape};
 

@@ -6,7 +6,7 @@ use crate::device::Code;
 use crate::kernel::Split;
 use crate::tool::nvcc::Rebuilt;
 use crate::tool::user_kernel::Signature;
-use crate::types::form::Form;
+use crate::types::Form;
 use crate::verify::Trial;
 use crate::workload::{Contender, Operation};
 use crate::{Precision, Result, Shape};

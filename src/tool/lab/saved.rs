@@ -10,10 +10,9 @@ use crate::auto::Measurement;
 use crate::device::{Choice, GpuInfo};
 use crate::kernel::{Split, products};
 use crate::tool::files::read_text;
-use crate::types::card::Card;
-use crate::types::form::Form;
+use crate::types::{Card, Form};
 use crate::workload::{Contender, Timing};
-use crate::{Error, ErrorKind, Result, Shape};
+use crate::{Error, Result, Shape};
 
 pub struct Saved {
     /// The known card that is most like that GPU.
@@ -49,7 +48,7 @@ pub(super) struct SavedRow {
 }
 
 fn refusal(path: &Path, why: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::Usage, format!("cannot use {}: {why}", path.display()))
+    Error::usage(format!("cannot use {}: {why}", path.display()))
         .with_help("save it on a GPU with `gemmlab bench -o FILE.json`, from the same kernels")
 }
 

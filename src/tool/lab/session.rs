@@ -10,7 +10,7 @@ use super::results::Measured;
 use super::rounds::compete;
 use super::verification::verify_cases;
 use super::{Machine, Place, Results, Row, Task, in_simulator};
-use crate::types::form::Form;
+use crate::types::Form;
 use crate::workload::Contender;
 use crate::{Error, ErrorKind, Kernel, Result, Shape};
 
@@ -177,7 +177,7 @@ impl Session {
                 vec![gpu.verify_cases(first, large, form)]
             }
             (Some(Place::Sim), ..) => vec![in_simulator::run(first, task, form)],
-            _ => vec![Err(Error::new(ErrorKind::Unavailable, "this contender needs a GPU"))],
+            _ => vec![Err(Error::unavailable("this contender needs a GPU"))],
         }
     }
 }

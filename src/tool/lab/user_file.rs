@@ -2,9 +2,9 @@
 
 use crate::device::Code;
 use crate::tool::user_kernel::{Role, Signature, Subject};
-use crate::types::card::Card;
+use crate::types::Card;
 use crate::workload::{Contender, UserFile};
-use crate::{Error, ErrorKind, Precision, Result, Shape};
+use crate::{Error, Precision, Result, Shape};
 
 /// A kernel that has passed `check`, and how it was called there.
 pub struct Checked {
@@ -31,7 +31,7 @@ impl UserFile {
     pub(super) fn checked_for(&self, shape: Shape) -> Result<&Checked> {
         let checked = self.checked()?;
         let refusal = checked.signature.refusal_of(shape, checked.multiple_of);
-        refusal.map_or(Ok(checked), |why| Err(Error::new(ErrorKind::Unavailable, why)))
+        refusal.map_or(Ok(checked), |why| Err(Error::unavailable(why)))
     }
 
     /// `shape`, with each size capped near `most` in a way that keeps it one that the kernel takes.

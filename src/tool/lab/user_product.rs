@@ -2,8 +2,7 @@
 
 use crate::device::{Code, Device};
 use crate::tool::user_kernel::{Array, Role, Signature};
-use crate::types::launch::Launch;
-use crate::types::matrix::Problem;
+use crate::types::{Launch, Problem};
 use crate::verify::{Case, Trial, check_result};
 use crate::{Result, Shape};
 

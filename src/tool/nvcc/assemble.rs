@@ -7,7 +7,7 @@ use super::machine_code::{Assembly, MachineCode, SNAPSHOT_MARK};
 use super::{find_nvcc, newest_sm, recipe, run_in};
 use crate::kernel::{Variant, nvcc};
 use crate::sim::Target;
-use crate::types::card::Card;
+use crate::types::Card;
 
 impl Variant {
     /// A card that is newer than any that the PTX was assembled for gets the newest code.

@@ -14,7 +14,7 @@ use super::{HEADERS, NEEDS_CPP20, OwnFiles, Preprocessor, compile_in, includable
 use crate::kernel::nvcc::{self, Nvcc};
 use crate::sim::{Finding, FindingKind, Line, Target};
 use crate::tool::files::{read_source, read_text, start_of};
-use crate::types::card::Card;
+use crate::types::Card;
 use crate::{Error, ErrorKind, Precision, Result};
 
 /// A template whose instance for a kernel's type has that type in its name.
@@ -291,9 +291,7 @@ pub fn attribute_errors(
         });
     }
     Err(match instance.filter(|_| errors().any(|error| error.starts_with("wrapper.cu"))) {
-        Some(name) => {
-            Error::new(ErrorKind::Usage, format!("cannot instantiate `{name}`:\n{message}"))
-        }
+        Some(name) => Error::usage(format!("cannot instantiate `{name}`:\n{message}")),
         None => Error::system(format!("nvcc failed for a reason outside your file:\n{message}"))
             .with_help(nvcc::HOW_TO_GET),
     })

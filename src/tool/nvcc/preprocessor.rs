@@ -5,7 +5,7 @@ use std::process::Command;
 use std::str::FromStr;
 
 use crate::kernel::nvcc::Nvcc;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Preprocessor {
@@ -108,8 +108,7 @@ pub fn includable(source: &Path) -> Result<String> {
     let path = std::path::absolute(source).map_err(Error::system)?;
     path.to_str().filter(|path| !path.contains(['"', '\n', '\\'])).map(str::to_owned).ok_or_else(
         || {
-            Error::new(
-                ErrorKind::Usage,
+            Error::usage(
                 "C++ cannot include a path with a double quote, a backslash or a line break in it",
             )
             .with_help("rename the file or its folder")

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::compile::Compilation;
 use super::recipe;
 use crate::kernel::{Kernel, Ptx, Variant, builds};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 const MAX_COMBINATIONS: usize = 64;
 
@@ -26,7 +26,7 @@ impl Setting {
             let message = format!(
                 "these settings have {count} combinations, and the limit is {MAX_COMBINATIONS}"
             );
-            return Err(Error::new(ErrorKind::Usage, message));
+            return Err(Error::usage(message));
         }
         let mut all = vec![Vec::new()];
         for Self { name, values } in settings {
@@ -59,9 +59,8 @@ impl Kernel {
 
     /// Fails if this kernel has no such constants.
     pub(crate) fn source_with(&self, settings: &str) -> Result<String> {
-        recipe::with_settings(self.source, settings).map_err(|why| {
-            Error::new(ErrorKind::Usage, format!("cannot tune `{}`: {why}", self.name))
-        })
+        recipe::with_settings(self.source, settings)
+            .map_err(|why| Error::usage(format!("cannot tune `{}`: {why}", self.name)))
     }
 
     /// A placeholder that names these settings in a table. It has no PTX.
@@ -72,9 +71,8 @@ impl Kernel {
 
     /// Compiles for a card of compute capability `sm`. The inner error is caused by the settings.
     pub(crate) fn rebuild(&self, settings: &str, sm: u32) -> Result<Result<&'static Self>> {
-        let compile_error = |why: &str| {
-            Error::new(ErrorKind::Unavailable, format!("the kernel does not compile: {why}"))
-        };
+        let compile_error =
+            |why: &str| Error::unavailable(format!("the kernel does not compile: {why}"));
         let Some(target) = self.target_for(sm) else {
             return Ok(Err(self.unsupported_card_error(sm)));
         };
@@ -120,9 +118,8 @@ impl Rebuilt {
         let found = parts.and_then(|(name, settings)| {
             Some((builds().find(|kernel| kernel.name == name)?, settings))
         });
-        let (original, settings) = found.ok_or_else(|| {
-            Error::new(ErrorKind::System, format!("`{}` is not a rebuilt kernel", self.name))
-        })?;
+        let (original, settings) = found
+            .ok_or_else(|| Error::system(format!("`{}` is not a rebuilt kernel", self.name)))?;
         let variant = Variant {
             ptx: Ptx::leak(self.ptx),
             cubin: self.cubin.leak(),

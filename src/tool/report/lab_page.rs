@@ -15,7 +15,7 @@ use super::roofline::{Point, roofline};
 use super::scoreboard::{Entry, Scoreboard, loads_of};
 use super::timed::{conditions, share_of_cublas};
 use crate::tool::lab::PredictedRow;
-use crate::types::card::Card;
+use crate::types::Card;
 use crate::workload::Contender;
 
 const ROOFLINE_SIZE: (u32, u32) = (640, 480);

@@ -6,7 +6,7 @@ use super::layout::{paragraph, plural, printable, table};
 use super::scoreboard::{Entry, Scoreboard};
 use super::{predicted, recorded, simulated, timed};
 use crate::tool::lab::{Machine, Place, Results, Row};
-use crate::types::form::Form;
+use crate::types::Form;
 use crate::workload::Contender;
 use crate::{Error, ErrorKind, Precision};
 

@@ -5,7 +5,7 @@ use plotters::prelude::*;
 use super::basis::Basis;
 use super::layout::figure;
 use super::plot::{FONT, GRID, around, svg};
-use crate::types::card::Card;
+use crate::types::Card;
 
 const MEASURED: RGBColor = RGBColor(0x17, 0x65, 0xad);
 const RECORDED: RGBColor = RGBColor(0xa3, 0x2f, 0x6b);

@@ -8,7 +8,7 @@ use super::recorded;
 use crate::kernel::products;
 use crate::sim::{Counters, SECTOR_BYTES};
 use crate::tool::lab::{PredictedRow, RecordedRow, Results, Row};
-use crate::types::card::Card;
+use crate::types::Card;
 use crate::workload::Contender;
 use crate::{CpuRung, Kernel, Precision, Shape, ladder};
 

@@ -4,7 +4,7 @@ use super::cells::verdict;
 use super::layout::{figure, paragraph, size, table};
 use crate::Precision;
 use crate::tool::lab::{Machine, Row};
-use crate::types::card::Card;
+use crate::types::Card;
 use crate::workload::{Contender, Timing};
 
 const HEADINGS: [&str; 11] = [

@@ -14,8 +14,8 @@ use crate::kernel::nvcc::{self};
 use crate::sim::{Finding, Memory};
 use crate::tool::files::read_source;
 use crate::tool::nvcc::{OwnFiles, find_nvcc, includable, write_with_headers};
-use crate::types::card::Card;
-use crate::{Error, ErrorKind, Result};
+use crate::types::Card;
+use crate::{Error, Result};
 
 /// Compiled as one file, which takes a third of the time.
 const RUNTIME: [&str; 8] = [
@@ -120,11 +120,8 @@ fn extension_of(file: &Path) -> Result<&'static str> {
         Some("cu") => Ok("cu"),
         Some("cpp" | "cc" | "cxx") => Ok("cpp"),
         Some("c") => Ok("c"),
-        _ => Err(Error::new(
-            ErrorKind::Usage,
-            format!("{} is not a .cu, .cpp or .c file", file.display()),
-        )
-        .with_help("headers need not be named, and the program's own arguments go after `--`")),
+        _ => Err(Error::usage(format!("{} is not a .cu, .cpp or .c file", file.display()))
+            .with_help("headers need not be named, and the program's own arguments go after `--`")),
     }
 }
 

@@ -8,7 +8,7 @@ use super::request::RunRequest;
 use crate::kernel::nvcc::Nvcc;
 use crate::sim::{Finding, Target};
 use crate::tool::nvcc::{attribute_errors, compile_in, includable, newest_sm, target_for};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 pub const CHANNEL: &str = include_str!("runtime/channel.cpp");
 pub const STREAMS: &str = include_str!("runtime/streams.cpp");
@@ -100,7 +100,7 @@ impl Compiler<'_> {
             };
             let message =
                 format!("the program includes {header}, which this CUDA toolkit does not have");
-            return Err(Error::new(ErrorKind::Unavailable, message).with_help(help));
+            return Err(Error::unavailable(message).with_help(help));
         }
         let needs_linking = ["Unresolved extern function", "requires separate compilation"];
         if let Some(line) =
@@ -109,7 +109,7 @@ impl Compiler<'_> {
             let message = format!(
                 "gemmlab does not support separate compilation of device code (-rdc), which the program needs:\n{line}"
             );
-            return Err(Error::new(ErrorKind::Unavailable, message).with_help(
+            return Err(Error::unavailable(message).with_help(
                 "define each __device__ function in a header, \
                  and launch kernels only from the host",
             ));

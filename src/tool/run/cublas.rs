@@ -15,7 +15,7 @@ use super::session::Session;
 use crate::Precision::{self, Bf16, F16, F32, F64};
 use crate::cpu::Product;
 use crate::sim::{FindingKind, Footprint};
-use crate::{CpuRung, Error, ErrorKind};
+use crate::{CpuRung, Error};
 
 /// A product cannot be interrupted, and this one takes under a minute on two cores.
 const MAX_MULTIPLY_ADDS: f64 = 8192.0 * 8192.0 * 8192.0;
@@ -51,7 +51,7 @@ impl Session<'_, '_> {
                  limit of 8192³ multiply-adds in a call"
             );
             let help = "use a smaller size, or run the program on a GPU";
-            return Err(Error::new(ErrorKind::Unavailable, message).with_help(help).into());
+            return Err(Error::unavailable(message).with_help(help).into());
         }
         let job = self.issue_call(stream, Role::Launch)?;
         if m == 0 || n == 0 || self.skips_work() {

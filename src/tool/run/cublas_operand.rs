@@ -4,7 +4,7 @@ use ndarray::ArrayView2;
 
 use super::codes::Served;
 use super::rows::Rows;
-use crate::{Error, ErrorKind, Precision};
+use crate::{Error, Precision};
 
 #[derive(Clone, Copy)]
 pub struct Operand {
@@ -55,7 +55,7 @@ pub fn precision_of(ty: u64) -> Served<Precision> {
         14 => Ok(Precision::Bf16),
         _ => {
             let message = "the simulator serves cuBLAS only in f16, bf16, f32 and f64";
-            Err(Error::new(ErrorKind::Unavailable, message).into())
+            Err(Error::unavailable(message).into())
         }
     }
 }

@@ -7,7 +7,7 @@ use super::crashes::report_signal;
 use super::modules::read_name;
 use super::session::Session;
 use crate::sim::Memory;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 impl Session<'_, '_> {
     /// Returns the exit status.
@@ -93,7 +93,7 @@ impl Session<'_, '_> {
             ("refuse", []) => {
                 let message = format!("the simulator does not serve {}", caller.function());
                 let help = "docs/run.md lists what is served. The program may still run on a GPU";
-                return Err(Error::new(ErrorKind::Unavailable, message).with_help(help).into());
+                return Err(Error::unavailable(message).with_help(help).into());
             }
             _ if let Some(code) = sticky => return Err(Failure::Returns(code)),
 

@@ -7,8 +7,8 @@ use super::channel::{Channel, Command};
 use super::codes::{Code, Failure, Served};
 use super::lines::at;
 use super::log::Log;
+use crate::Error;
 use crate::sim::{Finding, FindingKind, Line, Outcome};
-use crate::{Error, ErrorKind};
 
 /// A kernel's fault. As in CUDA, it is first returned by a call that waits, and then by every call.
 #[derive(Clone, Copy)]
@@ -144,6 +144,6 @@ impl Launches {
                  If it is only slow, use a smaller size or raise --timeout",
             ),
         };
-        Error::new(ErrorKind::Unavailable, message).with_help(help)
+        Error::unavailable(message).with_help(help)
     }
 }

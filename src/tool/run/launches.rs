@@ -15,10 +15,10 @@ use super::rows::Rows;
 use super::session::Session;
 use super::snapshots::{Snapshot, pointers_in};
 use super::unfilled::can_hold_back;
+use crate::Error;
 use crate::sim::{self, Finding, FindingKind, Options};
 use crate::tool::explain::Prediction;
-use crate::types::launch::{Dim3, Launch};
-use crate::{Error, ErrorKind};
+use crate::types::{Dim3, Launch};
 
 /// An estimate from less than this is too rough to refuse a launch on.
 const TIME_TO_ESTIMATE: Duration = Duration::from_secs(3);
@@ -241,9 +241,7 @@ impl Session<'_, '_> {
                     });
                 Ok(Simulated { outcome, prediction })
             }
-            (Ok(_), Some(message)) => {
-                Err(Error::new(ErrorKind::Unavailable, message).with_help(WAY_OUT).into())
-            }
+            (Ok(_), Some(message)) => Err(Error::unavailable(message).with_help(WAY_OUT).into()),
             (Err(error @ sim::Error::Limit { .. }), _) => {
                 let help = "use a smaller size, or run the program on a GPU";
                 Err(Error::from(error).during(name).with_help(help).into())

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::compiler::{CHANNEL, Compiler, PER_THREAD, STREAMS, unsupported_toolkit};
 use crate::sim::{Finding, FindingKind};
 use crate::tool::nvcc::run_in;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 const CUBLAS: &str = include_str!("runtime/cublas.cpp");
 const WATCHERS: &str = include_str!("runtime/gpu.cpp");
@@ -116,7 +116,7 @@ fn library_of(function: &str) -> Option<&'static str> {
 fn explain(messages: &str) -> Result<Finding> {
     let undefined: BTreeSet<_> = undefined_in(messages).collect();
     if undefined.contains("main") {
-        return Err(Error::new(ErrorKind::Usage, "the program has no main()").with_help(
+        return Err(Error::usage("the program has no main()").with_help(
             "name the file that has it too; for a kernel \
              alone, use `gemmlab check` or `gemmlab sim`",
         ));
@@ -129,7 +129,7 @@ fn explain(messages: &str) -> Result<Finding> {
     let problems: Vec<_> = problems.chain(duplicates.map(str::to_owned)).take(20).collect();
     if problems.is_empty() {
         let message = format!("the linker failed:\n{}", messages.trim());
-        return Err(Error::new(ErrorKind::System, message));
+        return Err(Error::system(message));
     }
     let help = "name every source file of the program on the command \
         line, and define each function in exactly one of them";

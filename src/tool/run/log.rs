@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::sim::{Counters, Finding, Line};
 use crate::tool::explain::Prediction;
 use crate::tool::explain::predict::Cause;
-use crate::types::launch::Launch;
+use crate::types::Launch;
 use crate::{Error, Result};
 
 /// More would bury the first, which is the one to fix.

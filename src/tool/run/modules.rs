@@ -11,14 +11,13 @@ use super::caller::Caller;
 use super::channel::corrupted;
 use super::codes::{Code, Failure, Served};
 use super::guards::GuardedHost;
+use crate::Error;
 use crate::sim::{Addresses, FindingKind, Module, Program};
 use crate::tool::explain::occupancy;
 use crate::tool::nvcc::assemble;
 use crate::tool::nvcc::machine_code::Assembly;
 use crate::tool::user_kernel::Name;
-use crate::types::card::{Card, WARP_SIZE};
-use crate::types::launch::Launch;
-use crate::{Error, ErrorKind};
+use crate::types::{Card, Launch, WARP_SIZE};
 
 const MAX_IMAGE_BYTES: u64 = 256 << 20;
 
@@ -110,7 +109,7 @@ impl<'a> Modules<'a> {
         let image = read_word(host, wrapper.wrapping_add(8))?;
         let bytes = read_word(host, image.wrapping_add(8))?.min(MAX_IMAGE_BYTES);
         let ptx = ptx_in(&host.read(image.wrapping_add(16), bytes)?).ok_or_else(|| {
-            Error::new(ErrorKind::System, "nvcc did not put readable PTX in the program")
+            Error::system("nvcc did not put readable PTX in the program")
                 .with_help("unset NVCC_APPEND_FLAGS and NVCC_PREPEND_FLAGS, or use nvcc 12.2 or 13")
         })?;
         // It is needed until gemmlab exits.

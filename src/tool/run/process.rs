@@ -178,7 +178,7 @@ impl Process {
     pub fn overdue(&self) -> Error {
         let seconds = self.time_limit.as_secs();
         let message = format!("the program was still running after {seconds} s, and was stopped");
-        Error::new(ErrorKind::Unavailable, message).with_help("if it is only slow, raise --timeout")
+        Error::unavailable(message).with_help("if it is only slow, raise --timeout")
     }
 
     /// Returns the exit status, as a shell would give it.

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::tool::nvcc::Preprocessor;
-use crate::types::card::Card;
+use crate::types::Card;
 
 pub struct RunRequest {
     pub files: Vec<PathBuf>,

@@ -7,10 +7,10 @@ use super::allocations::Allocations;
 use super::buffers::Buffers;
 use super::codes::Served;
 use super::snapshots::Snapshot;
+use crate::Error;
 use crate::sim::{Effect, Outcome};
 use crate::tool::explain::Prediction;
-use crate::types::launch::Launch;
-use crate::{Error, ErrorKind};
+use crate::types::Launch;
 
 const MAX_PRODUCT_BYTES: usize = 256 << 20;
 const MAX_PRODUCTS: usize = 256;
@@ -117,6 +117,6 @@ pub fn check_reach(allocations: &Allocations, reached: &[Snapshot], outcome: &Ou
         .find(|own| own.host_address().is_some() && !is_reached(own.address));
     hidden.map_or(Ok(()), |buffer| {
         let message = format!("the kernel reaches {}, which the host shares, through a pointer that gemmlab cannot see", buffer.name);
-        Err(Error::new(ErrorKind::Unavailable, message).with_help("pass a pointer to it as an argument of the kernel").into())
+        Err(Error::unavailable(message).with_help("pass a pointer to it as an argument of the kernel").into())
     })
 }

@@ -26,7 +26,7 @@ use super::timing::Timing;
 use super::unfilled::HeldBack;
 use crate::Result;
 use crate::sim::{Footprint, Uses};
-use crate::types::card::Card;
+use crate::types::Card;
 
 pub struct Session<'a, 'log> {
     pub card: Card,

@@ -10,7 +10,7 @@ use rand::{RngExt, SeedableRng};
 use super::*;
 use crate::sim::FindingKind;
 use crate::tool::nvcc::Preprocessor;
-use crate::types::card::Card;
+use crate::types::Card;
 
 /// As `steps.cu` numbers them. The streams from `NON_BLOCKING` on are non-blocking.
 const STREAMS: usize = 6;

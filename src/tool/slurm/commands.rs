@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use super::options;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 /// From "JOB STATE CODES" in squeue's manual. In any other, a task may yet run.
 const ENDED: [&str; 10] = [
@@ -55,17 +55,12 @@ fn call(command: &mut Command) -> Result<Option<[String; 2]>> {
     let name = command.get_program().display().to_string();
     let output = match command.stdin(Stdio::null()).output() {
         Err(error) if error.kind() == NotFound => return Ok(None),
-        other => other.map_err(|error| {
-            Error::new(ErrorKind::System, format!("cannot run {name}: {error}"))
-        })?,
+        other => other.map_err(|error| Error::system(format!("cannot run {name}: {error}")))?,
     };
     let said =
         [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
     if !output.status.success() {
-        return Err(Error::new(
-            ErrorKind::System,
-            format!("{name} failed:\n{}", said.concat().trim_end()),
-        ));
+        return Err(Error::system(format!("{name} failed:\n{}", said.concat().trim_end())));
     }
     Ok(Some(said))
 }
@@ -92,7 +87,7 @@ pub fn submit(
     if pattern.contains('\\') {
         let message =
             format!("Slurm cannot keep logs in {}, which has a backslash", folder.display());
-        return Err(Error::new(ErrorKind::Usage, message).with_help("choose another --dir"));
+        return Err(Error::usage(message).with_help("choose another --dir"));
     }
     let mut sbatch = Command::new("sbatch");
     sbatch.args(options).arg(format!("--output={pattern}/task-%a.log")).arg("--parsable");
@@ -113,7 +108,7 @@ pub fn submit(
         false => error,
     })?;
     let [listing, remarks] = said.ok_or_else(|| {
-        Error::new(ErrorKind::System, "sbatch was not found, so nothing was submitted").with_help(
+        Error::system("sbatch was not found, so nothing was submitted").with_help(
             "run this on the cluster's login node; without --submit, it prints the script",
         )
     })?;

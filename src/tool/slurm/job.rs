@@ -15,7 +15,7 @@ use super::script::{GATHER, quoted};
 use super::tracking::{self, Tracker};
 use super::{Plan, Work, options};
 use crate::tool::files::{Destination, create_folder, read_text};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 const SCRIPT: &str = "job.sh";
 /// How long to tolerate an unresponsive controller, or a new file not yet visible on a network
@@ -49,7 +49,7 @@ pub struct Job {
 }
 
 fn failure(action: &str, path: &Path, error: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::Usage, format!("cannot {action} {}: {error}", path.display()))
+    Error::usage(format!("cannot {action} {}: {error}", path.display()))
 }
 
 impl Job {
@@ -221,7 +221,7 @@ impl Job {
 
     /// Submits these tasks again or, if none are named, all that have failed.
     pub fn rerun(&self, named: &[usize], tell: &dyn Fn(&str)) -> Result<()> {
-        let usage = |message: String| Err(Error::new(ErrorKind::Usage, message));
+        let usage = |message: String| Err(Error::usage(message));
         let states = self.states()?;
         let has_failed = |&task: &usize| {
             matches!(states.get(task.wrapping_sub(1)), Some(TaskState::Failed { .. }))
@@ -263,8 +263,7 @@ impl Job {
         bash.args(login.then_some("-l")).arg(&self.script).arg(GATHER).stderr(Stdio::inherit());
         let output = bash.output().map_err(|error| failure("run", &self.script, error))?;
         if !output.status.success() {
-            return Err(Error::new(
-                ErrorKind::System,
+            return Err(Error::system(
                 "the marks are saved, but the grades could not be written on this machine",
             )
             .with_help("fix the error above, or collect again inside a job, under `srun`"));

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::options;
 use crate::tool::files::fingerprint;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 const FORMAT: u32 = 1;
 const COMMENT: &str = "# For `gemmlab slurm collect`: ";
@@ -53,17 +53,16 @@ pub struct Plan {
     max_running: Option<NonZeroU32>,
 }
 
-fn usage(message: String) -> Error {
-    Error::new(ErrorKind::Usage, message)
-}
-
 /// An absolute path, for a script.
 pub fn path_text(path: &Path) -> Result<String> {
-    let absolute =
-        std::path::absolute(path).map_err(|error| usage(format!("{}: {error}", path.display())))?;
+    let absolute = std::path::absolute(path)
+        .map_err(|error| Error::usage(format!("{}: {error}", path.display())))?;
     let text = absolute.into_os_string().into_string();
     text.map_err(|path| {
-        usage(format!("{} is not valid UTF-8, so it cannot be used in a script", path.display()))
+        Error::usage(format!(
+            "{} is not valid UTF-8, so it cannot be used in a script",
+            path.display()
+        ))
     })
 }
 
@@ -77,7 +76,7 @@ impl Plan {
         max_running: Option<NonZeroU32>,
     ) -> Result<Self> {
         if tasks.len() > MAX_TASKS {
-            return Err(usage(format!(
+            return Err(Error::usage(format!(
                 "the job would have {} tasks, and the limit is {MAX_TASKS}",
                 tasks.len()
             )));
@@ -92,7 +91,7 @@ impl Plan {
                 if folder.is_file()
                     || folder.read_dir().is_ok_and(|mut all| all.next().is_some()) =>
             {
-                return Err(usage(format!("{} is not an empty folder", folder.display()))
+                return Err(Error::usage(format!("{} is not an empty folder", folder.display()))
                     .with_help(
                         "choose another --dir; to finish the job in it, use `gemmlab slurm rerun`",
                     ));

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::options;
 use crate::tool::files::{parse_toml, read_text};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 const FORMAT: u32 = 1;
 const BUILT_IN: [(&str, &str); 2] = [
@@ -38,10 +38,6 @@ pub struct Site {
     pub sbatch: Vec<String>,
 }
 
-fn usage(message: String) -> Error {
-    Error::new(ErrorKind::Usage, message)
-}
-
 impl Site {
     /// `name` is that of a built-in site, or of a file.
     pub fn named(name: &Path) -> Result<Self> {
@@ -51,7 +47,7 @@ impl Site {
                 error.with_help("--site takes class, quest, or a file like those in sites/")
             })?,
         };
-        parse_toml(&text, FORMAT).map_err(|why| usage(format!("{}: {why}", name.display())))
+        parse_toml(&text, FORMAT).map_err(|why| Error::usage(format!("{}: {why}", name.display())))
     }
 
     pub fn without_gpu(self) -> Self {
@@ -71,14 +67,14 @@ impl Site {
                 (NO_GPU, _) | (ANY_GPU, Some(_)) => None,
                 (ANY_GPU, None) => Some(ANY_GRES.to_owned()),
                 (_, Some(option)) => {
-                    return Err(usage(format!(
+                    return Err(Error::usage(format!(
                         "{option} and the GPU type {name} both say which GPUs to use"
                     ))
                     .with_help("remove that option, or pass --gpu-type any to use it"));
                 }
                 _ if !name.is_empty() && name.chars().all(plain) => Some(format!("gpu:{name}:1")),
                 _ => {
-                    return Err(usage(format!("{name:?} is not a type of GPU"))
+                    return Err(Error::usage(format!("{name:?} is not a type of GPU"))
                         .with_help("give only the type, such as a100, and not gpu:a100:1"));
                 }
             };
@@ -113,8 +109,10 @@ impl Site {
             if let Some(option) =
                 self.sbatch.iter().find(|option| applies && options::is(option, name))
             {
-                return Err(usage(format!("{option} cannot be passed to sbatch, because {why}"))
-                    .with_help(help));
+                return Err(Error::usage(format!(
+                    "{option} cannot be passed to sbatch, because {why}"
+                ))
+                .with_help(help));
             }
         }
         Ok(())
@@ -134,14 +132,14 @@ impl Site {
             named.iter().filter_map(|(name, value)| Some(format!("--{name}={}", value.as_ref()?)));
         let checked = |option: String| match &option {
             // A line break would end the comment that holds it, and the rest would run.
-            _ if option.contains(char::is_control) => {
-                Err(usage(format!("{option:?} contains a line break or another control character")))
-            }
+            _ if option.contains(char::is_control) => Err(Error::usage(format!(
+                "{option:?} contains a line break or another control character"
+            ))),
             _ if !option.starts_with("--")
                 || option.ends_with('=')
                 || options::is(&option, "gres") && !option.contains('=') =>
             {
-                Err(usage(format!("{option:?} is not an option of the form --name=value")))
+                Err(Error::usage(format!("{option:?} is not an option of the form --name=value")))
             }
             _ => Ok(option),
         };

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use crate::tool::npy::{Element, Header};
-use crate::types::tensor_map::{Axis, TensorMap};
-use crate::{Error, ErrorKind, Result};
+use crate::types::{Axis, TensorMap};
+use crate::{Error, Result};
 
 #[derive(Debug, Clone)]
 pub enum Argument {
@@ -66,7 +66,7 @@ impl MapArgument {
                  and {rank}",
                 self.box_size.len()
             );
-            return Err(Error::new(ErrorKind::Usage, message)
+            return Err(Error::usage(message)
                 .with_help("to view the array with another shape, add :shape=SIZES to the map"));
         }
         if let Some(strides) = self.strides.as_ref().filter(|strides| strides.len() + 1 != rank) {
@@ -75,7 +75,7 @@ impl MapArgument {
                 rank - 1,
                 strides.len()
             );
-            return Err(Error::new(ErrorKind::Usage, message));
+            return Err(Error::usage(message));
         }
 
         let mut dense_stride = array.element.bytes as u64;

@@ -6,9 +6,9 @@ use super::signature::{Array, Role, Signature};
 use super::{Argument, Subject, points_to};
 use crate::sim::{Finding, Memory};
 use crate::tool::npy::{self, Header};
-use crate::types::tensor_map::TensorMap;
+use crate::types::TensorMap;
 use crate::verify::Case;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 /// Arguments with their arrays in the simulator's memory.
 #[derive(Default)]
@@ -42,8 +42,9 @@ impl Bound {
                 parameters.len(),
                 arguments.len()
             );
-            return Err(Error::new(ErrorKind::Usage, message)
-                .with_help("give one --arg for each parameter, in order"));
+            return Err(
+                Error::usage(message).with_help("give one --arg for each parameter, in order")
+            );
         }
         let mut bound = Self::default();
         for (number, (argument, parameter)) in (1..).zip(arguments.iter().zip(parameters)) {
@@ -58,7 +59,7 @@ impl Bound {
                     describe_parameter(parameter.is_float(), parameter.bytes),
                     describe_parameter(Some(is_float), bytes)
                 );
-                return Err(Error::new(ErrorKind::Usage, message)
+                return Err(Error::usage(message)
                     .with_help("give the arguments in the order of the kernel's parameters"));
             }
             let value = bound.bind(argument, types.and_then(|all| all.get(number - 1)))?;
@@ -138,7 +139,7 @@ impl Bound {
                         "the elements of {} are {element}, but its parameter is a `{ty}`",
                         path.display()
                     );
-                    return Err(Error::new(ErrorKind::Usage, message).with_help(
+                    return Err(Error::usage(message).with_help(
                         "give the array the parameter's type: in NumPy, `astype` converts its \
                         values, and `view` keeps its bits",
                     ));

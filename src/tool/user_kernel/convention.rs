@@ -3,9 +3,8 @@
 use super::parameter_names::Class;
 use super::{GridX, Role, Signature, Subject};
 use crate::sim::Parameter;
-use crate::types::launch::Dim3;
-use crate::types::tensor_map::TensorMap;
-use crate::{Error, ErrorKind, Precision, Result, Shape, Tiling};
+use crate::types::{Dim3, TensorMap};
+use crate::{Error, Precision, Result, Shape, Tiling};
 
 /// The user's flags for a kernel that does not declare its launch. The rest is inferred.
 #[derive(Debug, Clone, Default)]
@@ -34,7 +33,7 @@ fn contract_of(tiling: Tiling) -> Vec<Role> {
 }
 
 fn usage(message: impl Into<String>, help: &str) -> Error {
-    Error::new(ErrorKind::Usage, message).with_help(help)
+    Error::usage(message).with_help(help)
 }
 
 impl Convention {
@@ -245,7 +244,7 @@ fn check_roles(
         let fits = match role {
             A | At | B | Bt if takes_maps => parameter.bytes == TensorMap::BYTES,
             CMap => parameter.bytes == TensorMap::BYTES,
-            Extras => parameter.bytes == size_of::<crate::types::extras::Extras>(),
+            Extras => parameter.bytes == size_of::<crate::types::Extras>(),
             A | At | B | Bt | C | Bias => class == Class::Pointer && parameter.bytes == 8,
             Alpha | Beta => class == Class::Float && [2, 4, 8].contains(&parameter.bytes),
             // Bare PTX does not tell a pointer from a 64-bit integer.

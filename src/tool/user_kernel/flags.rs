@@ -4,8 +4,8 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde::de::DeserializeOwned;
 
 use super::{Convention, GridX, Role};
-use crate::types::launch::Dim3;
-use crate::{Error, ErrorKind, Precision, Result, Shape};
+use crate::types::Dim3;
+use crate::{Error, Precision, Result, Shape};
 
 const ROLES: [&str; 14] =
     ["m", "n", "k", "alpha", "beta", "a", "b", "c", "lda", "ldb", "ldc", "at", "bt", "bias"];
@@ -56,7 +56,7 @@ impl From<ConventionFlags> for Convention {
 pub fn shape_to_time(text: &str) -> Result<Shape> {
     let shape: Shape = text.parse()?;
     if shape.flops() == 0 {
-        return Err(Error::new(ErrorKind::Usage, "a size of 0 leaves nothing to measure"));
+        return Err(Error::usage("a size of 0 leaves nothing to measure"));
     }
     Ok(shape)
 }

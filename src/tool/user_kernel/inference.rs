@@ -5,7 +5,7 @@ use super::parameter_names::roles_by_name;
 use super::reading::FileLaunch;
 use super::{Convention, GridX, Role, Subject};
 use crate::Shape;
-use crate::types::launch::{Dim3, Launch};
+use crate::types::{Dim3, Launch};
 
 /// A fixed grid with more threads than this would be slow to simulate at every shape.
 const MAX_FIXED_THREADS: u64 = 1 << 21;

@@ -1,7 +1,7 @@
 //! Kernels by the names that their authors gave them.
 
 use crate::tool::nvcc::PROBE;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 #[derive(Debug, Clone)]
 pub struct Name {
@@ -84,7 +84,7 @@ impl Name {
             }
             _ => (format!("the file has {} matching kernels", found.len()), choose),
         };
-        Err(Error::new(ErrorKind::Usage, message).with_help(help))
+        Err(Error::usage(message).with_help(help))
     }
 }
 

@@ -4,11 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::types::form::Operand;
-use crate::types::launch::{Dim3, Launch};
-use crate::types::matrix::{Matrix, Problem};
-use crate::types::precision::MARKER;
-use crate::types::tensor_map::TensorMap;
+use crate::types::{Dim3, Launch, MARKER, Matrix, Operand, Problem, TensorMap};
 use crate::verify::{Case, Trial};
 use crate::{Precision, Result, Shape, Tiling};
 

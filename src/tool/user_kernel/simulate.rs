@@ -4,7 +4,7 @@ use super::{Argument, Bound, Opened, Source, Subject, explain_trap};
 use crate::Result;
 use crate::sim::{self, Finding, FindingKind, Options, Outcome};
 use crate::tool::npy::Header;
-use crate::types::launch::Launch;
+use crate::types::Launch;
 
 /// Two runs may add floats in different orders, so they count as different only if an element
 /// changes by this fraction of the largest one.

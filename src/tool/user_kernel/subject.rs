@@ -10,7 +10,7 @@ use crate::tool::files::read_source;
 use crate::tool::nvcc::machine_code::{Assembly, MachineCode};
 use crate::tool::nvcc::recipe;
 use crate::tool::nvcc::{Compilation, PROBE, Preprocessor, assemble};
-use crate::types::card::Card;
+use crate::types::Card;
 use crate::{Error, ErrorKind, Kernel, Precision, Result, Tiling};
 
 pub struct Subject {
@@ -109,7 +109,7 @@ impl Subject {
                 .or_else(|_| Name::choose(all(), None))
                 .map_err(|error| {
                     let message = format!("{error}, and must have one that is named `{name}`");
-                    Error::new(ErrorKind::Usage, message)
+                    Error::usage(message)
                 })
         };
         Self::open_choosing(path, preprocessor, Some(name), card, choose)
@@ -146,10 +146,10 @@ impl Subject {
                 }
             }
             _ => {
-                return Err(Error::new(
-                    ErrorKind::Usage,
-                    format!("{} is neither a .cu nor a .ptx file", source.path),
-                ));
+                return Err(Error::usage(format!(
+                    "{} is neither a .cu nor a .ptx file",
+                    source.path
+                )));
             }
         };
         let compiled = compilation.as_ref().map(Compilation::ptx).transpose()?;

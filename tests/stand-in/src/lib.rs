@@ -42,4 +42,6 @@ pub mod types {
     pub mod extras;
     pub mod launch;
     pub mod tensor_map;
+
+    pub use self::{card::*, error::*, launch::*, tensor_map::*};
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::tool::files::Destination;
 use crate::tool::npy::Element;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 const FORMAT: u32 = 1;
 
@@ -41,7 +41,7 @@ impl Default for Expected {
 }
 
 fn unusable(why: String) -> Error {
-    Error::new(ErrorKind::Usage, why).with_help("copy it again from your instructor's handout")
+    Error::usage(why).with_help("copy it again from your instructor's handout")
 }
 
 impl Expected {

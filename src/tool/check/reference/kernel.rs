@@ -8,8 +8,8 @@ use crate::sim::Options;
 use crate::tool::check::{Demands, Formula, Size};
 use crate::tool::npy::Element;
 use crate::tool::user_kernel::{Bound, Subject, describe_parameter, points_to};
-use crate::types::launch::{Dim3, Launch};
-use crate::{Error, ErrorKind, Result};
+use crate::types::{Dim3, Launch};
+use crate::{Error, Result};
 
 /// In all the arrays of one launch. A million takes about a second to simulate.
 const MAX_ELEMENTS: u64 = 1 << 22;
@@ -193,15 +193,14 @@ impl KernelCall {
         Case { size, seed, .. }: &Case,
         in_lockstep: bool,
     ) -> Result<Run> {
-        let usage = |why| Error::new(ErrorKind::Usage, why);
-        self.check_parameters(subject).map_err(usage)?;
+        self.check_parameters(subject).map_err(Error::usage)?;
         let (mut bound, mut placed) = (Bound::default(), Vec::new());
         for argument @ Argument { name, element, role, length, .. } in &self.args {
             let (Some(role), Some(length)) = (role, length) else {
-                bound.values.push(argument.scalar(size).map_err(usage)?);
+                bound.values.push(argument.scalar(size).map_err(Error::usage)?);
                 continue;
             };
-            let length = length.at(size).map_err(usage)? as usize;
+            let length = length.at(size).map_err(Error::usage)? as usize;
             let contents = || argument.random_contents(length, *seed);
             let address = match role {
                 Role::In => bound.place_input(name, element.bytes, contents())?,
@@ -213,7 +212,8 @@ impl KernelCall {
         }
 
         let options = Options { card: Demands::CARD, in_lockstep, ..Options::default() };
-        let mut outcome = subject.run(self.launch(size).map_err(usage)?, &mut bound, &options)?;
+        let mut outcome =
+            subject.run(self.launch(size).map_err(Error::usage)?, &mut bound, &options)?;
         outcome.findings.extend(bound.modified_input());
         let output =
             |(Argument { name, element, .. }, address, length): (&Argument, u64, usize)| {

@@ -22,7 +22,7 @@ use crate::sim::{Finding, FindingKind, Outcome};
 use crate::tool::files::read_source;
 use crate::tool::run::Sabotage;
 use crate::tool::user_kernel::{Opened, Source, Subject};
-use crate::types::launch::Launch;
+use crate::types::Launch;
 use crate::{Error, ErrorKind, Result};
 
 const USUAL_TOLERANCE: f64 = 1e-4;
@@ -165,9 +165,8 @@ impl Reference {
 
     /// Runs the reference at `path`, and keeps its outputs.
     pub fn record(&mut self, path: &Path, flags: &CheckFlags, demands: &Demands) -> Result<()> {
-        let refuse = |why: String| {
-            Error::new(ErrorKind::Usage, format!("its reference, {}, {why}", path.display()))
-        };
+        let refuse =
+            |why: String| Error::usage(format!("its reference, {}, {why}", path.display()));
         let mut compiled = (self.call.compile(path, flags, demands, &[])?)
             .map_err(|finding| refuse(format!("does not compile:\n{}", finding.message)))?;
         if let Compiled::Kernel(call, subject) = &compiled {

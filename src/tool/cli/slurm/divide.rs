@@ -9,7 +9,7 @@ use crate::tool::cli::options::DeviceChoice;
 use crate::tool::cli::{Cli, grade, user_files};
 use crate::tool::files::{Destination, read_source};
 use crate::tool::slurm::{Site, Task, Work, options};
-use crate::{Contender, Error, ErrorKind, Result};
+use crate::{Contender, Error, Result};
 
 /// The flags that name an output file, with its allowed extensions. In a sweep the file gets the
 /// merged results.
@@ -32,15 +32,11 @@ struct CommandLine {
     matches: ArgMatches,
 }
 
-fn usage(message: impl Into<String>) -> Error {
-    Error::new(ErrorKind::Usage, message)
-}
-
 impl CommandLine {
     fn parse(words: &[String]) -> Result<Self> {
         let name = &words[0][..];
         if !["lab", "bench", "check", "grade"].contains(&name) {
-            return Err(usage(format!("`gemmlab slurm` does not run `{name}`")).with_help(
+            return Err(Error::usage(format!("`gemmlab slurm` does not run `{name}`")).with_help(
                 "it runs lab, bench, check and grade; use collect or rerun on a job that it \
                  created",
             ));
@@ -103,7 +99,7 @@ impl CommandLine {
     /// Reports now the errors that would otherwise appear only after the wait in the queue.
     fn check_now(&self) -> Result<()> {
         if self.has("watch") || self.has("part") {
-            return Err(usage("a job accepts neither --watch nor --part"));
+            return Err(Error::usage("a job accepts neither --watch nor --part"));
         }
         let (files, names): (Vec<_>, Vec<_>) =
             self.values("kernels").into_iter().partition(|name| user_files::is_file(name));
@@ -155,10 +151,10 @@ impl Divided {
             });
         }
         if words[0] == "check" {
-            return Err(usage("`check` runs on one type of GPU at a time"));
+            return Err(Error::usage("`check` runs on one type of GPU at a time"));
         }
         if call.has("csv") {
-            return Err(usage("a sweep prints a table or JSON, not CSV")
+            return Err(Error::usage("a sweep prints a table or JSON, not CSV")
                 .with_help("it also saves results.csv in its folder, or pass --output FILE.csv"));
         }
 

@@ -12,7 +12,7 @@ use self::site::SiteArgs;
 use super::{Verdict, output};
 use crate::tool::report;
 use crate::tool::slurm::{Job, Plan, Work, script, variables_set};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 #[derive(clap::Args)]
 #[command(after_help = "COMMAND may also be lab, bench, check or grade, with its own flags, as in:
@@ -105,7 +105,7 @@ fn warn_of_variables() {
         let message = format!(
             "sbatch lets the environment override a script's #SBATCH lines, and yours sets {names}"
         );
-        let warning = Error::new(ErrorKind::Usage, message).with_help(
+        let warning = Error::usage(message).with_help(
             "unset any that conflict with the script before you run sbatch, or pass --submit",
         );
         output::note(&report::problem("warning", &warning));

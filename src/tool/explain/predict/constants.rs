@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
-use crate::types::card::Card;
+use crate::types::Card;
 
 /// From microbenchmarks of one card of the architecture.
 #[derive(Debug, Clone, Copy)]

@@ -10,8 +10,7 @@ use super::schedule::timings;
 use crate::sim::{Cost, OpKind, Program, SECTOR_BYTES, Work};
 use crate::tool::explain::model::occupancy;
 use crate::tool::nvcc::machine_code::{Assembly, Instruction, Unit};
-use crate::types::card::{Card, WARP_SIZE};
-use crate::types::launch::Launch;
+use crate::types::{Card, Launch, WARP_SIZE};
 
 /// L1 looks up this many lines in a cycle (RRZE-HPC/gpu-benches, gpu-strides).
 const TAGS_PER_CYCLE: f64 = 4.0;

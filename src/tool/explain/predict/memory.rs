@@ -3,7 +3,7 @@
 use super::constants::Architecture;
 use super::counts::{Counts, Grid};
 use crate::sim::SECTOR_BYTES;
-use crate::types::card::{Card, WARP_SIZE};
+use crate::types::{Card, WARP_SIZE};
 
 /// One register of a warp.
 const WORD_BYTES: f64 = 4.0 * WARP_SIZE as f64;

@@ -24,8 +24,7 @@ pub use self::time::Cause;
 use self::time::time;
 use crate::sim::{Program, Work};
 use crate::tool::nvcc::machine_code::Assembly;
-use crate::types::card::Card;
-use crate::types::launch::Launch;
+use crate::types::{Card, Launch};
 
 /// A remedy that gains less than this is lost in the predictor's own error.
 const WORTHWHILE: f64 = 1.05;

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::counts::{Counts, Phase};
-use crate::types::card::Card;
+use crate::types::Card;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::constants::{Architecture, Fitted};
 use super::counts::{Counts, Phase};
 use super::memory::Traffic;
-use crate::types::card::{Card, WARP_SIZE};
+use crate::types::{Card, WARP_SIZE};
 
 /// Each issues one instruction in a cycle.
 const SCHEDULERS: f64 = 4.0;

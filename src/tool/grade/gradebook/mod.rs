@@ -11,7 +11,7 @@ use super::identity::{Directory, plain};
 use super::roster::identifies_people;
 use super::{Grades, Roster, Student};
 use crate::tool::grade::submissions::{Lms, Owner};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 const COMMENTS: &[&str] = &["feedbackcomments"];
 
@@ -21,10 +21,6 @@ pub struct Gradebook {
     column: AssignmentColumn,
     /// A plain roster that only shows who is absent, if `roster` was made from the names of files.
     class_list: Option<Roster>,
-}
-
-fn refuse(message: String) -> Error {
-    Error::new(ErrorKind::Usage, message)
 }
 
 /// Canvas's file names are a roster of those who handed something in. Canvas names every file and
@@ -64,11 +60,11 @@ impl Gradebook {
         column: Option<&str>,
         owners: &[&Owner],
     ) -> Result<Option<Self>> {
-        let find = |roster| AssignmentColumn::find(roster, column).map_err(refuse);
+        let find = |roster| AssignmentColumn::find(roster, column).map_err(Error::usage);
         let plain_roster = given.as_ref().filter(|roster| roster.lms.is_none());
         if plain_roster.is_some_and(|roster| is_translated_worksheet(roster, owners)) {
-            return Err(refuse(
-                "the roster is Moodle's grading worksheet, but not in English".into(),
+            return Err(Error::usage(
+                "the roster is Moodle's grading worksheet, but not in English",
             )
             .with_help("set Moodle's language to English to download it, and to upload it"));
         }
@@ -77,7 +73,7 @@ impl Gradebook {
             && let AssignmentColumn { place: Some(place), heading, maximum } = find(roster)?
             && (maximum.is_some() || roster.people.iter().any(|row| !row[place].trim().is_empty()))
         {
-            return Err(refuse(format!(
+            return Err(Error::usage(format!(
                 "the roster has grades or a maximum for `{heading}`, but not the `ID` column that \
                 Canvas needs to import them"
             )));
@@ -88,7 +84,7 @@ impl Gradebook {
             (Some(given), None) => (given, None),
             (None, None) => return Ok(None),
         };
-        let column = AssignmentColumn::find(&roster, column).map_err(refuse)?;
+        let column = AssignmentColumn::find(&roster, column).map_err(Error::usage)?;
         let gradebook = Self { directory: Directory::of(&roster), column, roster, class_list };
         gradebook.check_letters(owners).map(|()| Some(gradebook))
     }
@@ -103,7 +99,7 @@ impl Gradebook {
         });
         match cells.flatten().find(|cell| cell.contains('\u{fffd}')) {
             Some(cell) => {
-                Err(refuse(format!("the roster is not UTF-8, so `{cell}` has lost letters"))
+                Err(Error::usage(format!("the roster is not UTF-8, so `{cell}` has lost letters"))
                     .with_help("save it as CSV UTF-8"))
             }
             None => Ok(()),

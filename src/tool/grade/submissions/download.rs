@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::tree::{self, Entry};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 pub struct Download {
     pub(super) input: PathBuf,
@@ -13,7 +13,7 @@ pub struct Download {
 }
 
 pub(super) fn cannot_grade(input: &Path, why: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::Usage, format!("cannot grade {}: {why}", input.display()))
+    Error::usage(format!("cannot grade {}: {why}", input.display()))
 }
 
 impl Download {

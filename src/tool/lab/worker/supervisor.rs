@@ -76,7 +76,7 @@ pub fn run_once<T: DeserializeOwned + Send + 'static>(flags: &[&str]) -> Result<
 }
 
 fn driver_failed() -> Error {
-    Error::new(ErrorKind::System, "the NVIDIA driver crashed or hung while starting")
+    Error::system("the NVIDIA driver crashed or hung while starting")
         .with_help("check the output of `nvidia-smi`")
 }
 
@@ -86,9 +86,8 @@ impl<T: DeserializeOwned + Send + 'static> Process<T> {
             let message = "this gemmlab was built without its `cuda` feature";
             return Err(Error::new(ErrorKind::NoGpu, message));
         }
-        Self::spawn(flags).map_err(|error| {
-            Error::new(ErrorKind::System, format!("cannot start the GPU worker: {error}"))
-        })
+        Self::spawn(flags)
+            .map_err(|error| Error::system(format!("cannot start the GPU worker: {error}")))
     }
 
     fn spawn(flags: &[&str]) -> io::Result<Self> {
@@ -145,7 +144,7 @@ impl<T: DeserializeOwned + Send + 'static> Process<T> {
                     .child
                     .wait()
                     .map_or_else(|error| error.to_string(), |status| status.to_string());
-                Error::new(ErrorKind::System, format!("the GPU worker process died ({status})"))
+                Error::system(format!("the GPU worker process died ({status})"))
                     .with_help("if it was killed, it may have run out of main memory")
             }
         })

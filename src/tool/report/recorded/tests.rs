@@ -4,8 +4,7 @@ use serde_json::{Value, json};
 
 use crate::tool::lab::{Machine, Place, PredictedRow, RecordedRow, Results, Row};
 use crate::tool::report::{Scoreboard, first_screen, lab, lab_page, to_csv, to_json};
-use crate::types::card::Card;
-use crate::types::form::Form;
+use crate::types::{Card, Form};
 use crate::workload::Contender;
 use crate::{Error, ErrorKind, Shape};
 

@@ -10,7 +10,7 @@ use self::expression::{Evaluator, Value};
 pub use self::local_fragment::explain_trap;
 pub use self::tokens::tokens_of;
 use self::tokens::{is_name, items, length_until, offset_in};
-use crate::types::launch::{Dim3, Launch};
+use crate::types::{Dim3, Launch};
 
 const MAX_LAUNCHES: usize = 64;
 
