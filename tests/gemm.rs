@@ -83,8 +83,7 @@ fn saved_times_of_tuned_builds_become_rows_of_autos_table() {
     let folder = tempfile::tempdir().unwrap();
     fs::create_dir(folder.path().join("h100")).unwrap();
     let file = folder.path().join("h100/tiles.json");
-    let bench =
-        "bench --kernels tuned_simt,naive,cublas_f32 --splits --sizes 9x9x32 --iterations 1";
+    let bench = "bench --kernels tuned_simt,naive,auto_f32,cublas_f32 --splits --sizes 9x9x32 --iterations 1";
     on_h100(&format!("{bench} -o {}", file.display())).exits(0);
     let rows = gemmlab::calibration::measured_costs(folder.path()).unwrap();
     assert_eq!(rows.lines().count(), 5, "{rows}");

@@ -30,7 +30,7 @@ pub struct Costs {
     sms: u32,
     /// Products that a GPU has timed, each with the ratio of that time to the estimate.
     measured: Vec<(Call, Split, f64)>,
-    /// For a build that has none: the mean of that ratio over the other builds.
+    /// The mean of that ratio over all builds.
     usual_ratio: f64,
 }
 
@@ -38,7 +38,8 @@ fn overlapped(a: f64, b: f64) -> f64 {
     (a.powf(OVERLAP) + b.powf(OVERLAP)).powf(OVERLAP.recip())
 }
 
-/// How unlike two products are, for the purpose of borrowing a measurement.
+/// How unlike two products are, for the purpose of borrowing a measurement: the product of
+/// the ratios of their sizes, so 1 if they are the same.
 fn distance((a, a_split): (Call, Split), (b, b_split): (Call, Split)) -> f64 {
     let sizes = |call: Call, split: Split| {
         [call.shape.m, call.shape.n, call.shape.k, call.batch, split.slices() as usize]
@@ -48,8 +49,8 @@ fn distance((a, a_split): (Call, Split), (b, b_split): (Call, Split)) -> f64 {
         [split == Split::StreamK, call.a.transposed, call.b.transposed, call.has_plain_epilogue()]
     };
     let differences = kinds(a, a_split).into_iter().zip(kinds(b, b_split)).filter(|(a, b)| a != b);
-    pairs.map(|(a, b)| (a.max(1) as f64 / b.max(1) as f64).ln().abs()).sum::<f64>()
-        + differences.count() as f64
+    pairs.map(|(a, b)| a.max(b).max(1) as f64 / a.min(b).max(1) as f64).product::<f64>()
+        * std::f64::consts::E.powi(differences.count() as i32)
 }
 
 impl Costs {
@@ -92,12 +93,11 @@ impl Costs {
         Ok(all)
     }
 
-    /// The best way to divide k, and its time in ns. `None` if the build is not for such a product.
-    pub fn best(&self, call: Call) -> Option<(Split, f64)> {
+    /// Each way to divide k, with its time in ns as estimated, and as measurements correct that.
+    /// There is none if the build is not for such a product.
+    pub fn options(&self, call: Call) -> impl Iterator<Item = (Split, f64, f64)> {
         let call = call.oriented_for(self.tiling);
-        if self.tiling.is_matrix_vector() && call.shape.n > MAX_VECTORS {
-            return None;
-        }
+        let applies = !self.tiling.is_matrix_vector() || call.shape.n <= MAX_VECTORS;
         let mut copies = call.repacking_for(self.tiling).into_iter().zip([call.a, call.b]);
         let transposes = copies.any(|(to, own)| to == Some(!own.transposed));
         let penalty = if transposes { TRANSPOSING_PENALTY } else { 1.0 };
@@ -105,16 +105,20 @@ impl Costs {
         let penalty =
             penalty * SMALLER_TILE_PENALTY.powf((128.0 * 256.0 / area).log2().clamp(0.0, 4.0));
         let splits = self.tiling.splits(call.shape, call.batch, self.sms);
-        let times = splits
-            .map(|split| (split, penalty * self.ns(call, split) * self.correction(call, split)));
-        times.min_by(|a, b| a.1.total_cmp(&b.1))
+        splits.filter(move |_| applies).map(move |split| {
+            let ns = penalty * self.ns(call, split);
+            (split, ns, ns * self.correction(call, split))
+        })
     }
 
-    /// By how much the estimate was out on the most similar product that has been measured.
+    /// By how much the estimate was out on the most similar product that has been measured. That
+    /// fades with distance, since an error on a very different shape misleads more than it helps.
     fn correction(&self, call: Call, split: Split) -> f64 {
         let ratios = (self.measured.iter())
             .map(|&(other, its_split, ratio)| (distance((call, split), (other, its_split)), ratio));
-        ratios.min_by(|a, b| a.0.total_cmp(&b.0)).map_or(self.usual_ratio, |(_, ratio)| ratio)
+        let (distance, ratio) =
+            ratios.min_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or((f64::INFINITY, 1.0));
+        self.usual_ratio * (ratio / self.usual_ratio).powf(distance.sqrt().recip())
     }
 
     pub(super) fn ns(&self, call: Call, split: Split) -> f64 {

@@ -13,6 +13,9 @@ use crate::{Error, Kernel, Precision, Result, Shape};
 /// A program that uses more shapes than this plans some of them again.
 const MAX_REMEMBERED: usize = 4096;
 
+/// Measured times this close may differ by noise alone, so the estimate decides between them.
+const TIE: f64 = 1.02;
+
 /// All that a plan depends on.
 type Key = (Shape, usize, Precision, [Operand; 3], [bool; 2]);
 
@@ -61,9 +64,13 @@ impl Planner {
         if let Some(&known) = self.remembered.get(&key) {
             return Ok(known);
         }
-        let plans = self.rated.iter().filter_map(|costs| Some((costs.kernel, costs.best(call)?)));
-        let best = plans.min_by(|(_, (_, a)), (_, (_, b))| a.total_cmp(b));
-        let best = best.map(|(kernel, (split, _))| (kernel, split));
+        let plans: Vec<_> = (self.rated.iter())
+            .flat_map(|costs| costs.options(call).map(|option| (costs.kernel, option)))
+            .collect();
+        let least = plans.iter().map(|&(_, (.., corrected))| corrected).fold(f64::MAX, f64::min);
+        let tied = plans.into_iter().filter(|&(_, (.., corrected))| corrected <= TIE * least);
+        let best = tied.min_by(|(_, (_, a, _)), (_, (_, b, _))| a.total_cmp(b));
+        let best = best.map(|(kernel, (split, ..))| (kernel, split));
         let plan = best.or_else(|| Some((*self.fallbacks.last()?, Split::NONE)));
         let plan = plan.ok_or_else(|| self.failure.clone())?;
         if self.remembered.len() == MAX_REMEMBERED {

@@ -167,3 +167,30 @@ fn a_wrong_answer_from_a_cluster_leaves_the_builds_that_have_none() {
     assert_eq!(auto.choice(large).unwrap().to_string(), "tuned_hopper_unclustered");
     assert_eq!(auto.take_warnings().len(), 1);
 }
+
+#[test]
+fn on_the_shapes_that_an_h200_timed_the_choice_is_near_the_best_even_if_that_shape_is_held_out() {
+    let (all, timed) = (include_str!("costs.txt"), Table::of_card(90).measurements());
+    let product = |own: &Measurement| (named(&own.kernel).precision(), own.shape);
+    let groups: Vec<_> =
+        timed.chunk_by(|a, b| a.shape == b.shape && product(a) == product(b)).collect();
+    assert!(groups.len() > 20);
+    for rivals in groups {
+        let (precision, shape) = product(&rivals[0]);
+        let least = rivals.iter().map(|own| own.ms).fold(f64::MAX, f64::min);
+        let key = serde_json::to_string(&shape).unwrap();
+        let others = all.lines().filter(|row| !row.contains(&key)).collect::<Vec<_>>().join("\n");
+        for (text, limit) in [(all, 1.02), (&others, 1.07)] {
+            let builds = crate::kernel::products().filter(|own| own.precision() == precision);
+            let mut planner = Planner::with_table(&Table::read(text, 90), 90, 132, builds).unwrap();
+            let (kernel, split) =
+                planner.plan(Call::in_form(shape, precision, Form::default())).unwrap();
+            let name = kernel.name();
+            // The matrix-vector kernel was not among them, and is the fastest where it applies.
+            match rivals.iter().find(|own| (&own.kernel[..], own.split) == (name, split)) {
+                _ if shape.n == 1 => assert!(name.contains("gemv"), "{name} at {shape}"),
+                own => assert!(own.unwrap().ms <= limit * least, "{name} at {shape}"),
+            }
+        }
+    }
+}

@@ -91,13 +91,11 @@ impl SavedRow {
         Some((self.contender().filter(|_| is_possible)?, Shape::new(m, n, k).ok()?))
     }
 
+    /// A row of `auto` gives none. It would correct one build at its shape, and not that build's rivals.
     fn measurement(&self) -> Option<Measurement> {
         let (contender, shape) = self.job()?;
         let (whole, split) = contender.without_split();
-        let (kernel, split) = match &self.choice {
-            Some(Choice { kernel, split }) => (kernel.clone(), *split),
-            None => (whole.is_tuned().then(|| whole.to_string())?, split),
-        };
+        let kernel = whole.is_tuned().then(|| whole.to_string())?;
         Some(Measurement { kernel, split, shape, form: self.form, ms: self.timing?.median_ms })
     }
 }
