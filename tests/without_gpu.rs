@@ -217,3 +217,30 @@ fn the_lab_shows_auto_after_the_ladder_and_in_tf32_only_when_asked() {
     let [split] = &simulated("--precision 3xtf32")[..] else { panic!("expected one row") };
     assert_eq!((&split["kernel"], &split["precision"]), (&"auto_3xtf32".into(), &"3xtf32".into()));
 }
+
+#[test]
+fn at_its_own_size_the_lab_shows_records_and_predicts_only_what_has_none() {
+    let folder = tempfile::tempdir().unwrap();
+    let call = "lab --precision tf32 --iterations 1 -o lab.json --report lab.html";
+    let lab = run(without_gpu(BINARY).current_dir(&folder), call)
+        .exits(0)
+        .says("recorded in one run on an NVIDIA H200")
+        .says("A kernel with no record is predicted for the H100")
+        .says("(simulated at 256)");
+    assert!(!lab.stdout.contains("published"), "{}", lab.stdout);
+
+    let read = |name| fs::read_to_string(folder.path().join(name)).unwrap();
+    let parse = |text: &str| serde_json::from_str::<serde_json::Value>(text).unwrap();
+    let (saved, source) =
+        (parse(&read("lab.json")), parse(include_str!("../measurements/h200/lab.json")));
+    let names = |list: &str| {
+        Vec::from_iter(saved[list].as_array().unwrap().iter().map(|row| row["kernel"].clone()))
+    };
+    assert_eq!(names("recorded"), ["tf32", "cublas_tf32"]);
+    assert_eq!(names("predictions"), ["auto_tf32"]);
+    let rung = source["rows"].as_array().unwrap().iter().find(|row| row["kernel"] == "tf32");
+    assert_eq!(saved["recorded"][0]["timing"]["iterations"], rung.unwrap()["timing"]["iterations"]);
+    // The page still has the rung's traffic and its dot, which need counts at the lab's size.
+    let page = read("lab.html");
+    assert!(page.contains("What each rung loads") && page.matches("<circle").count() == 1);
+}

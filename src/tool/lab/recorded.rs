@@ -38,9 +38,10 @@ pub struct RecordedRow {
 }
 
 impl RecordedRow {
-    /// Those of `jobs` that have been recorded on `card`.
+    /// Those of `jobs` that have been recorded on `card`. An H200 is an H100 with faster memory.
     pub fn all_of(jobs: &[(Contender, Shape)], card: Card) -> Result<Vec<Self>> {
-        let lab = LABS.iter().find(|(name, _)| name.eq_ignore_ascii_case(card.name));
+        let lab =
+            LABS.iter().find(|(name, _)| Card::named(&name.replace("h200", "h100")) == Some(card));
         lab.map_or(Ok(Vec::new()), |(_, json)| Self::all_in(json, jobs, card))
     }
 

@@ -165,3 +165,17 @@ fn a_damaged_file_is_an_error_that_names_it() {
     let error = RecordedRow::all_in("{}", &[], Card::H100).unwrap_err();
     assert_says(&error.to_string(), &["cannot use measurements/h100/lab.json"]);
 }
+
+#[test]
+fn the_built_in_records_cover_the_h100s_lab_and_no_other_card_or_size() {
+    let on_gpu =
+        Contender::all_with_emulated_f32().into_iter().filter(|own| own.threads().is_none());
+    let on_gpu = Vec::from_iter(on_gpu);
+    let count = |size, card| {
+        let jobs = on_gpu.iter().map(|&own| (own, Shape::cube(size).unwrap()));
+        RecordedRow::all_of(&Vec::from_iter(jobs), card).unwrap().len()
+    };
+    // A rung that is added later has no record until a GPU runs the lab again.
+    assert!(count(4096, Card::H100) > on_gpu.len() / 2);
+    assert_eq!([count(2048, Card::H100), count(4096, Card::T4)], [0, 0]);
+}
