@@ -114,3 +114,20 @@ fn with_a_gpu_the_program_gets_the_real_runtime() {
         .says("status 3 on the Stand-in L4")
         .says("--device sim checks them");
 }
+
+#[test]
+#[ignore = "needs nvcc"]
+fn mistaken_calls_return_what_they_did_on_an_h200() {
+    let (run, _) = run_source(include_str!("probes/error_codes.cu"), "");
+    let recorded = include_str!("probes/error_codes.h200.txt");
+    assert_eq!(run.stdout.lines().count(), recorded.lines().count(), "{}", run.stderr);
+    // The card ran CUDA 13, which replaced these codes of a launch.
+    let of_cuda_12 = ["InvalidConfiguration", "LaunchOutOfResources", "InvalidDeviceFunction"];
+    let is_cuda_12 =
+        run_source("int main() { return CUDART_VERSION < 13000; }", "").1["exit_status"] == 1;
+    for (ours, cards) in run.stdout.lines().zip(recorded.lines()) {
+        if !(is_cuda_12 && of_cuda_12.iter().any(|code| ours.ends_with(code))) {
+            assert_eq!(ours, cards);
+        }
+    }
+}

@@ -146,10 +146,15 @@ impl Session<'_, '_> {
     /// `heap_bytes` is the size of the heap block that starts at `host`, or 0.
     pub fn pin(&mut self, host: u64, bytes: u64, heap_bytes: u64) -> Served {
         let allocations = &self.buffers.allocations;
-        if allocations.registered_as(host).is_some() || allocations.live_near(host).is_some() {
+        let kind = allocations.live_near(host).map(|buffer| buffer.kind);
+        if allocations.registered_as(host).is_some() || kind.is_some() {
             let message = "cudaHostRegister is given memory that CUDA already knows".to_owned();
             let help = "register ordinary host memory, and only once";
-            return Err(self.caller.reject(Code::HostMemoryAlreadyRegistered, message, help));
+            let code = match kind {
+                Some(Kind::Device) => Code::InvalidValue,
+                _ => Code::HostMemoryAlreadyRegistered,
+            };
+            return Err(self.caller.reject(code, message, help));
         }
         let address = self.named_buffer(Kind::Registered(host), bytes)?;
         let owned = host..host.saturating_add(bytes.max(heap_bytes));

@@ -43,6 +43,8 @@ pub struct Build {
     /// What ptxas gives a thread of each kernel, by its symbol.
     pub registers: FxHashMap<String, u32>,
     pub own_files: OwnFiles,
+    /// The runtime of CUDA 13 has other codes for a launch that fails.
+    pub nvcc_major: u32,
 }
 
 impl Build {
@@ -105,6 +107,7 @@ impl Build {
             executable: folder.join("program"),
             environment: library_path.map(|path| ("LD_LIBRARY_PATH", path)),
             registers,
+            nvcc_major: compiler.nvcc.release.0,
             own_files: OwnFiles::new(&request.files, &request.preprocessor, &compiler.nvcc, folder),
         }))
     }

@@ -25,6 +25,7 @@ pub enum Code {
     LaunchFailure = 719,
     CooperativeLaunchTooLarge = 720,
     NotSupported = 801,
+    InvalidClusterSize = 912,
 }
 
 impl std::fmt::Display for Code {

@@ -3,7 +3,7 @@
 use super::allocations::Kind;
 use super::buffers::is_on_device;
 use super::causes::{examine_fill, examine_pitch};
-use super::codes::{Code, Served};
+use super::codes::{Code, Failure, Served};
 use super::issuer::Role;
 use super::rows::Rows;
 use super::session::Session;
@@ -128,7 +128,10 @@ impl Session<'_, '_> {
             return Ok(());
         }
         let rows = Rows { address, pitch, width, height };
-        let kind = self.check_access(rows, 0, "writes")?;
+        let kind = self.check_access(rows, 0, "writes").map_err(|failure| match failure {
+            Failure::Returns(Code::InvalidPitchValue) => Failure::Returns(Code::InvalidValue),
+            other => other,
+        })?;
         if kind.is_none() && self.buffers.allocations.registered_as(address).is_none() {
             let message = format!("{} is given a host pointer", self.caller.function());
             let help = "pass the pointer that cudaMalloc returned, or use memset for host memory";
@@ -192,7 +195,17 @@ impl Session<'_, '_> {
                  second, so swap them or change the direction"
             }
         };
-        Err(self.caller.reject(Code::InvalidValue, message, help))
+        let function = self.caller.function();
+        let is_symbol = ["FromSymbol", "ToSymbol"].map(|end| function.contains(end));
+        let code = if (0..2).any(|side| is_symbol[side] && !stated[side]) {
+            Code::InvalidMemcpyDirection
+        } else {
+            Code::InvalidValue
+        };
+        let failure = self.caller.reject(code, message, help);
+        // The behaviour is undefined, but a GPU does the copy if device memory is merely called host memory.
+        let fails = (0..2).any(|side| stated[side] && !actual[side]);
+        if fails || code != Code::InvalidValue { Err(failure) } else { Ok(()) }
     }
 
     /// Looks for results that were never computed, in a copy from the device.

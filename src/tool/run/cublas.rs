@@ -6,7 +6,7 @@ use xxhash_rust::xxh3::Xxh3;
 use super::allocations::Kind;
 use super::causes::{examine_pitch, wrong_pitch};
 use super::codes::{Code, Served};
-use super::cublas_checks::{check_overlap, check_shapes, check_types};
+use super::cublas_checks::{check_operations, check_overlap, check_shapes, check_types};
 use super::cublas_operand::{Operand, precision_of};
 use super::issuer::Role;
 use super::log::LaunchSite;
@@ -36,6 +36,7 @@ impl Session<'_, '_> {
         let [scalar_type, has_device_scalars, alpha, beta, operands @ ..] = rest;
         let ([m, n, k, batch], operands) =
             ([m, n, k, batch].map(|size| size as i64), operands.as_chunks().0);
+        check_operations(&mut self.caller, operands)?;
         let operands = [
             Operand::new("A", operands[0], [m, k])?,
             Operand::new("B", operands[1], [k, n])?,

@@ -6,6 +6,13 @@ use super::cublas_operand::Operand;
 use crate::Precision::{self, F32, F64};
 use crate::sim::{FindingKind, Footprint};
 
+/// An operand's last word is its `cublasOperation_t`.
+pub fn check_operations(caller: &mut Caller<'_, '_>, operands: &[[u64; 5]]) -> Served {
+    let Some([.., value]) = operands.iter().find(|[.., value]| *value > 2) else { return Ok(()) };
+    let message = format!("{} is given {value} as a cublasOperation_t", caller.function());
+    Err(caller.reject(Code::InvalidValue, message, "pass CUBLAS_OP_N, CUBLAS_OP_T or CUBLAS_OP_C"))
+}
+
 pub fn check_shapes(
     caller: &mut Caller<'_, '_>,
     sizes: [i64; 4],

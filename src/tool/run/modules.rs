@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::allocations::Kind;
 use super::buffers::Buffers;
+use super::build::Build;
 use super::caller::Caller;
 use super::channel::corrupted;
 use super::codes::{Code, Failure, Served};
@@ -22,7 +23,7 @@ use crate::types::{Card, Launch, WARP_SIZE};
 const MAX_IMAGE_BYTES: u64 = 256 << 20;
 
 pub struct Modules<'a> {
-    registers: &'a FxHashMap<String, u32>,
+    build: &'a Build,
     /// By the handle that the runtime gave each.
     modules: FxHashMap<u64, (Module<'static>, Addresses<'static>)>,
     ptx: FxHashMap<u64, &'static str>,
@@ -81,9 +82,9 @@ impl Kernel {
 }
 
 impl<'a> Modules<'a> {
-    pub fn new(registers: &'a FxHashMap<String, u32>) -> Self {
+    pub fn new(build: &'a Build) -> Self {
         let (modules, ptx, symbols, kernels, variables, shared_limits) = Default::default();
-        Self { registers, modules, ptx, symbols, kernels, variables, shared_limits }
+        Self { build, modules, ptx, symbols, kernels, variables, shared_limits }
     }
 
     /// Whether `address` is what the name of a `__device__` variable means in host code.
@@ -178,7 +179,11 @@ impl<'a> Modules<'a> {
         let Some((module, symbol)) = self.symbols.get(&handle) else {
             let message = format!("the function given to {} is not a kernel", caller.function());
             let help = "pass a __global__ function";
-            return Err(caller.reject(Code::InvalidDeviceFunction, message, help));
+            let code = match self.build.nvcc_major {
+                13.. => Code::InvalidResourceHandle,
+                _ => Code::InvalidDeviceFunction,
+            };
+            return Err(caller.reject(code, message, help));
         };
         let ptx = self.ptx.get(module).ok_or_else(corrupted)?;
         let (module, addresses) = self.modules.get(module).ok_or_else(corrupted)?;
@@ -187,7 +192,7 @@ impl<'a> Modules<'a> {
         let in_kernel = |error| Error::during(error, format!("in the kernel {}", name.short()));
         let program = Program::linked(module, symbol, addresses, &is_users)
             .map_err(|error| in_kernel(error.into()))?;
-        let registers = self.registers.get(symbol).copied().unwrap_or(0);
+        let registers = self.build.registers.get(symbol).copied().unwrap_or(0);
         let (assembly, may_signal) = Default::default();
         let kernel =
             Rc::new(Kernel { handle, name, program, registers, ptx, assembly, may_signal });
@@ -232,7 +237,14 @@ impl<'a> Modules<'a> {
         {
             let needs_too_much =
                 (kernel.max_threads() + 1..=Launch::MAX_THREADS).contains(&launch.block.volume());
-            let code = if needs_too_much {
+            let lacks_registers = needs_too_much
+                && kernel.program.thread_limit().is_none_or(|limit| launch.block.volume() <= limit);
+            let (grid, cluster) = (launch.grid.0, kernel.program.cluster_size().0);
+            let code = if (0..3).any(|axis| !grid[axis].is_multiple_of(cluster[axis])) {
+                Code::InvalidClusterSize
+            } else if self.build.nvcc_major >= 13 && !lacks_registers {
+                Code::InvalidValue
+            } else if needs_too_much {
                 Code::LaunchOutOfResources
             } else {
                 Code::InvalidConfiguration

@@ -56,7 +56,7 @@ impl<'a, 'log> Session<'a, 'log> {
             card: request.card,
             sabotage: request.harness.as_ref().and_then(|own| own.sabotage),
             caller: Caller::new(log, lines, request.harness.is_some()),
-            modules: Modules::new(&build.registers),
+            modules: Modules::new(build),
             buffers: Buffers::new(GuardedHost::new(Channel::start(request, build)?)),
             held_back: HeldBack::default(),
             streams: Streams::default(),

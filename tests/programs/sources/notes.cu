@@ -61,8 +61,9 @@ int main() {
     cudaMemcpy(host, unfilled, 256, cudaMemcpyDefault);  // note: 192 were never written
     cudaMemcpy(host, device, 64, cudaMemcpyDefault);     // note: only the first 64 of the 256
 
-    count<<<1, 1025>>>(device);  // note: cudaErrorInvalidConfiguration
-    if (cudaGetLastError() != cudaErrorInvalidConfiguration) return 1;
+    count<<<1, 1025>>>(device);  // note: fails with cudaErrorInvalid
+    auto code = CUDART_VERSION < 13000 ? cudaErrorInvalidConfiguration : cudaErrorInvalidValue;
+    if (cudaGetLastError() != code) return 1;
     if (cudaSetDevice(1) != cudaErrorInvalidDevice) return 1;  // note: only device 0
     puts("every code was as in CUDA");
 }

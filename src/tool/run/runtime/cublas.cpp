@@ -71,12 +71,12 @@ cublasStatus_t gemm(const char* function, cublasHandle_t handle, cublasOperation
                                     a.type,
                                     a.ld,
                                     a.stride,
-                                    op_a != CUBLAS_OP_N,
+                                    op_a,
                                     b.data,
                                     b.type,
                                     b.ld,
                                     b.stride,
-                                    op_b != CUBLAS_OP_N,
+                                    op_b,
                                     c.data,
                                     c.type,
                                     c.ld,
@@ -93,7 +93,9 @@ cublasStatus_t copy(const char* function, int64_t rows, int64_t columns, int64_t
                               {to, to_ld * size, gemmlab::heap_bytes(to), from, from_ld * size,
                                gemmlab::heap_bytes(from), rows * size, columns, kind, number});
     if (!error && !stream) error = gemmlab::call("synchronize stream", function, {number});
-    return error == cudaSuccess ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_MAPPING_ERROR;
+    if (error == cudaSuccess) return CUBLAS_STATUS_SUCCESS;
+    bool has_bad_size = rows < 0 || columns < 0 || size <= 0 || from_ld <= 0 || to_ld <= 0;
+    return has_bad_size ? CUBLAS_STATUS_INVALID_VALUE : CUBLAS_STATUS_MAPPING_ERROR;
 }
 
 }  // namespace

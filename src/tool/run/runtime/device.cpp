@@ -70,6 +70,8 @@
     X(cudaErrorLaunchFailure, "unspecified launch failure")                        \
     X(cudaErrorCooperativeLaunchTooLarge, "too many blocks in cooperative launch") \
     X(cudaErrorNotSupported, "operation not supported")                            \
+    X(cudaErrorInvalidClusterSize,                                                 \
+      "a kernel launch error has occurred due to cluster misconfiguration")        \
     X(cudaErrorUnknown, "unknown error")
 
 static cudaError_t check_device(const char* function, int device) {
