@@ -93,7 +93,7 @@ fn every_rung_is_correct_on_the_edge_case_shapes() {
 
 #[test]
 fn every_rung_is_correct_on_random_shapes() {
-    check_all(false, 1, &random_cases());
+    check_all(false, 1, &random_cases()[..random_cases().len() / 2]);
 }
 
 #[test]
@@ -107,6 +107,7 @@ fn k_can_be_split_evenly_or_not_and_into_more_splits_than_it_has_steps() {
 fn the_secondary_builds_are_correct_on_all_those_shapes_too() {
     check_all(true, 1, &[fixed_cases(), random_cases()].concat());
     check_all(true, 3, &split_cases());
+    check_all(false, 1, &random_cases()[random_cases().len() / 2..]);
 }
 
 /// The two share no `mma` instruction, and the quick tests above take only the newer.
@@ -133,7 +134,8 @@ fn tiles_are_taken_once_each_when_the_last_group_of_rows_is_short() {
 
 #[test]
 fn every_rung_launches_within_the_limits_of_every_card_that_it_is_for() {
-    for &card in Card::ALL {
+    // Cards of one compute capability have the same limits.
+    for &card in Card::ALL.iter().filter(|card| Card::like(card.sm) == **card) {
         for rung in builds().filter(|rung| rung.target_for(card.sm).is_some()) {
             let runs =
                 |variant: &&Variant| Module::parse(variant.ptx()).unwrap().target.runs_on(card.sm);
