@@ -7,6 +7,11 @@ impl Program {
     pub fn cluster_size(&self) -> Dim3 {
         Dim3(self.cluster.unwrap_or([1; 3]))
     }
+
+    /// As a launch's attribute sets it. `__cluster_dims__` cannot be overridden.
+    pub(crate) fn set_cluster_size(&mut self, size: Dim3) {
+        self.cluster.get_or_insert(size.0);
+    }
 }
 
 impl Launch {

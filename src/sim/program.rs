@@ -74,6 +74,17 @@ impl Program {
         (0..).zip(&self.instructions).any(jumps_back)
     }
 
+    /// The source line of each line of the PTX that has an instruction.
+    pub(crate) fn lines_by_ptx_line(&self) -> std::collections::BTreeMap<u32, &Line> {
+        self.instructions.iter().map(|own| (own.ptx_line, self.line_of(own))).collect()
+    }
+
+    /// The first line that reads `clock()`, `clock64()` or the global timer.
+    pub(crate) fn clock_read(&self) -> Option<&Line> {
+        let read = self.instructions.iter().find(|own| matches!(own.op, Op::ReadClock));
+        read.map(|instruction| self.line_of(instruction))
+    }
+
     /// Whether some of its blocks can run without the others: none waits for another's results.
     pub fn can_be_sampled(&self) -> bool {
         !self.analysis.has_fences

@@ -82,7 +82,7 @@ impl TensorMap {
     }
 
     /// By the rules in `cuda.h`, but for the last: it does not say where a narrower box's rows land.
-    fn validation_error(&self) -> Option<&'static str> {
+    pub(crate) fn validation_error(&self) -> Option<&'static str> {
         let bad_stride =
             |axis: &Axis| !axis.stride_bytes.is_multiple_of(16) || axis.stride_bytes >= 1 << 40;
         Some(if !(1..=Self::MAX_RANK).contains(&self.axes.len()) {

@@ -176,17 +176,19 @@ fn read_map(
     };
     let map = TensorMap::decode(std::array::from_fn(word));
     let (message, help) = match map.filter(|_| address.is_multiple_of(TensorMap::ALIGNMENT)) {
-        Some(map) if map.axes.len() == rank => return Ok(map),
+        Some(map) if map.axes.len() == rank => {
+            return Ok(TensorMap { address: core.grid.memory.translate(map.address), ..map });
+        }
         Some(map) => (
             format!(
                 "this TMA instruction copies a box of {rank} dimensions, but its tensor map has {}",
                 map.axes.len()
             ),
-            "give the instruction one coordinate for each dimension of the tensor map, or set the map's dimensions with :shape= in --arg map:...",
+            "give the instruction one coordinate for each dimension of the tensor map. For `sim`, :shape= in --arg map:... sets those",
         ),
         None => (
             format!("there is no valid tensor map at {}", core.grid.describe(address)),
-            "declare the tensor map as a `const __grid_constant__` parameter aligned to 64 bytes, and pass it with --arg map:...",
+            "declare the tensor map as a `const __grid_constant__` parameter aligned to 64 bytes, and fill it in with cuTensorMapEncodeTiled, or for `sim` with --arg map:...",
         ),
     };
     Err(core.reporter.stop(step, FindingKind::Launch, message, help))

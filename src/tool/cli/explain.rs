@@ -7,7 +7,7 @@ use super::{Verdict, output};
 use crate::sim::Options;
 use crate::tool::check::{Calling, CheckFlags};
 use crate::tool::course::Folder;
-use crate::tool::explain::{Explanation, Invocation, explain};
+use crate::tool::explain::{Explanation, Invocation, Metric, Sass, explain};
 use crate::tool::files::read_text;
 use crate::tool::nvcc::PreprocessorFlags;
 use crate::tool::report;
@@ -34,6 +34,12 @@ pub struct Args {
     /// Also write a page of HTML, with figures of what each warp touches
     #[arg(long, value_name = "FILE.html")]
     report: Option<PathBuf>,
+    /// Also show the machine code beside the source. Needs nvcc's ptxas and nvdisasm
+    #[arg(long)]
+    sass: bool,
+    /// Also show these counts, by Nsight Compute's names for them
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
+    metrics: Vec<Metric>,
     #[command(flatten)]
     simulator: SimulatorArgs,
     #[command(flatten)]
@@ -68,7 +74,10 @@ pub fn run(args: &Args, json: bool) -> Result<Verdict> {
         let options = Options { trace: page.is_some(), ..args.simulator.options(card) };
         let (explanation, calling) = match open(subject, name.map(String::as_str), &card, args)? {
             Opened::Ready(mut opened) => {
-                explain_one(subject, &mut opened, &mut size, &options, args)?
+                let sass = args.sass.then(|| Sass::of(&opened, &card)).transpose()?;
+                let (explanation, calling) =
+                    explain_one(subject, &mut opened, &mut size, &options, args)?;
+                (Explanation { sass, ..explanation }, calling)
             }
             Opened::DoesNotCompile(source, finding) => {
                 (Explanation::not_compiled(source, *finding), None)
@@ -78,9 +87,9 @@ pub fn run(args: &Args, json: bool) -> Result<Verdict> {
         callings.push(calling);
     }
     output::print(&if json {
-        report::to_json(&report::explanations_json(&explanations, &callings))
+        report::to_json(&report::explanations_json(&explanations, &callings, &args.metrics))
     } else {
-        report::explanations(&explanations)
+        report::explanations(&explanations) + &report::extras(&explanations, &args.metrics)
     })?;
     if let Some(page) = page {
         output::save_page(&page, &report::explain_page(&explanations))?;

@@ -18,6 +18,8 @@ mod user_files;
 mod verify;
 mod watch;
 
+use std::ffi::OsString;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -52,7 +54,7 @@ enum Command {
     Bench(bench::Args),
     /// Show a kernel's memory traffic by line and its bottleneck, or compare two kernels
     Explain(explain::Args),
-    /// Run a whole CUDA program, with or without a GPU, and explain its mistakes
+    /// Run a whole CUDA program or a course's own build, with or without a GPU, and explain its mistakes
     Run(run::Args),
     /// Check whether your own matrix-multiply kernel is correct, and explain any failure
     Check(check::Args),
@@ -90,7 +92,20 @@ enum Command {
     #[command(name = crate::tool::grade::WORKER_COMMAND, hide = true)]
     GradeWorker {
         #[arg(last = true)]
-        program: Vec<std::ffi::OsString>,
+        program: Vec<OsString>,
+    },
+    #[command(name = crate::tool::run::KEEPER_COMMAND, hide = true)]
+    RunKeeper {
+        folder: PathBuf,
+        variables: Vec<OsString>,
+        #[arg(last = true)]
+        words: Vec<OsString>,
+    },
+    #[command(name = crate::tool::run::TOOL_COMMAND, hide = true)]
+    RunTool {
+        folder: PathBuf,
+        #[arg(last = true)]
+        words: Vec<OsString>,
     },
 }
 
@@ -129,6 +144,10 @@ fn run(command: Command, json: bool) -> Result<Verdict> {
         Command::Exercises(args) => exercises::run(&args, json),
         Command::Grade(args) => grade::run(&args, json),
         Command::GradeWorker { program } => grade::worker::serve(&program),
+        Command::RunKeeper { folder, variables, words } => {
+            std::process::exit(crate::tool::run::keep(&folder, &variables, &words))
+        }
+        Command::RunTool { folder, words } => Err(crate::tool::run::become_tool(&folder, &words)),
         Command::Matmul(args) => linalg::matmul(&args, json),
         Command::Solve(args) => linalg::solve(&args, json),
         Command::Layer(args) => linalg::layer(&args, json),

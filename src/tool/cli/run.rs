@@ -8,6 +8,7 @@ use indicatif::ProgressBar;
 
 use super::options::{card, with_cards};
 use super::{Verdict, output};
+use crate::tool::explain::Metric;
 use crate::tool::files::Destination;
 use crate::tool::lab::{Place, Session};
 use crate::tool::nvcc::PreprocessorFlags;
@@ -33,12 +34,13 @@ enum Device {
 
 #[derive(clap::Args)]
 #[command(
+    override_usage = "gemmlab run [OPTIONS] FILE... [-- ARGUMENTS...]\n       gemmlab run [OPTIONS] -- COMMAND [ARGUMENTS...]",
     after_help = "The program has standard input and output. Findings and the summary go to standard error.\n\
     Exit status: 0 if the program exits with 0 and has no finding, 1 if not, and 2 if gemmlab cannot run it."
 )]
 pub struct Args {
     /// The program's .cu, .cpp and .c files
-    #[arg(required = true, value_name = "FILE")]
+    #[arg(required_unless_present = "arguments", value_name = "FILE")]
     files: Vec<PathBuf>,
     #[command(flatten)]
     preprocessor: PreprocessorFlags,
@@ -47,13 +49,19 @@ pub struct Args {
     /// Where the kernels run
     #[arg(long, value_enum, default_value = "auto")]
     device: Device,
-    /// Stop the program after this long
+    /// Stop the program, or the whole command, after this long
     #[arg(long, value_name = "SECONDS", default_value_t = 600, value_parser = clap::value_parser!(u64).range(1..=86_400))]
     timeout: u64,
     /// Also save the exit status, findings, notes and launches
     #[arg(long, short, value_name = "RESULT.json")]
     output: Option<PathBuf>,
-    /// The program's own arguments
+    /// Also save what each stream does in predicted time, for ui.perfetto.dev
+    #[arg(long, value_name = "FILE.json")]
+    timeline: Option<PathBuf>,
+    /// Show these counts for each kernel, by Nsight Compute's names for them
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
+    metrics: Vec<Metric>,
+    /// The program's own arguments. With no FILE, a command to run, such as `make check`
     #[arg(last = true, value_name = "ARGUMENTS")]
     arguments: Vec<OsString>,
 }
@@ -63,13 +71,26 @@ pub fn run(args: &Args, json: bool) -> Result<Verdict> {
         return Err(Error::usage("`run` leaves standard output to the program")
             .with_help("pass -o result.json instead of --json"));
     }
-    let destination = args
-        .output
-        .as_deref()
-        .map(|path| Destination::with_extension(path, &["json"]))
-        .transpose()?;
+    if args.files.is_empty() && args.preprocessor.preprocessor() != Default::default() {
+        return Err(Error::usage(
+            "-D and -I are for files that gemmlab compiles, and a command has its own flags",
+        )
+        .with_help("put them in the command, or in NVCC_APPEND_FLAGS"));
+    }
+    if args.output.is_some() && args.output == args.timeline {
+        return Err(Error::usage("-o and --timeline name the same file"));
+    }
+    let [destination, timeline] = [&args.output, &args.timeline].map(|path| {
+        path.as_deref().map(|path| Destination::with_extension(path, &["json"])).transpose()
+    });
+    let (destination, timeline) = (destination?, timeline?);
+    let needs_simulator = timeline.is_some() || !args.metrics.is_empty();
     let place = match args.device {
-        Device::Auto => None,
+        Device::Auto => needs_simulator.then_some(Place::Sim),
+        Device::Gpu if needs_simulator => {
+            return Err(Error::usage("--timeline and --metrics come from the simulator")
+                .with_help("pass --device sim, or on a GPU use nsys and ncu themselves"));
+        }
         Device::Gpu => Some(Place::Gpu),
         Device::Sim => Some(Place::Sim),
     };
@@ -81,16 +102,21 @@ pub fn run(args: &Args, json: bool) -> Result<Verdict> {
         card: gpu.as_ref().map_or(args.gpu, |gpu| Card::like(gpu.sm)),
         on_gpu: gpu.is_some(),
         time_limit: Duration::from_secs(args.timeout),
+        keeps_timeline: timeline.is_some(),
         harness: None,
     };
     let gpu = gpu.as_ref().map(|gpu| &gpu.name[..]);
 
     let mut display = Display::default();
     let outcome = run::run(&request, &mut |event| display.show(event));
-    output::note(&report::run_summary(&outcome, &request, gpu));
+    output::note(&report::run_summary(&outcome, &request, &args.metrics, gpu));
     if let Some(destination) = destination {
-        destination
-            .write(report::to_json(&report::run_json(&outcome, &request, gpu)).as_bytes())?;
+        destination.write(
+            report::to_json(&report::run_json(&outcome, &request, &args.metrics, gpu)).as_bytes(),
+        )?;
+    }
+    if let Some(timeline) = timeline {
+        timeline.write(report::timeline_json(&outcome.timelines, request.card.name).as_bytes())?;
     }
     let passed = outcome.exit_status == Some(0) && outcome.findings.is_empty();
     outcome.error.map_or(Ok((!passed).then_some(ErrorKind::Fault)), Err)

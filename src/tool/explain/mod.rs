@@ -1,17 +1,21 @@
 //! A kernel's traffic by line, what would limit it on a card, and how long it would take there.
 
 mod launches;
+mod metrics;
 mod model;
 pub mod predict;
+mod sass;
 mod tile_costs;
 pub mod trace;
 
 use std::collections::BTreeMap;
 
 pub use self::launches::profile_launches;
+pub use self::metrics::{Metric, Totals};
 pub use self::model::occupancy;
 use self::model::{Limit, Occupancy};
 pub use self::predict::Prediction;
+pub use self::sass::{MachineInstruction, Sass};
 pub use self::tile_costs::tile_costs;
 use self::trace::Trace;
 use crate::sim::{Counters, Example, Finding, FindingKind, Line, Options, SECTOR_BYTES};
@@ -32,6 +36,8 @@ pub struct Explanation {
     pub findings: Vec<Finding>,
     /// `None` if there are findings, since a faulty kernel's counts mean little.
     pub profile: Option<Profile>,
+    /// Set if it is asked for, and the file compiles.
+    pub sass: Option<Sass>,
 }
 
 pub struct Profile {
@@ -59,6 +65,10 @@ pub struct Profile {
 }
 
 impl Profile {
+    pub fn totals(&self) -> Totals {
+        Totals { counters: self.counters, predicted_ms: Some(self.prediction.ms), launches: 1 }
+    }
+
     pub fn bottleneck(&self) -> Limit {
         self.limits.into_iter().max_by(|a, b| a.ms.total_cmp(&b.ms)).expect("there are four")
     }
@@ -77,7 +87,7 @@ impl Profile {
 
 impl Explanation {
     pub fn not_compiled(source: Source, finding: Finding) -> Self {
-        Self { kernel: None, source, findings: vec![finding], profile: None }
+        Self { kernel: None, source, findings: vec![finding], profile: None, sass: None }
     }
 }
 
@@ -117,6 +127,7 @@ pub fn explain(
         source: subject.source.clone(),
         findings,
         profile,
+        sass: None,
     })
 }
 

@@ -41,7 +41,12 @@ const EXHAUSTION: [&str; 3] = ["out of memory", "memory exhausted", "limit excee
 const FIRST_FOR_BLACKWELL: (u32, u32) = (12, 8);
 /// In a folder of its own, so that gemmlab's headers do not hide the user's.
 const COPY: &str = "copy/source.cu";
-const PROFILER_HEADER: (&str, &str) = ("cuda_profiler_api.h", include_str!("cuda_profiler_api.h"));
+/// For a toolkit that was installed without them.
+pub const FALLBACK_HEADERS: [(&str, &str); 3] = [
+    ("cuda_profiler_api.h", include_str!("fallbacks/cuda_profiler_api.h")),
+    ("nvToolsExt.h", include_str!("fallbacks/nvToolsExt.h")),
+    ("nvtx3/nvToolsExt.h", include_str!("fallbacks/nvtx3/nvToolsExt.h")),
+];
 
 pub struct Compilation {
     nvcc: Nvcc,
@@ -191,12 +196,16 @@ pub fn newest_sm(nvcc: &Nvcc) -> u32 {
 
 /// Writes `files`, and the headers that any file may include.
 pub fn write_with_headers(folder: &Path, files: &[(&str, &str)]) -> Result<()> {
+    write_files(folder, &[HEADERS, &FALLBACK_HEADERS, files].concat())
+}
+
+pub fn write_files(folder: &Path, files: &[(&str, &str)]) -> Result<()> {
     let write = |(name, text): &(&str, &str)| {
         let path = folder.join(name);
         path.parent().map_or(Ok(()), fs::create_dir_all)?;
         fs::write(path, text)
     };
-    HEADERS.iter().chain(&[PROFILER_HEADER]).chain(files).try_for_each(write).map_err(Error::system)
+    files.iter().try_for_each(write).map_err(Error::system)
 }
 
 /// Runs nvcc, with its temporary files in `folder`. Either inner result is what it printed. The

@@ -9,10 +9,10 @@ pub mod recipe;
 mod standard;
 mod tuning;
 
-pub use assemble::assemble;
+pub use assemble::{assemble, disassemble};
 pub use compile::{
-    Compilation, PROBE, attribute_errors, find_nvcc, newest_sm, run_in, target_for,
-    write_with_headers,
+    Compilation, FALLBACK_HEADERS, PROBE, attribute_errors, find_nvcc, newest_sm, run_in,
+    target_for, write_files, write_with_headers,
 };
 pub use flags::PreprocessorFlags;
 pub use preprocessor::{IncludeFolder, Macro, OwnFiles, Preprocessor, includable};

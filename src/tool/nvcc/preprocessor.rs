@@ -131,6 +131,7 @@ pub struct OwnFiles {
 impl OwnFiles {
     /// How the names start of the files that the compilers make up or delete.
     const GENERATED: [&str; 3] = ["tmpxft_", "nvcc_internal", "<"];
+    const SYSTEM: [&str; 3] = ["/usr/include/", "/usr/lib/", "/usr/local/cuda"];
 
     pub fn new(
         sources: &[impl AsRef<Path>],
@@ -155,6 +156,11 @@ impl OwnFiles {
         }
     }
 
+    /// For a build whose files may be anywhere.
+    pub fn anywhere(nvcc: &Nvcc, build_folder: &Path) -> Self {
+        Self::new(&["/any.cu"], &Preprocessor::default(), nvcc, build_folder)
+    }
+
     /// A `#line` directive can give the user's code any name, so a file is theirs unless it is known
     /// not to be.
     pub fn contains(&self, file: &str) -> bool {
@@ -164,14 +170,15 @@ impl OwnFiles {
         {
             return false;
         }
-        let Ok(path) = path.canonicalize() else { return true };
+        let Ok(path) = path.canonicalize() else { return !file.starts_with("/usr/") };
         let excluded = [&self.toolkit, &self.build_folder];
         let excluded = || excluded.into_iter().filter(|folder| path.starts_with(folder));
         let is_inside = |folder: &PathBuf| {
             path.starts_with(folder) && excluded().all(|outer| folder.starts_with(outer))
         };
         if self.folders.iter().any(is_inside) {
-            return !file.contains("/include/c++/");
+            return !file.contains("/include/c++/")
+                && !Self::SYSTEM.iter().any(|own| file.starts_with(own));
         }
         // Wherever a system keeps its headers, it calls the folder `include`.
         let is_installed = path.iter().any(|part| part == "include" || part == "include-fixed");

@@ -4,11 +4,13 @@ use serde_json::{Value, json};
 
 use super::findings::{diagnostics, findings_json};
 use super::layout::{count, figure, paragraph, plural, short_count, table};
+use super::metrics::{metrics, metrics_json};
 use super::picture::{LEGEND, picture};
 use super::predicted;
+use super::sass::{sass, sass_json};
 use crate::sim::Counters;
 use crate::tool::check::Calling;
-use crate::tool::explain::{Explanation, Profile};
+use crate::tool::explain::{Explanation, Metric, Profile};
 use crate::tool::user_kernel::Source;
 
 pub const FIX_FIRST: &str =
@@ -43,6 +45,17 @@ pub fn explanations(all: &[Explanation]) -> String {
                 + FIX_FIRST
         }
     }
+}
+
+/// What `--metrics` and `--sass` ask for.
+pub fn extras(all: &[Explanation], wanted: &[Metric]) -> String {
+    let extras = |Explanation { kernel, source, profile, sass: code, .. }: &Explanation| {
+        let name = kernel.as_deref().unwrap_or_default();
+        let counts = profile.iter().filter(|_| !wanted.is_empty());
+        let counts = counts.map(|profile| format!("\n{}", metrics(name, wanted, profile.totals())));
+        counts.chain(code.iter().map(|code| sass(name, code, source))).collect::<String>()
+    };
+    all.iter().map(extras).collect()
 }
 
 pub fn heading(name: &str, profile: &Profile) -> String {
@@ -280,7 +293,11 @@ fn comparison(sides: [Profiled<'_>; 2]) -> String {
 }
 
 /// `callings` has how each kernel was called, if it is a product.
-pub fn explanations_json(all: &[Explanation], callings: &[Option<Calling>]) -> Value {
+pub fn explanations_json(
+    all: &[Explanation],
+    callings: &[Option<Calling>],
+    wanted: &[Metric],
+) -> Value {
     let one = |(explanation, calling): (&Explanation, &Option<Calling>)| {
         let simulated = explanation.profile.as_ref().map(|profile| {
             let busy = profile.lines.iter().filter(|(_, counters)| **counters != Counters::default());
@@ -319,6 +336,8 @@ pub fn explanations_json(all: &[Explanation], callings: &[Option<Calling>]) -> V
             "simulated": simulated,
             "model": model,
             "prediction": prediction,
+            "metrics": metrics_json(wanted, explanation.profile.as_ref().map(Profile::totals)),
+            "sass": explanation.sass.as_ref().map(sass_json),
         })
     };
     json!({ "kernels": all.iter().zip(callings).map(one).collect::<Vec<_>>() })

@@ -19,6 +19,7 @@ mod job;
 mod lab_page;
 mod layout;
 mod linalg;
+mod metrics;
 pub mod notes;
 mod page;
 mod picture;
@@ -28,9 +29,12 @@ mod recorded;
 mod results;
 mod roofline;
 mod run;
+mod run_tables;
+mod sass;
 mod scoreboard;
 mod simulated;
 mod timed;
+mod timeline;
 mod version;
 
 pub use self::check::{check, check_json};
@@ -41,7 +45,7 @@ pub use self::errors::{error_json, error_line, problem};
 pub use self::exercises::{
     exercise, exercise_json, hints, hints_json, progress, progress_json, proofs, proofs_json,
 };
-pub use self::explain::{explanations, explanations_json};
+pub use self::explain::{explanations, explanations_json, extras};
 pub use self::explain_page::explain_page;
 pub use self::feedback::{feedback_html, feedback_in_brief, feedback_text, gradescope};
 pub use self::findings::{simulation, simulation_json};
@@ -57,4 +61,5 @@ pub use self::run::{
     compiler_warnings, run_finding, run_json, run_note, run_progress, run_summary, slow_simulation,
 };
 pub use self::scoreboard::Scoreboard;
+pub use self::timeline::timeline_json;
 pub use self::version::to_json;

@@ -6,11 +6,14 @@ use indicatif::HumanDuration;
 use serde_json::{Value, json};
 
 use super::findings::{diagnostics, findings_json};
-use super::layout::{count, paragraph, plural, printable, rough, table};
-use crate::sim::{Counters, Finding};
+use super::layout::{paragraph, plural, printable};
+use super::metrics::metrics_json;
+use super::run_tables::tables;
+use crate::sim::Finding;
+use crate::tool::explain::Metric;
 use crate::tool::files::read_text;
-use crate::tool::run::{LaunchSite, Note, PredictedSum, Progress, Report, RunRequest};
-use crate::tool::user_kernel::{Source, shortened};
+use crate::tool::run::{LaunchSite, Note, Progress, Report, RunRequest};
+use crate::tool::user_kernel::Source;
 
 const MAX_WARNING_LINES: usize = 40;
 
@@ -62,113 +65,59 @@ pub fn run_progress(progress: &Progress<'_>) -> String {
 }
 
 /// `gpu` is the name of the real GPU, if the program ran on one.
-pub fn run_summary(report: &Report, request: &RunRequest, gpu: Option<&str>) -> String {
+pub fn run_summary(
+    report: &Report,
+    request: &RunRequest,
+    metrics: &[Metric],
+    gpu: Option<&str>,
+) -> String {
     let findings = match report.findings.len() {
         0 => "no findings".to_owned(),
         some => plural(some as u64, "finding"),
     };
+    let subject = match (request.files.is_empty(), gpu, report.timelines.len()) {
+        (false, ..) => "The program".to_owned(),
+        (true, Some(_), _) => "The command".to_owned(),
+        (true, None, 0) => "The command ran no CUDA program, and".to_owned(),
+        (true, None, some) => {
+            format!("The command ran {}, and", plural(some as u64, "CUDA program"))
+        }
+    };
     let verdict = match (report.exit_status, gpu) {
         (None, _) => String::new(),
         (Some(status), Some(gpu)) => paragraph(&format!(
-            "The program exited with status {status} on the {gpu}, with {findings}. Only calls and launches \
+            "{subject} exited with status {status} on the {gpu}, with {findings}. Only calls and launches \
              that fail are found there. Races, missing waits, uninitialised memory and accesses just past a \
              buffer were not checked: --device sim checks them."
         )),
         (Some(status), None) => {
-            format!("The program exited with status {status}, with {findings}.\n")
+            format!("{subject} exited with status {status}, with {findings}.\n")
         }
     };
-    traffic(&report.launches, request.card.name) + &verdict
+    tables(report, metrics, request.card.name) + &verdict
 }
 
-fn traffic(sites: &[LaunchSite], card: &str) -> String {
-    // A library's kernels are told apart by the line that calls them.
-    let label = |site: &LaunchSite| match (shortened(&site.kernel), &site.line) {
-        (name, Some(line)) if name.ends_with("<…>") => format!("{name} at {line}"),
-        (name, _) => name,
-    };
-    let mut kernels: Vec<(String, Vec<&LaunchSite>)> = Vec::new();
-    for (name, site) in sites.iter().map(|site| (label(site), site)) {
-        match kernels.iter_mut().find(|(known, _)| *known == name) {
-            Some((_, own)) => own.push(site),
-            None => kernels.push((name, vec![site])),
-        }
-    }
-    if kernels.is_empty() {
-        return String::new();
-    }
-    let row = |(name, sites): &(String, Vec<&LaunchSite>)| {
-        let own = || sites.iter();
-        let launches: u64 = own().map(|site| site.count).sum();
-        let mut cells =
-            vec![printable(name), count(launches), count(own().map(|site| site.reused).sum())];
-        let mean = |of: fn(&Counters) -> u64| {
-            let total = own().map(|site| site.counters.as_ref().map(of)).sum::<Option<u64>>();
-            total.map_or("-".to_owned(), |total| count(total / launches))
-        };
-        cells.extend([
-            mean(|c| c.global_load_sectors),
-            mean(|c| c.global_store_sectors),
-            mean(|c| c.shared_load_requests + c.shared_store_requests),
-            mean(|c| c.shared_load_conflicts + c.shared_store_conflicts),
-            mean(|c| c.atomic_requests),
-        ]);
-        cells
-    };
-    let headings = [
-        "kernel",
-        ">launches",
-        ">reused",
-        ">load sectors",
-        ">store sectors",
-        ">shared requests",
-        ">conflicts",
-        ">atomics",
-    ];
-    format!(
-        "\nSimulated on the {card}. Traffic is the mean of a launch, and a sector is 32 bytes of global memory.\n\n{}\n{}",
-        table(&headings, kernels.iter().map(row)),
-        predicted_times(&kernels, card)
-    )
-}
-
-fn predicted_times(kernels: &[(String, Vec<&LaunchSite>)], card: &str) -> String {
-    let row = |(name, sites): &(String, Vec<&LaunchSite>)| {
-        let sites = sites.iter().filter(|site| site.predicted.is_some());
-        let sum = sites.clone().filter_map(|site| site.predicted).reduce(PredictedSum::plus)?;
-        let launches = sites.map(|site| site.count).sum::<u64>() as f64;
-        let [mean, low, high] = [sum.ms, sum.low_ms, sum.high_ms].map(|ms| rough(ms / launches));
-        Some(vec![
-            printable(name),
-            mean,
-            format!("{low} to {high}"),
-            rough(sum.ms),
-            sum.limited_by.to_string(),
-        ])
-    };
-    let rows: Vec<_> = kernels.iter().filter_map(row).collect();
-    if rows.is_empty() {
-        return String::new();
-    }
-    format!(
-        "Predicted for the {card}, not measured. Copies between the host and the GPU are left out.\n\n{}\n",
-        table(&["kernel", ">ms per launch", ">range", ">ms in all", "limited by"], rows)
-    )
-}
-
-pub fn run_json(report: &Report, request: &RunRequest, gpu: Option<&str>) -> Value {
+pub fn run_json(
+    report: &Report,
+    request: &RunRequest,
+    metrics: &[Metric],
+    gpu: Option<&str>,
+) -> Value {
     let launch = |site: &LaunchSite| {
         json!({
+            "program": site.program,
             "kernel": site.kernel,
             "file": site.line.as_ref().and_then(|line| line.file.as_deref()),
             "line": site.line.as_ref().map(|line| line.line),
             "grid": site.launch.map(|launch| launch.grid),
             "block": site.launch.map(|launch| launch.block),
             "dynamic_shared_bytes": site.launch.map(|launch| launch.dynamic_shared_bytes),
+            "size": site.size,
             "count": site.count,
             "reused": site.reused,
             "counters": site.counters,
             "prediction": site.predicted,
+            "metrics": metrics_json(metrics, site.totals()),
         })
     };
     json!({
@@ -178,6 +127,7 @@ pub fn run_json(report: &Report, request: &RunRequest, gpu: Option<&str>) -> Val
         "findings": findings_json(&report.findings),
         "notes": report.notes.iter().map(Note::to_string).collect::<Vec<_>>(),
         "launches": report.launches.iter().map(launch).collect::<Vec<_>>(),
+        "copies": report.copies,
         "error": report.error,
     })
 }

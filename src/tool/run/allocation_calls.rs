@@ -5,7 +5,6 @@ use super::channel::Command;
 use super::codes::{Code, Failure, Served};
 use super::issuer::Role;
 use super::lines::{pointer_name, text_from};
-use super::modules::read_name;
 use super::rows::Rows;
 use super::session::Session;
 use super::streams::{Clock, Job, LEGACY, SYNCHRONOUS, Work};
@@ -209,7 +208,7 @@ impl Session<'_, '_> {
         &mut self,
         [module, shadow, name, length, managed]: [u64; 5],
     ) -> Served {
-        let symbol = read_name(&mut self.buffers.host, [name, length])?;
+        let symbol = self.buffers.host.channel.read_text(name, length)?;
         let Some(address) = self.modules.address_of(module, &symbol)? else { return Ok(()) };
         self.modules.add_shadow(if managed == 0 { shadow } else { address }, address);
         if managed == 0 {

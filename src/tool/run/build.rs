@@ -1,50 +1,31 @@
-//! Compiles the user's files, and the runtime that stands in for CUDA's.
+//! Builds a program from the files on the command line.
 
 use std::ffi::OsString;
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use rayon::prelude::*;
-use rustc_hash::FxHashMap;
 
-use super::compiler::{CHANNEL, Compiler, STREAMS, unsupported_toolkit};
+use super::compiler::Compiler;
+use super::library::{Library, LibraryBuilder};
 use super::log::{Event, Log};
 use super::request::RunRequest;
-use crate::kernel::nvcc::{self};
-use crate::sim::{Finding, Memory};
+use super::toolkit::{Toolkit, functions_needed_by};
+use crate::sim::Finding;
 use crate::tool::files::read_source;
-use crate::tool::nvcc::{OwnFiles, find_nvcc, includable, write_with_headers};
-use crate::types::Card;
+use crate::tool::nvcc::{OwnFiles, includable, write_with_headers};
 use crate::{Error, Result};
 
-/// Compiled as one file, which takes a third of the time.
-const RUNTIME: [&str; 8] = [
-    // Flags from the environment must not rename its functions.
-    "#undef CUDA_API_PER_THREAD_DEFAULT_STREAM\n",
-    CHANNEL,
-    include_str!("runtime/signals.cpp"),
-    include_str!("runtime/host.cpp"),
-    include_str!("runtime/host_functions.cpp"),
-    include_str!("runtime/api.cpp"),
-    STREAMS,
-    include_str!("runtime/device.cpp"),
+/// How nvcc and ptxas say that device code uses something that is in another file.
+const NEEDS_DEVICE_LINK: [&str; 3] = [
+    "Unresolved extern function",
+    "requires separate compilation",
+    "is treated as a static definition",
 ];
-const RUNTIME_HEADERS: [(&str, &str); 2] = [
-    ("runtime/channel.hpp", include_str!("runtime/channel.hpp")),
-    ("runtime/api.hpp", include_str!("runtime/api.hpp")),
-];
-/// A card's bus is not on record, so this and the memory's clock multiply to its bandwidth.
-const BUS_BITS: f64 = 1024.0;
 
 pub struct Build {
-    pub executable: PathBuf,
-    /// What the program needs to find its libraries.
-    pub environment: Option<(&'static str, OsString)>,
-    /// What ptxas gives a thread of each kernel, by its symbol.
-    pub registers: FxHashMap<String, u32>,
-    pub own_files: OwnFiles,
-    /// The runtime of CUDA 13 has other codes for a launch that fails.
-    pub nvcc_major: u32,
+    /// The program's path, and its name for itself.
+    pub names: [OsString; 2],
+    pub library: Library,
 }
 
 impl Build {
@@ -54,66 +35,58 @@ impl Build {
         folder: &Path,
         log: &mut Log<'_>,
     ) -> Result<Result<Self, Finding>> {
-        let (mut uses_openmp, mut registers_memory) = (false, false);
-        let mut units = Vec::new();
+        let (mut uses_openmp, mut units) = (false, Vec::new());
         for (number, file) in request.files.iter().enumerate() {
             let extension = extension_of(file)?;
-            let source = read_source(file)?;
-            uses_openmp |= source.contains("omp.h");
-            registers_memory |= source.contains("cudaHostRegister");
+            uses_openmp |= read_source(file)?.contains("omp.h");
             let text = request.preprocessor.wrapper_for(&includable(file)?);
             units.push((format!("unit{number}.{extension}"), text));
         }
-        if !request.on_gpu {
-            let macros = card_macros(&request.card)
-                + &format!("#define REGISTERS_MEMORY {registers_memory}\n");
-            units.push(("runtime/runtime.cpp".to_owned(), macros + &RUNTIME.concat()));
+        let toolkit = &Toolkit::find(request.card.sm)?;
+        let mut compiler =
+            Compiler { request, folder, toolkit, uses_openmp, links_device_code: false };
+        let builder = LibraryBuilder { request, toolkit, folder };
+        write_with_headers(folder, &[])?;
+        builder.write_headers()?;
+        let compile_all = |compiler: &Compiler<'_>| -> Result<Vec<_>> {
+            units.par_iter().map(|(name, text)| compiler.compile(name, text)).collect()
+        };
+        let (compiled, core) = rayon::join(|| compile_all(&compiler), || builder.compile_core());
+        let mut compiled = compiled?;
+        compiler.links_device_code = compiled.iter().any(|(Ok(messages) | Err(messages))| {
+            NEEDS_DEVICE_LINK.iter().any(|text| messages.contains(text))
+        });
+        if compiler.links_device_code {
+            compiled = compile_all(&compiler)?;
         }
-        let compiler = Compiler { request, folder, nvcc: find_nvcc(request.card.sm)?, uses_openmp };
-        write_with_headers(folder, &RUNTIME_HEADERS)?;
-        let compiled: Vec<_> =
-            units.par_iter().map(|(name, text)| compiler.compile(name, text)).collect();
-
-        let mut registers = FxHashMap::default();
-        for (at, (messages, (unit, _))) in compiled.into_iter().zip(&units).enumerate() {
-            let messages = match (messages?, request.files.get(at)) {
-                (Ok(messages), _) => messages,
-                (Err(messages), Some(file)) => {
+        for ((messages, (unit, _)), file) in compiled.into_iter().zip(&units).zip(&request.files) {
+            match messages.map(|warnings| for_the_user(&warnings, unit)) {
+                Ok(warnings) if warnings.is_empty() => {}
+                Ok(warnings) => (log.observe)(Event::CompilerWarnings(&warnings)),
+                Err(messages) => {
                     return compiler.explain(&for_the_user(&messages, unit), file).map(Err);
                 }
-                (Err(messages), None) => return Err(unsupported_toolkit(&messages)),
-            };
-            registers.extend(
-                nvcc::registers_in(&messages).map(|(kernel, count)| (kernel.to_owned(), count)),
-            );
-            let warnings = for_the_user(&messages, unit);
-            if !warnings.is_empty() && at < request.files.len() {
-                (log.observe)(Event::CompilerWarnings(&warnings));
             }
         }
-        if let Err(finding) =
-            compiler.link(units.iter().map(|(name, _)| format!("{name}.o")).collect())?
-        {
+
+        let objects: Vec<_> = units.iter().map(|(name, _)| format!("{name}.o")).collect();
+        let functions =
+            functions_needed_by(&Vec::from_iter(objects.iter().map(|name| folder.join(name))))?;
+        core.and_then(|()| builder.link(&builder.compile_for(&functions)?))?;
+        if let Err(finding) = compiler.link(&objects, &functions)? {
             return Ok(Err(finding));
         }
 
-        let libraries = ["lib64", "lib"].map(|name| compiler.nvcc.toolkit().join(name));
-        let inherited = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
-        let inherited =
-            std::env::split_paths(&inherited).filter(|path| !path.as_os_str().is_empty());
-        let library_path =
-            std::env::join_paths(inherited.chain(libraries)).ok().filter(|_| request.on_gpu);
-        Ok(Ok(Self {
-            executable: folder.join("program"),
-            environment: library_path.map(|path| ("LD_LIBRARY_PATH", path)),
-            registers,
-            nvcc_major: compiler.nvcc.release.0,
-            own_files: OwnFiles::new(&request.files, &request.preprocessor, &compiler.nvcc, folder),
-        }))
-    }
-
-    pub fn read_executable(&self) -> Result<Vec<u8>> {
-        fs::read(&self.executable).map_err(Error::system)
+        let mut library = builder.finish(OwnFiles::new(
+            &request.files,
+            &request.preprocessor,
+            &toolkit.nvcc,
+            folder,
+        ))?;
+        let program = folder.join("program").into_os_string();
+        library.environment.push(("GEMMLAB_PROGRAM", program.clone()));
+        let name = Path::new(".").join(request.files[0].file_stem().unwrap_or_default());
+        Ok(Ok(Self { names: [program, name.into()], library }))
     }
 }
 
@@ -128,29 +101,10 @@ fn extension_of(file: &Path) -> Result<&'static str> {
     }
 }
 
-/// Leaves out ptxas's resource usage, and the lines about `unit`, the wrapper of the user's file.
+/// Leaves out the lines about `unit`, the wrapper of the user's file.
 fn for_the_user(messages: &str, unit: &str) -> String {
-    let noise = ["bytes stack frame", &format!("from {unit}:"), &format!("of \"{unit}\"")];
+    let noise = [format!("from {unit}:"), format!("of \"{unit}\"")];
     let is_noise =
         |line: &str| line.starts_with("ptxas info") || noise.iter().any(|text| line.contains(text));
     messages.lines().filter(|line| !is_noise(line)).collect::<Vec<_>>().join("\n").trim().to_owned()
-}
-
-/// For `runtime/device.cpp`.
-fn card_macros(card: &Card) -> String {
-    let numbers = [
-        ("SM", card.sm.into()),
-        ("MULTIPROCESSORS", card.multiprocessors.into()),
-        ("MAX_WARPS", card.max_warps),
-        ("MAX_BLOCKS", card.max_blocks),
-        ("SHARED_KB", card.shared_kb),
-        ("SHARED_KB_PER_BLOCK", card.shared_kb_per_block),
-        ("MEMORY_BYTES", Memory::DEFAULT_CAPACITY),
-        ("CLOCK_KHZ", (1e3 * card.boost_mhz()) as u64),
-        ("L2_BYTES", (card.l2_mb * f64::from(1 << 20)) as u64),
-        ("BUS_BITS", BUS_BITS as u64),
-        ("MEMORY_CLOCK_KHZ", (card.dram_gb_per_s * 1e6 / (2.0 * BUS_BITS / 8.0)) as u64),
-    ];
-    let macros = numbers.map(|(name, value)| format!("#define CARD_{name} {value}\n")).concat();
-    format!("{macros}#define CARD_NAME \"{}\"\n", card.name)
 }

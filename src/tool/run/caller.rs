@@ -10,7 +10,7 @@ use crate::tool::nvcc::OwnFiles;
 
 pub struct Caller<'a, 'log> {
     pub log: &'a mut Log<'log>,
-    lines: Lines<'a>,
+    pub lines: Lines<'a>,
     call: ApiCall,
     line: Option<Line>,
     is_marked: bool,
@@ -34,6 +34,11 @@ impl<'a, 'log> Caller<'a, 'log> {
         &self.call
     }
 
+    /// Whether the call is a node of a graph that is being launched.
+    pub fn is_replay(&self) -> bool {
+        self.call.saved.is_some()
+    }
+
     pub fn function(&self) -> String {
         self.call.function.clone()
     }
@@ -50,8 +55,8 @@ impl<'a, 'log> Caller<'a, 'log> {
         self.lines.find(backtrace)
     }
 
-    pub fn own_files(&self) -> &OwnFiles {
-        &self.lines.own_files
+    pub fn own_files(&self) -> &'a OwnFiles {
+        self.lines.own_files
     }
 
     pub fn variable_holding(&mut self, address: u64) -> Option<(&Variable, u64)> {

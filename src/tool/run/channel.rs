@@ -1,8 +1,8 @@
 //! gemmlab's end of the socket to the program. `runtime/channel.cpp` is the other.
 //!
-//! The program sends a message: four lengths, then an operation, the name of the API function, the
-//! data and a backtrace. gemmlab answers with commands of three words each. The program
-//! acknowledges each with a `done` message, until a `Return` ends the call.
+//! The program sends a message: four lengths and its time, then an operation, the name of the API
+//! function, the data and a backtrace. gemmlab answers with commands of three words each. The program
+//! acknowledges each with a `done` message, until a `Return` ends the call and sets its time.
 
 use std::io::{ErrorKind, Read, Write};
 use std::os::unix::net::UnixStream;
@@ -10,11 +10,10 @@ use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
 
-use super::build::Build;
 use super::process::Process;
-use super::request::RunRequest;
 use crate::{Error, Result};
 
+const MAX_TEXT_BYTES: u64 = 1 << 20;
 const CHUNK_BYTES: usize = 1 << 20;
 const POLL: Duration = Duration::from_millis(100);
 /// How long the program has to say where it is, once its time is up.
@@ -34,7 +33,7 @@ pub enum Command {
     Print,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct ApiCall {
     pub operation: String,
     pub function: String,
@@ -43,6 +42,8 @@ pub struct ApiCall {
     pub backtrace: Vec<u64>,
     /// Of each of those frames.
     pub stack_pointers: Vec<u64>,
+    /// In a graph, what the call read from the host when it was recorded.
+    pub saved: Option<Vec<Vec<u8>>>,
 }
 
 /// Why the program cannot go on.
@@ -57,18 +58,18 @@ pub enum Stop {
 pub struct Channel {
     socket: UnixStream,
     pub process: Process,
+    /// On the program's clocks, in nanoseconds.
+    pub time: u64,
     next_check: Instant,
     /// When the program was asked where it is.
     asked: Option<Instant>,
 }
 
 impl Channel {
-    pub fn start(request: &RunRequest, build: &Build) -> Result<Self> {
-        let (socket, theirs) = UnixStream::pair().map_err(Error::system)?;
+    pub fn new(socket: UnixStream, process: Process) -> Result<Self> {
         socket.set_read_timeout(Some(POLL)).map_err(Error::system)?;
-        socket.set_write_timeout(Some(request.time_limit)).map_err(Error::system)?;
-        let process = Process::start(request, build, theirs)?;
-        Ok(Self { socket, process, next_check: Instant::now(), asked: None })
+        socket.set_write_timeout(Some(process.time_limit)).map_err(Error::system)?;
+        Ok(Self { socket, process, time: 0, next_check: Instant::now(), asked: None })
     }
 
     pub fn next_call(&mut self) -> Result<ApiCall, Stop> {
@@ -80,7 +81,7 @@ impl Channel {
     }
 
     pub fn finish_call(&mut self, code: u64) -> Result<(), Stop> {
-        self.send(Command::Return, code, 0, &[])
+        self.send(Command::Return, code, self.time, &[])
     }
 
     pub fn read(&mut self, address: u64, bytes: usize) -> Result<Vec<u8>, Stop> {
@@ -92,6 +93,11 @@ impl Channel {
             all.extend_from_slice(reply.get(..length).ok_or_else(corrupted)?);
         }
         Ok(all)
+    }
+
+    pub fn read_text(&mut self, address: u64, bytes: u64) -> Result<String, Stop> {
+        let text = self.read(address, bytes.min(MAX_TEXT_BYTES) as usize)?;
+        Ok(String::from_utf8_lossy(&text).into_owned())
     }
 
     /// For `Write` and `Print`. Returns whether a write has changed any byte.
@@ -133,8 +139,10 @@ impl Channel {
     }
 
     fn receive(&mut self) -> Result<[Vec<u8>; 4], Stop> {
-        let mut lengths = [0_u64; 4];
-        self.fill(bytemuck::bytes_of_mut(&mut lengths))?;
+        let mut header = [0_u64; 5];
+        self.fill(bytemuck::bytes_of_mut(&mut header))?;
+        let [lengths @ .., time] = header;
+        self.time = self.time.max(time);
         if lengths.iter().any(|&length| length > CHUNK_BYTES as u64) {
             return Err(corrupted());
         }
@@ -153,10 +161,6 @@ impl Channel {
                 Err(error)
                     if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) =>
                 {
-                    // A process that it has forked may keep the socket open.
-                    if self.process.has_exited() {
-                        return Err(Stop::Exited);
-                    }
                     self.check_limits()?;
                     if self.asked.is_none() && Instant::now() > self.process.deadline {
                         self.asked = Some(Instant::now());
@@ -176,9 +180,11 @@ impl Channel {
         }
         self.next_check = now + POLL;
         if now > self.asked.unwrap_or(self.process.deadline) + GRACE {
+            self.process.signal(Signal::KILL);
             return Err(Stop::OutOfTime);
         }
-        self.process.check_memory().map_err(Stop::Refused)
+        let checked = self.process.check_memory();
+        checked.inspect_err(|_| self.process.signal(Signal::KILL)).map_err(Stop::Refused)
     }
 }
 
@@ -195,6 +201,7 @@ fn call_of([operation, function, data, backtrace]: [Vec<u8>; 4]) -> ApiCall {
         arguments: bytemuck::pod_collect_to_vec(&data),
         backtrace: frames.iter().map(|frame| frame[0]).collect(),
         stack_pointers: frames.iter().map(|frame| frame[1]).collect(),
+        saved: None,
     }
 }
 

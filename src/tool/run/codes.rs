@@ -14,6 +14,7 @@ pub enum Code {
     InvalidDeviceFunction = 98,
     InvalidDevice = 101,
     InvalidResourceHandle = 400,
+    IllegalState = 401,
     NotReady = 600,
     IllegalAddress = 700,
     LaunchOutOfResources = 701,
@@ -25,6 +26,15 @@ pub enum Code {
     LaunchFailure = 719,
     CooperativeLaunchTooLarge = 720,
     NotSupported = 801,
+    StreamCaptureUnsupported = 900,
+    StreamCaptureInvalidated = 901,
+    StreamCaptureMerge = 902,
+    StreamCaptureUnmatched = 903,
+    StreamCaptureUnjoined = 904,
+    StreamCaptureIsolation = 905,
+    StreamCaptureImplicit = 906,
+    CapturedEvent = 907,
+    GraphExecUpdateFailure = 910,
     InvalidClusterSize = 912,
 }
 
@@ -56,6 +66,12 @@ impl From<crate::sim::Error> for Failure {
     fn from(error: crate::sim::Error) -> Self {
         Error::from(error).into()
     }
+}
+
+/// Stops the program, which has reached something that a GPU would do.
+pub fn refusal(what: impl std::fmt::Display) -> Failure {
+    let help = "docs/run.md lists what is served. The program may still run on a GPU";
+    Error::unavailable(format!("the simulator does not serve {what}")).with_help(help).into()
 }
 
 pub type Served<T = ()> = Result<T, Failure>;

@@ -5,27 +5,15 @@ use std::path::Path;
 use std::process::Command;
 
 use super::request::RunRequest;
-use crate::kernel::nvcc::Nvcc;
+use super::toolkit::Toolkit;
 use crate::sim::{Finding, Target};
 use crate::tool::nvcc::{attribute_errors, compile_in, includable, newest_sm, target_for};
 use crate::{Error, Result};
 
-pub const CHANNEL: &str = include_str!("runtime/channel.cpp");
-pub const STREAMS: &str = include_str!("runtime/streams.cpp");
 pub const PER_THREAD: &str = "#define CUDA_API_PER_THREAD_DEFAULT_STREAM 1\n";
 /// The starts of the names of headers that are packaged apart from nvcc.
-const LIBRARY_HEADERS: [&str; 12] = [
-    "cublas",
-    "curand",
-    "cufft",
-    "cusparse",
-    "cusolver",
-    "cudnn",
-    "npp",
-    "nvrtc",
-    "nvtx",
-    "nvToolsExt",
-    "nccl",
+const LIBRARY_HEADERS: [&str; 11] = [
+    "cublas", "curand", "cufft", "cusparse", "cusolver", "cudnn", "npp", "nvrtc", "nvtx", "nccl",
     "cuda.h",
 ];
 
@@ -33,8 +21,9 @@ const LIBRARY_HEADERS: [&str; 12] = [
 pub struct Compiler<'a> {
     pub request: &'a RunRequest,
     pub folder: &'a Path,
-    pub nvcc: Nvcc,
+    pub toolkit: &'a Toolkit,
     pub uses_openmp: bool,
+    pub links_device_code: bool,
 }
 
 impl Compiler<'_> {
@@ -43,10 +32,10 @@ impl Compiler<'_> {
         fs::write(self.folder.join(name), text).map_err(Error::system)?;
         let mut command = self.command();
         // Level 1 has only lines, and level 2 has the sizes of variables too.
-        let level = if name.starts_with("runtime/") || self.request.on_gpu { 1 } else { 2 };
+        let level = if self.request.on_gpu { 1 } else { 2 };
         command.args([
             "--compile",
-            &format!("-Xcompiler=-g{level},-gz=none"),
+            &format!("-Xcompiler=-g{level},-gz=none,-Wno-psabi"),
             name,
             "-o",
             &format!("{name}.o"),
@@ -57,25 +46,19 @@ impl Compiler<'_> {
             command.arg("--std=c++17");
         }
         if name.ends_with(".cu") {
-            let sm = self.request.card.sm.min(newest_sm(&self.nvcc));
-            let real = Target { sm, ..target_for(&self.request.card) }.to_string();
-            let ptx = real.replace("sm_", "compute_");
-            let uncompressed = if self.nvcc.release.0 >= 13 {
-                "--no-compress"
-            } else {
-                "-Xfatbin=-compress=false"
-            };
-            command
-                .args([&real, &ptx].map(|code| format!("-gencode=arch={ptx},code={code}")))
-                .args([uncompressed, "--generate-line-info", "--resource-usage"])
-                .args(["--extended-lambda", "--expt-relaxed-constexpr"]);
+            command.args(["--generate-line-info", "--extended-lambda", "--expt-relaxed-constexpr"]);
         }
         self.request.preprocessor.apply_to(&mut command);
         compile_in(self.folder, &mut command)
     }
 
     pub fn command(&self) -> Command {
-        let mut command = self.nvcc.bare_command();
+        let mut command = self.toolkit.nvcc.bare_command();
+        let sm = self.request.card.sm.min(newest_sm(&self.toolkit.nvcc));
+        let real = Target { sm, ..target_for(&self.request.card) }.to_string();
+        let ptx = real.replace("sm_", "compute_");
+        command.args([&real, &ptx].map(|code| format!("-gencode=arch={ptx},code={code}")));
+        command.args(self.links_device_code.then_some("--relocatable-device-code=true"));
         command.args(self.uses_openmp.then_some("-Xcompiler=-fopenmp"));
         command
     }
@@ -87,41 +70,15 @@ impl Compiler<'_> {
         if let Some(header) =
             missing.filter(|header| LIBRARY_HEADERS.iter().any(|start| header.starts_with(start)))
         {
-            let help = match header.starts_with("cublas") || header == "cuda.h" {
-                true => "`scripts/install-nvcc.sh --full` installs it",
-                false if header.to_lowercase().starts_with("nvt") => {
-                    "NVTX only labels a profile, so remove its \
-                     calls or install conda-forge's cuda-nvtx-dev"
-                }
-                false => {
-                    "of CUDA's libraries, the simulator serves \
-                     only Thrust, CUB and cuBLAS's GEMM calls"
-                }
-            };
+            let help =
+                match ["cublas", "curand", "cuda.h"].iter().any(|own| header.starts_with(own)) {
+                    true => "`scripts/install-nvcc.sh --full` installs it",
+                    false => "docs/run.md lists the libraries that the simulator serves",
+                };
             let message =
                 format!("the program includes {header}, which this CUDA toolkit does not have");
             return Err(Error::unavailable(message).with_help(help));
         }
-        let needs_linking = ["Unresolved extern function", "requires separate compilation"];
-        if let Some(line) =
-            messages.lines().find(|line| needs_linking.iter().any(|text| line.contains(text)))
-        {
-            let message = format!(
-                "gemmlab does not support separate compilation of device code (-rdc), which the program needs:\n{line}"
-            );
-            return Err(Error::unavailable(message).with_help(
-                "define each __device__ function in a header, \
-                 and launch kernels only from the host",
-            ));
-        }
         attribute_errors(messages, &includable(file)?, &self.request.preprocessor, None)
     }
-}
-
-pub fn unsupported_toolkit(messages: &str) -> Error {
-    Error::system(format!(
-        "gemmlab's runtime does not build with this CUDA toolkit:\n{}",
-        messages.trim()
-    ))
-    .with_help("it is tested with nvcc 12.2 and 13.0; `scripts/install-nvcc.sh` installs either")
 }

@@ -4,15 +4,19 @@ use super::allocations::Kind;
 use super::buffers::is_on_device;
 use super::causes::{examine_fill, examine_pitch};
 use super::codes::{Code, Failure, Served};
+use super::durations::{self, Route};
 use super::issuer::Role;
+use super::log::Copies;
 use super::rows::Rows;
 use super::session::Session;
-use super::streams::SYNCHRONOUS;
+use super::streams::{Job, SYNCHRONOUS};
 use crate::Result;
 use crate::sim::{FindingKind, Footprint};
 
 /// A copy of no more than this may be of one struct, whose padding is never written.
 const SMALL_STRUCT_BYTES: u64 = 32;
+/// The programming guide counts a copy of no more than this as asynchronous, even from pageable memory.
+const STAGING_BYTES: u64 = 64 << 10;
 /// By their values in `cudaMemcpyKind`: the name, and whether the source and the destination are on
 /// the device. `cudaMemcpyDefault` comes next.
 const DIRECTIONS: [(&str, [bool; 2]); 4] = [
@@ -30,6 +34,17 @@ enum Side {
     Pinned,
     Managed,
     Device,
+}
+
+fn route_of(sides: [Side; 2]) -> Route {
+    match sides {
+        [Side::Device | Side::Managed, Side::Device | Side::Managed] => Route::OnDevice,
+        [Side::Pageable, Side::Device | Side::Managed] => Route::FromPageable,
+        [Side::Pinned, Side::Device | Side::Managed] => Route::FromPinned,
+        [Side::Device | Side::Managed, Side::Pageable] => Route::ToPageable,
+        [Side::Device | Side::Managed, Side::Pinned] => Route::ToPinned,
+        _ => Route::OnHost,
+    }
 }
 
 /// How long a copy keeps the host waiting.
@@ -56,7 +71,7 @@ impl Wait {
 
 impl Session<'_, '_> {
     pub fn copy(&mut self, arguments: [u64; 10]) -> Served {
-        let [to, to_pitch, to_heap, from, from_pitch, from_heap, width, height, direction, stream] =
+        let [stream, to, to_pitch, to_heap, from, from_pitch, from_heap, width, height, direction] =
             arguments;
         if width == 0 || height == 0 {
             return Ok(());
@@ -74,6 +89,9 @@ impl Session<'_, '_> {
             [from, to].into_iter().for_each(|rows| self.buffers.allocations.blame(rows.address))
         })?;
 
+        if self.record_in_graph(stream, Vec::new) {
+            return Ok(());
+        }
         for rows in [from, to] {
             examine_pitch(&self.buffers.allocations, &mut self.caller, rows);
         }
@@ -85,12 +103,23 @@ impl Session<'_, '_> {
             _ if bytes.is_empty() => Side::Pageable,
             _ => Side::Pinned,
         });
-        let (wait, mut role) = (Wait::of(sides, stream & SYNCHRONOUS != 0), Role::Copy);
+        let (mut wait, mut role) = (Wait::of(sides, stream & SYNCHRONOUS != 0), Role::Copy);
+        if self.caller.is_replay() {
+            wait = Wait::None;
+        }
         if wait == Wait::ForEarlierWork {
             self.synchronize_stream(stream)?;
             role = Role::StagedCopy;
         }
-        let job = self.issue_call(stream, role)?;
+        let mut job = self.issue_call(stream, role)?;
+        let (route, bytes) = (route_of(sides), width * height);
+        self.time_copy(&mut job, route, bytes);
+        // The host itself moves pageable memory, a piece at a time, through a staging buffer.
+        let is_staged =
+            wait == Wait::ForEarlierWork || bytes > STAGING_BYTES && !self.caller.is_replay();
+        if route == Route::FromPageable && is_staged {
+            self.streams.now = job.clock.time;
+        }
         match wait {
             Wait::None => {}
             Wait::ForEarlierWork => self.streams.add_staged_copy(&job.clock),
@@ -117,7 +146,7 @@ impl Session<'_, '_> {
         Ok(())
     }
 
-    pub fn fill(&mut self, [address, pitch, value, width, height, stream]: [u64; 6]) -> Served {
+    pub fn fill(&mut self, [stream, address, pitch, value, width, height]: [u64; 6]) -> Served {
         if width == 0 || height == 0 {
             let message =
                 format!("{} is given a size of 0, so it does nothing", self.caller.function());
@@ -138,7 +167,11 @@ impl Session<'_, '_> {
             return Err(self.caller.reject_pointer(Code::InvalidValue, message, help));
         }
         examine_fill(&mut self.caller, value as i32);
-        let job = self.issue_call(stream, Role::Copy)?;
+        if self.record_in_graph(stream, Vec::new) {
+            return Ok(());
+        }
+        let mut job = self.issue_call(stream, Role::Copy)?;
+        self.time_copy(&mut job, Route::Fill, width * height);
         if stream & SYNCHRONOUS != 0 && kind != Some(Kind::Device) {
             self.wait_for(&job.clock)?;
         }
@@ -147,6 +180,17 @@ impl Session<'_, '_> {
         let written = self.buffers.allocations.bytes_in_buffer(rows);
         self.track_all(&job, &Footprint::default(), &written, changes);
         Ok(())
+    }
+
+    fn time_copy(&mut self, job: &mut Job, route: Route, bytes: u64) {
+        let duration = durations::of_copy(&self.card, route, bytes);
+        self.schedule(job, route.name(), duration);
+        self.caller.log.copies(Copies {
+            route,
+            bytes: Some(bytes),
+            count: 1,
+            predicted_ms: duration.ms,
+        });
     }
 
     fn check_direction(

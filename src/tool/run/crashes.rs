@@ -15,6 +15,9 @@ const OVERFLOW_DEPTHS: std::ops::Range<u64> = 1 << 20..1 << 33;
 /// `free` reads a header this far before the pointer.
 const MALLOC_HEADER: std::ops::Range<i64> = -16..0;
 
+/// Any reply but those of `host_accesses::Reply` lets the signal take its course.
+pub const DIE: u64 = 2;
+
 /// Returns the exit status that the signal would have given.
 pub fn report_signal(
     Buffers { host, allocations, .. }: &mut Buffers,

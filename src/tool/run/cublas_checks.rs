@@ -1,4 +1,4 @@
-//! The rules of cuBLAS's GEMM calls: for sizes, types and matrices that overlap.
+//! The rules of cuBLAS's calls: for sizes, types and matrices that overlap.
 
 use super::caller::Caller;
 use super::codes::{Code, Served};
@@ -6,18 +6,13 @@ use super::cublas_operand::Operand;
 use crate::Precision::{self, F32, F64};
 use crate::sim::{FindingKind, Footprint};
 
-/// An operand's last word is its `cublasOperation_t`.
-pub fn check_operations(caller: &mut Caller<'_, '_>, operands: &[[u64; 5]]) -> Served {
-    let Some([.., value]) = operands.iter().find(|[.., value]| *value > 2) else { return Ok(()) };
+pub fn check_operations(caller: &mut Caller<'_, '_>, operations: [u64; 2]) -> Served {
+    let Some(value) = operations.into_iter().find(|&value| value > 2) else { return Ok(()) };
     let message = format!("{} is given {value} as a cublasOperation_t", caller.function());
     Err(caller.reject(Code::InvalidValue, message, "pass CUBLAS_OP_N, CUBLAS_OP_T or CUBLAS_OP_C"))
 }
 
-pub fn check_shapes(
-    caller: &mut Caller<'_, '_>,
-    sizes: [i64; 4],
-    operands: &[Operand; 3],
-) -> Served {
+pub fn check_shapes(caller: &mut Caller<'_, '_>, sizes: &[i64], operands: &[Operand]) -> Served {
     let function = caller.function();
     let (message, help) = match operands.iter().find(|operand| operand.ld < operand.rows.max(1)) {
         _ if sizes.iter().any(|&size| size < 0) => {
@@ -35,14 +30,37 @@ pub fn check_shapes(
     Err(caller.reject(Code::InvalidValue, message, help))
 }
 
+/// cuBLASLt gives each matrix its own rows and columns, as it is stored.
+pub fn check_matmul_shapes(
+    caller: &mut Caller<'_, '_>,
+    [op_a, op_b, sizes @ ..]: [u64; 10],
+) -> Served {
+    let shape = |at: usize, op: u64| {
+        if op == 0 { [sizes[at], sizes[at + 1]] } else { [sizes[at + 1], sizes[at]] }
+    };
+    let shapes @ [a, b, c, d] = [shape(0, op_a), shape(2, op_b), shape(4, 0), shape(6, 0)];
+    if a[1] == b[0] && [c, d] == [[a[0], b[1]]; 2] {
+        return Ok(());
+    }
+    let [a, b, c, d] = shapes.map(|[rows, cols]| format!("{rows}x{cols}"));
+    let message = format!(
+        "cublasLtMatmul is given shapes that do not fit: op(A) is {a}, op(B) {b}, C {c} and D {d}"
+    );
+    Err(caller.reject(
+        Code::InvalidValue,
+        message,
+        "a layout has the rows and columns of its matrix as it is stored, before any transpose",
+    ))
+}
+
 /// By the table under cublasGemmEx in cuBLAS's documentation.
 pub fn check_types(
     caller: &mut Caller<'_, '_>,
     compute: Precision,
-    operands: &[Operand; 3],
+    operands: &[Operand; 4],
 ) -> Served {
-    let [a, b, c] = operands.map(|operand| operand.precision);
-    if a == b
+    let [a, b, c, d] = operands.map(|operand| operand.precision);
+    if (a, c) == (b, d)
         && (c == a || c == F32 && compute == F32)
         && (a == compute || compute == F32 && a != F64)
     {

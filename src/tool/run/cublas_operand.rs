@@ -1,4 +1,4 @@
-//! A matrix that cuBLAS's GEMM is given. It is column-major.
+//! A matrix that cuBLAS is given. It is column-major.
 
 use ndarray::ArrayView2;
 

@@ -2,16 +2,21 @@
 
 use super::allocations::Kind;
 use super::channel::{ApiCall, Stop, corrupted};
-use super::codes::{Code, Failure, Served};
-use super::crashes::report_signal;
-use super::modules::read_name;
+use super::codes::{Code, Failure, Served, refusal};
+use super::crashes::{DIE, report_signal};
+use super::cublas_checks::check_matmul_shapes;
 use super::session::Session;
+use crate::Result;
 use crate::sim::Memory;
-use crate::{Error, Result};
+
+fn all<const N: usize>(arguments: Vec<u64>) -> Result<[u64; N], Stop> {
+    arguments.try_into().map_err(|_| corrupted())
+}
 
 impl Session<'_, '_> {
-    /// Returns the exit status.
-    pub fn serve(mut self) -> Result<i32> {
+    /// Returns the exit status. `wait` finds that of a program that has closed its connection,
+    /// given what it passed to `exit`.
+    pub fn serve(mut self, wait: impl FnOnce(Option<i32>) -> Result<i32>) -> Result<i32> {
         let stop = loop {
             if let Err(stop) = self.serve_one() {
                 break stop;
@@ -20,21 +25,25 @@ impl Session<'_, '_> {
         self.launches.report_unchecked(&mut self.caller);
         self.buffers.report_short_downloads(&mut self.caller);
         let limit = self.buffers.host.channel.process.time_limit;
-        match stop {
-            Stop::Exited => self.buffers.host.channel.process.wait().inspect(|&status| {
+        let ending = match stop {
+            Stop::Exited => wait(self.exit_status).inspect(|&status| {
                 if status != 0 && !self.caller.log.has_findings() {
                     self.examined.examine_kernels(&mut self.modules, &mut self.caller);
                 }
             }),
             Stop::Signalled(signal) => {
-                report_signal(&mut self.buffers, &self.launches, &mut self.caller, &signal)
+                let status =
+                    report_signal(&mut self.buffers, &self.launches, &mut self.caller, &signal);
+                status.inspect(|_| drop(self.buffers.host.channel.finish_call(DIE)))
             }
             Stop::OutOfTime => Err(self.launches.time_limit_error(limit, self.caller.line())),
             Stop::Refused(error) => Err(match &self.caller.line() {
                 Some(line) => error.during(line),
                 None => error,
             }),
-        }
+        };
+        self.timeline.finish(self.executable.as_deref(), self.caller.log);
+        ending
     }
 
     fn serve_one(&mut self) -> Result<(), Stop> {
@@ -45,17 +54,24 @@ impl Session<'_, '_> {
             return self.buffers.host.channel.finish_call(reply as u64);
         }
         self.caller.begin(call);
+        let called_at = self.buffers.host.channel.time;
+        self.streams.now = called_at;
         let code = match self.dispatch() {
             Ok(code) => code,
             Err(Failure::Returns(code)) => code as u64,
             Err(Failure::Stops(stop)) => return Err(stop),
         };
+        self.timeline.add_wait(&self.caller, called_at..self.streams.now);
+        self.buffers.host.channel.time = self.streams.now;
         self.buffers.host.restore_guards()?;
         self.buffers.host.channel.finish_call(code)
     }
 
     /// Returns a `cudaError_t`.
-    fn dispatch(&mut self) -> Served<u64> {
+    pub fn dispatch(&mut self) -> Served<u64> {
+        if self.intercept_for_capture()? {
+            return Ok(0);
+        }
         let Self { caller, buffers, streams, timing, .. } = self;
         let ApiCall { operation, arguments, .. } = caller.call();
         let (operation, arguments) = (operation.clone(), arguments.clone());
@@ -68,7 +84,20 @@ impl Session<'_, '_> {
                 return Ok(sticky.map_or(last, |code| code as u64));
             }
             ("clock", []) => timing.read_clock(streams, caller),
-            ("exit", []) => {
+            ("object", &[bias, path, length]) => self.add_object(bias, path, length)?,
+            ("start", &[registers_memory]) => self.examine_program(registers_memory)?,
+            ("has its own runtime", []) => {
+                return Err(self
+                    .foreign_runtime("has the CUDA runtime linked in statically")
+                    .into());
+            }
+            ("status", &[status]) => self.exit_status = Some(status as i32),
+            ("annotate", &[kind, range, text, length]) => {
+                let text = buffers.host.channel.read_text(text, length)?;
+                self.timeline.annotate(kind, range, text, streams.now)?
+            }
+            ("unregister module", &[module]) => {
+                self.modules.unregister(module);
                 self.host_functions.report_unstarted(caller);
                 self.launches.report_lost_output(&mut buffers.host.channel, caller.log)?
             }
@@ -90,19 +119,16 @@ impl Session<'_, '_> {
                     .for_each(|buffer| self.renew_guard(buffer))
             }
             ("reset", []) => self.reset()?,
-            ("refuse", []) => {
-                let message = format!("the simulator does not serve {}", caller.function());
-                let help = "docs/run.md lists what is served. The program may still run on a GPU";
-                return Err(Error::unavailable(message).with_help(help).into());
-            }
+            ("refuse", []) => return Err(refusal(caller.function())),
             _ if let Some(code) = sticky => return Err(Failure::Returns(code)),
 
             ("register module", &[wrapper]) => {
+                self.reuse = Default::default();
                 self.modules.register_module(buffers, caller, wrapper)?
             }
             ("register kernel", &[module, handle, name, length]) => {
-                let symbol = read_name(&mut buffers.host, [name, length])?;
-                self.modules.add_kernel(module, handle, symbol)
+                let symbol = buffers.host.channel.read_text(name, length)?;
+                self.modules.add_kernel(module, handle, symbol)?
             }
             ("register variable", &[module, shadow, name, length, managed]) => {
                 self.register_variable([module, shadow, name, length, managed])?
@@ -115,8 +141,23 @@ impl Session<'_, '_> {
             ("occupancy", &[blocks, kernel, threads, shared]) => {
                 self.occupancy(blocks, kernel, threads, shared)?
             }
-            ("launch", _) => self.launch(arguments.try_into().map_err(|_| corrupted())?)?,
-            ("gemm", _) => self.gemm(arguments.try_into().map_err(|_| corrupted())?)?,
+            ("launch", _) => self.launch(all(arguments)?)?,
+            ("gemm", _) => self.gemm(all(arguments)?)?,
+            ("matmul shapes", _) => check_matmul_shapes(caller, all(arguments)?)?,
+            ("wrong attribute size", &[given, wanted]) => {
+                let message = format!(
+                    "{} is given {given} bytes for an attribute of {wanted}",
+                    caller.function()
+                );
+                return Err(caller.reject(
+                    Code::InvalidValue,
+                    message,
+                    "pass the attribute's own type, and sizeof that",
+                ));
+            }
+            ("vector routine", _) => self.vector_routine(all(arguments)?)?,
+            ("write random", _) => self.write_random(all(arguments)?)?,
+            ("tensor map", _) => self.encode_tensor_map(all(arguments)?)?,
             ("no cuBLAS handle", []) => {
                 let help = "call cublasCreate first, and cublasDestroy last";
                 return Err(caller.invalid_handle("cuBLAS handle", help));
@@ -133,16 +174,19 @@ impl Session<'_, '_> {
             ("allocate rows", &[pointer, pitch, width, height]) => {
                 self.allocate_rows(pointer, [pitch, width, height])?
             }
-            ("allocate in stream", &[pointer, bytes, stream]) => {
+            ("allocate in stream", &[stream, pointer, bytes]) => {
                 self.allocate_in_stream(pointer, bytes, stream)?
             }
             ("allocate managed", &[pointer, bytes]) => {
+                let message = "pages of managed memory are taken to be wherever they are needed, so the \
+                    program's times leave out their migration, which can take longer than a kernel";
+                timing.add_omission(None, message.to_owned());
                 self.allocate(Kind::Managed, pointer, bytes)?
             }
             ("allocate pinned", &[pointer, bytes]) => {
                 self.allocate(Kind::Pinned, pointer, bytes)?
             }
-            ("free", &[pointer, pinned, stream]) => self.free(pointer, pinned != 0, stream)?,
+            ("free", &[stream, pointer, pinned]) => self.free(pointer, pinned != 0, stream)?,
             ("pin", &[pointer, bytes, heap_bytes]) => self.pin(pointer, bytes, heap_bytes)?,
             ("unpin", &[pointer]) => self.unpin(pointer)?,
             ("device pointer", &[result, host]) => self.device_pointer(result, host)?,
@@ -153,8 +197,8 @@ impl Session<'_, '_> {
                 self.put(free, Memory::DEFAULT_CAPACITY - self.buffers.memory().used_bytes())?;
                 self.put(total, Memory::DEFAULT_CAPACITY)?
             }
-            ("copy", _) => self.copy(arguments.try_into().map_err(|_| corrupted())?)?,
-            ("fill", _) => self.fill(arguments.try_into().map_err(|_| corrupted())?)?,
+            ("copy", _) => self.copy(all(arguments)?)?,
+            ("fill", _) => self.fill(all(arguments)?)?,
 
             ("synchronize device", []) => self.synchronize_device()?,
             ("create stream", &[result, blocking]) => {
@@ -168,7 +212,7 @@ impl Session<'_, '_> {
                 streams.query(&clock).and_then(|()| self.wait_for(&clock))?
             }
             ("hint", &[stream]) => streams.enqueue(caller, stream).map(drop)?,
-            ("add host function", &[number, stream]) => {
+            ("add host function", &[stream, number]) => {
                 let (_, clock) = streams.enqueue(caller, stream)?;
                 self.host_functions.add(number, clock, caller.line())
             }
@@ -177,7 +221,7 @@ impl Session<'_, '_> {
                 self.put(result, handle)?
             }
             ("destroy event", &[event]) => streams.destroy_event(caller, event)?,
-            ("record event", &[event, stream]) => {
+            ("record event", &[stream, event]) => {
                 let (work, clock) = streams.enqueue(caller, stream)?;
                 let recording = timing.recording(streams, work, &clock);
                 let event = streams.event(caller, event)?;
@@ -197,6 +241,33 @@ impl Session<'_, '_> {
             ("elapsed time", &[ms, start, end]) => {
                 timing.elapsed_time(streams, &mut buffers.host, caller, [ms, start, end])?
             }
+
+            ("begin capture", &[stream, is_strict]) => {
+                self.begin_capture(stream, is_strict != 0)?
+            }
+            ("end capture", &[stream, result]) => self.end_capture(stream, result)?,
+            ("capture status", &[stream, result]) => {
+                self.put(result, self.captures.status(stream))?
+            }
+            ("create graph", &[result]) => {
+                let graph = self.graphs.create(streams);
+                self.put(result, graph)?
+            }
+            ("destroy graph", &[graph]) => self.graphs.destroy(caller, graph)?,
+            ("add node", &[graph, result, after, count]) => {
+                self.add_node(graph, result, after, count)?
+            }
+            ("embed graph", &[node, child]) => self.embed_graph(node, child)?,
+            ("list nodes", &[graph, nodes, count]) => self.list_nodes(graph, nodes, count)?,
+            ("instantiate graph", &[graph, result]) => {
+                let instance = self.graphs.instantiate(streams, caller, graph)?;
+                self.put(result, instance)?
+            }
+            ("update instance", &[instance, graph]) => {
+                self.graphs.update(caller, instance, graph)?
+            }
+            ("destroy instance", &[instance]) => self.graphs.destroy_instance(caller, instance)?,
+            ("launch graph", &[stream, instance]) => self.launch_graph(stream, instance)?,
             _ => return Err(corrupted().into()),
         }
         Ok(0)

@@ -26,7 +26,7 @@ pub fn source_of<'s>(
 
 /// What is known about one launch.
 pub struct Evidence<'a> {
-    pub kernel: &'a Kernel,
+    pub kernel: &'a Kernel<'a>,
     pub key: &'a Key,
     pub line: Option<Line>,
     /// As they were before the launch.

@@ -4,7 +4,9 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use super::allocations::Kind;
+use super::channel::Stop;
 use super::codes::{Failure, Served};
+use super::durations;
 use super::issuer::Role;
 use super::kernel_findings::{Evidence, source_of};
 use super::log::{Event, LaunchSite, Progress};
@@ -14,6 +16,7 @@ use super::reuse::{Key, Simulated, check_reach};
 use super::rows::Rows;
 use super::session::Session;
 use super::snapshots::{Snapshot, pointers_in};
+use super::streams::Job;
 use super::unfilled::can_hold_back;
 use crate::Error;
 use crate::sim::{self, Finding, FindingKind, Options};
@@ -24,21 +27,22 @@ use crate::types::{Dim3, Launch};
 const TIME_TO_ESTIMATE: Duration = Duration::from_secs(3);
 /// A launch that has a finding is abandoned if it would take longer than this to finish.
 const PATIENCE: Duration = Duration::from_secs(10);
+/// A checker may kill a program in the middle of a launch.
+const LOOK_INTERVAL: Duration = Duration::from_millis(200);
 const MAX_SCALAR_BYTES: u64 = 64;
 const WAY_OUT: &str = "use a smaller size: halving n makes a matrix product 8 \
     times quicker to simulate, and finds the same mistakes. \
     Or raise --timeout, or run the program on a GPU";
 
 impl Session<'_, '_> {
-    pub fn launch(&mut self, arguments: [u64; 12]) -> Served {
-        let [handle, gx, gy, gz, bx, by, bz, shared, stream, pointers, is_cooperative, caller] =
-            arguments;
+    pub fn launch(&mut self, arguments: [u64; 15]) -> Served {
+        let [stream, handle, sizes @ .., shared, pointers, is_cooperative, caller] = arguments;
+        let [grid, block, Dim3(cluster)] =
+            [0, 3, 6].map(|at| Dim3([0, 1, 2].map(|axis| sizes[at + axis] as u32)));
         // The backtrace starts in a stub that nvcc attributes to the kernel's own definition.
         let line = self.caller.line_of(&[caller.wrapping_sub(1)]).or(self.caller.line());
         self.caller.set_line(line);
-        let kernel = self.modules.kernel(&mut self.caller, handle)?;
-        let [grid, block] =
-            [[gx, gy, gz], [bx, by, bz]].map(|size| Dim3(size.map(|size| size as u32)));
+        let kernel = self.modules.kernel_in_clusters(&mut self.caller, handle, cluster)?;
         let launch =
             Launch { grid, block, dynamic_shared_bytes: shared.try_into().unwrap_or(u32::MAX) };
         let is_cooperative = is_cooperative != 0;
@@ -52,17 +56,23 @@ impl Session<'_, '_> {
             }
             return Err(Failure::Returns(code));
         }
+        let arguments = match &self.caller.call().saved {
+            Some(saved) => saved.clone(),
+            None => self.read_arguments(&kernel, pointers)?,
+        };
+        if self.record_in_graph(stream, || arguments.clone()) {
+            return Ok(());
+        }
         let role = if kernel.may_signal_to_host() { Role::SignallingLaunch } else { Role::Launch };
-        let job = self.issue(stream, format!("the kernel {}", kernel.name.short()), role)?;
+        let mut job = self.issue(stream, format!("the kernel {}", kernel.name.short()), role)?;
         if self.skips_work() {
             return Ok(());
         }
 
         let started = Instant::now();
-        let arguments = self.read_arguments(&kernel, pointers)?;
         let allocations = &self.buffers.allocations;
         self.examined.examine_launch(allocations, &mut self.caller, &kernel, &arguments);
-        let key = Key { kernel: handle, launch, is_cooperative, arguments };
+        let key = Key { kernel: handle, launch, cluster, is_cooperative, arguments };
         let roots = key.arguments.iter().flat_map(|argument| pointers_in(argument));
         let roots: Vec<_> = roots.chain(kernel.program.linked_variables.iter().copied()).collect();
         if self.sabotage == Some(Sabotage::ZeroedArrays) {
@@ -85,6 +95,7 @@ impl Session<'_, '_> {
             None => Rc::new(self.simulate(&kernel, &key, &buffers, number)?),
         };
         let Simulated { outcome, prediction } = &*simulated;
+        self.time_launch(&mut job, &kernel, launch, prediction.as_ref());
         check_reach(&self.buffers.allocations, &buffers, outcome)?;
         let mut writes = Vec::new();
         for effect in &outcome.effects {
@@ -113,6 +124,8 @@ impl Session<'_, '_> {
                 .mark_written_by_device(written, changed || !outcome.findings.is_empty())?;
         }
         self.caller.log.launch(LaunchSite {
+            program: String::new(),
+            size: None,
             kernel: kernel.name.written.clone(),
             line: self.caller.line(),
             launch: Some(launch),
@@ -126,6 +139,31 @@ impl Session<'_, '_> {
             self.reuse.keep(&mut self.buffers, key, &buffers, simulated);
         }
         Ok(())
+    }
+
+    fn time_launch(
+        &mut self,
+        job: &mut Job,
+        kernel: &Kernel,
+        launch: Launch,
+        prediction: Option<&Prediction>,
+    ) {
+        let name = kernel.name.short();
+        self.schedule(job, &name, durations::of_launch(&self.card, launch, prediction));
+        if prediction.is_none() {
+            let message = format!(
+                "no time is predicted for {name}, because of its finding, so the program's times leave it out"
+            );
+            self.timing.add_omission(self.caller.line(), message);
+        }
+        if let Some(line) = kernel.program.clock_read().filter(|_| !kernel.is_library) {
+            let message = format!(
+                "{name} reads the GPU's clock, which cannot be predicted. Here it counts \
+                 instructions, and is no measure of time"
+            );
+            let line = line.file.is_some().then(|| line.clone()).or(self.caller.line());
+            self.caller.log.note(line, message);
+        }
     }
 
     /// `pointers` is the address of an array that has the address of each argument.
@@ -154,17 +192,18 @@ impl Session<'_, '_> {
         buffers: &[Snapshot],
         launches: u64,
     ) -> Served<Simulated> {
-        let (program, file) = (&kernel.program, kernel.program.source_file());
+        let program = &kernel.program;
         let options = Options {
             card: self.card,
             max_steps: Options::MAX_STEPS,
             cooperative: key.is_cooperative,
             record_work: !self.caller.is_marked(),
-            is_library: file.is_some_and(|file| !self.caller.own_files().contains(file)),
+            is_library: kernel.is_library,
             ..Options::default()
         };
         let (name, started) = (kernel.name.short(), Instant::now());
         let (mut refusal, mut phase) = (None, (started, 0));
+        let (mut next_look, mut has_gone) = (LOOK_INTERVAL, false);
         let (memory, allocations, process) = self.buffers.lend();
         // Reading the unfilled end of a padded buffer may do no harm, which only the whole launch can show.
         let is_decisive = |finding: &Finding| {
@@ -190,8 +229,12 @@ impl Session<'_, '_> {
             let left = left.filter(|_| !progress.is_inside_block).unwrap_or_default();
             let allowed = process.deadline.saturating_duration_since(Instant::now());
             let limit = process.time_limit.as_secs();
+            if elapsed > next_look {
+                (next_look, has_gone) = (elapsed + LOOK_INTERVAL, process.has_gone());
+            }
             // A GPU, too, abandons a kernel at an invalid address.
-            if progress.has_invalid_address
+            if has_gone
+                || progress.has_invalid_address
                 || (left > PATIENCE || progress.is_inside_block && elapsed > PATIENCE)
                     && progress.first_finding.is_some_and(is_decisive)
             {
@@ -211,6 +254,9 @@ impl Session<'_, '_> {
         let outcome =
             sim::run_watched(program, key.launch, &key.arguments, memory, &options, &mut watch);
         (self.caller.log.observe)(Event::LaunchEnded);
+        if has_gone {
+            return Err(Stop::Exited.into());
+        }
         let is_only_long = |finding: &&Finding| {
             finding.kind == FindingKind::Timeout
                 && finding.message != Finding::INFINITE_LOOP
@@ -235,7 +281,7 @@ impl Session<'_, '_> {
                     || can_hold_back(&self.buffers.allocations, &outcome);
                 let prediction =
                     (!self.caller.is_marked() && outcome.finished && is_sound).then(|| {
-                        let assembly = kernel.assembly(&self.card, options.is_library);
+                        let assembly = kernel.assembly(&self.card);
                         let flops = outcome.counters.flops();
                         Prediction::new(program, key.launch, &work, assembly, &self.card, flops)
                     });
@@ -252,13 +298,13 @@ impl Session<'_, '_> {
 
     fn evidence<'e>(
         &'e self,
-        kernel: &'e Kernel,
+        kernel: &'e Kernel<'e>,
         key: &'e Key,
         buffers: &'e [Snapshot],
     ) -> Evidence<'e> {
         let (allocations, modules) = (&self.buffers.allocations, &self.modules);
         let (line, own_files) = (self.caller.line(), self.caller.own_files());
-        let process_id = self.buffers.host.channel.process.id();
+        let process_id = self.buffers.host.channel.process.id;
         Evidence { kernel, key, line, buffers, allocations, modules, own_files, process_id }
     }
 

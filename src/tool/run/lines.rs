@@ -1,42 +1,66 @@
 //! From addresses in the program to lines of the user's own files, and to its variables.
 
+use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 
 use addr2line::gimli::{Dwarf, EndianSlice, LittleEndian};
-use object::{Object, ObjectSection};
+use object::{Object, ObjectSection, ReadCache};
 use rustc_hash::FxHashMap;
+use typed_arena::Arena;
 
 use super::channel::ApiCall;
 use super::variables::{Bytes, Variable, Variables};
 use crate::sim::Line;
 use crate::tool::files::read_text;
 use crate::tool::nvcc::OwnFiles;
-use crate::{Error, Result};
 
-pub struct Lines<'a> {
-    pub own_files: OwnFiles,
+/// The program, or a library of it that has kernels.
+struct Loaded<'a> {
     dwarf: Arc<Dwarf<Bytes<'a>>>,
     context: addr2line::Context<Bytes<'a>>,
     /// Read on first use.
     variables: Option<Variables>,
+}
+
+pub struct Lines<'a> {
+    pub own_files: &'a OwnFiles,
+    arena: &'a Arena<u8>,
+    /// By how far each lies from the addresses in its file.
+    loaded: BTreeMap<u64, Loaded<'a>>,
     known: FxHashMap<u64, Option<Line>>,
 }
 
 impl<'a> Lines<'a> {
-    pub fn new(executable: &'a [u8], own_files: OwnFiles) -> Result<Self> {
-        let file = object::File::parse(executable).map_err(Error::system)?;
-        let dwarf = Dwarf::load(|id| {
-            let data = file.section_by_name(id.name()).and_then(|section| section.data().ok());
-            Ok::<_, Error>(EndianSlice::new(data.unwrap_or(&[]), LittleEndian))
-        });
-        let dwarf = Arc::new(dwarf?);
-        let context = addr2line::Context::from_arc_dwarf(dwarf.clone()).map_err(Error::system)?;
-        Ok(Self { own_files, dwarf, context, variables: None, known: FxHashMap::default() })
+    pub fn new(own_files: &'a OwnFiles, arena: &'a Arena<u8>) -> Self {
+        Self { own_files, arena, loaded: BTreeMap::new(), known: FxHashMap::default() }
+    }
+
+    /// A file that cannot be read only leaves lines unknown.
+    pub fn add(&mut self, bias: u64, path: &Path) {
+        let load = || {
+            let cache = ReadCache::new(std::fs::File::open(path).ok()?);
+            let file = object::File::parse(&cache).ok()?;
+            let dwarf = Dwarf::load(|id| {
+                let data = file.section_by_name(id.name()).and_then(|section| section.data().ok());
+                let data = self.arena.alloc_extend(data.unwrap_or(&[]).iter().copied());
+                Ok::<_, ()>(EndianSlice::new(data, LittleEndian))
+            });
+            let dwarf = Arc::new(dwarf.ok()?);
+            let context = addr2line::Context::from_arc_dwarf(dwarf.clone()).ok()?;
+            Some(Loaded { dwarf, context, variables: None })
+        };
+        if !self.loaded.contains_key(&bias) {
+            self.loaded.extend(load().map(|loaded| (bias, loaded)));
+            self.known.clear();
+        }
     }
 
     /// The host variable that has the byte at `address` during `call`, and the offset of that byte.
     pub fn variable_holding(&mut self, address: u64, call: &ApiCall) -> Option<(&Variable, u64)> {
-        self.variables.get_or_insert_with(|| Variables::new(&self.dwarf)).holding(address, call)
+        self.loaded.iter_mut().find_map(|(&bias, Loaded { dwarf, variables, .. })| {
+            variables.get_or_insert_with(|| Variables::new(dwarf)).holding(address, call, bias)
+        })
     }
 
     /// The innermost line of a backtrace that is in one of the user's files.
@@ -44,7 +68,8 @@ impl<'a> Lines<'a> {
         // The outermost frame has no return address.
         backtrace.iter().filter(|&&address| address != u64::MAX).find_map(|&address| {
             let look_up = || {
-                let mut frames = self.context.find_frames(address).skip_all_loads().ok()?;
+                let (bias, Loaded { context, .. }) = self.loaded.range(..=address).next_back()?;
+                let mut frames = context.find_frames(address - bias).skip_all_loads().ok()?;
                 std::iter::from_fn(|| frames.next().ok()?).find_map(|frame| {
                     let location = frame.location?;
                     let file = location.file.filter(|file| self.own_files.contains(file))?;

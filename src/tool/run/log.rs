@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
+use super::durations::Route;
+use super::timeline::Timeline;
 use crate::sim::{Counters, Finding, Line};
-use crate::tool::explain::Prediction;
 use crate::tool::explain::predict::Cause;
+use crate::tool::explain::{Prediction, Totals};
 use crate::types::Launch;
 use crate::{Error, Result};
 
@@ -12,6 +14,9 @@ use crate::{Error, Result};
 const MAX_FINDINGS: usize = 32;
 const MAX_NOTES: usize = 32;
 const MAX_LAUNCH_SITES: usize = 1024;
+const MAX_COPY_SIZES: usize = 256;
+/// Launches whose work differs by no more than this share have one size.
+const SIZE_TOLERANCE: f64 = 0.05;
 
 pub enum Event<'a> {
     CompilerWarnings(&'a str),
@@ -48,20 +53,77 @@ impl std::fmt::Display for Note {
     }
 }
 
-/// The launches of one kernel from one line with one configuration.
+/// The launches of one kernel from one line, with one configuration and size.
+#[derive(Clone)]
 pub struct LaunchSite {
+    /// The name of the program's file. Empty until the run's programs are put together.
+    pub program: String,
     pub kernel: String,
     pub line: Option<Line>,
     /// `None` for a cuBLAS call, and for the launches of a kernel past the limit on sites.
     pub launch: Option<Launch>,
+    /// For a library call, such as `64x64x32`.
+    pub size: Option<String>,
     pub has_loop: bool,
     pub count: u64,
     /// How many of them reused an earlier result.
     pub reused: u64,
     /// Summed over all of them. `None` for cuBLAS, and if a launch did not run to its end.
     pub counters: Option<Counters>,
-    /// `None` for cuBLAS, and if a launch had a finding.
+    /// `None` if a launch had a finding.
     pub predicted: Option<PredictedSum>,
+}
+
+impl LaunchSite {
+    /// A kernel with a loop can do any amount of work with one configuration, so that is compared too.
+    pub fn has_size_of(&self, other: &Self) -> bool {
+        let work = |site: &Self| {
+            site.counters.map(|c| {
+                let shared = c.shared_load_wavefronts + c.shared_store_wavefronts;
+                [
+                    c.global_load_sectors,
+                    c.global_store_sectors,
+                    shared,
+                    c.atomic_requests,
+                    c.flops(),
+                ]
+                .map(|total| total as f64 / site.count as f64)
+            })
+        };
+        let is_close = |(a, b): (f64, f64)| (a - b).abs() <= SIZE_TOLERANCE * a.max(b);
+        (&self.program, &self.kernel, self.launch, &self.size)
+            == (&other.program, &other.kernel, other.launch, &other.size)
+            && work(self).zip(work(other)).is_none_or(|(a, b)| a.into_iter().zip(b).all(is_close))
+    }
+
+    pub fn totals(&self) -> Option<Totals> {
+        Some(Totals {
+            counters: self.counters?,
+            predicted_ms: self.predicted.map(|sum| sum.ms),
+            launches: self.count,
+        })
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.count += other.count;
+        self.reused += other.reused;
+        self.predicted = self.predicted.zip(other.predicted).map(|(sum, more)| sum.plus(more));
+        self.counters = self.counters.zip(other.counters).map(|(mut total, more)| {
+            total += more;
+            total
+        });
+    }
+}
+
+/// The copies or fills of one route and size.
+#[derive(Clone, Copy, serde::Serialize)]
+pub struct Copies {
+    pub route: Route,
+    /// Of each. `None` for those past the limit on sizes.
+    pub bytes: Option<u64>,
+    pub count: u64,
+    /// Of all of them together.
+    pub predicted_ms: f64,
 }
 
 /// The predicted time of some launches together.
@@ -83,6 +145,10 @@ impl From<&Prediction> for PredictedSum {
 }
 
 impl PredictedSum {
+    pub fn new(ms: f64, [low, high]: [f64; 2], limited_by: Cause) -> Self {
+        Self { ms, low_ms: low * ms, high_ms: high * ms, limited_by, longest_ms: ms }
+    }
+
     pub fn plus(self, other: Self) -> Self {
         Self {
             ms: self.ms + other.ms,
@@ -101,6 +167,9 @@ pub struct Report {
     pub findings: Vec<Finding>,
     pub notes: Vec<Note>,
     pub launches: Vec<LaunchSite>,
+    pub copies: Vec<Copies>,
+    /// One for each CUDA program that has run. They are empty unless the request asks for them.
+    pub timelines: Vec<Timeline>,
     /// Why gemmlab could not run the program to its end.
     pub error: Option<Error>,
 }
@@ -171,24 +240,57 @@ impl<'a> Log<'a> {
     pub fn launch(&mut self, mut site: LaunchSite) {
         let sites = &mut self.report.launches;
         let is_same = |known: &LaunchSite, site: &LaunchSite| {
-            (known.launch, &known.line, &known.kernel) == (site.launch, &site.line, &site.kernel)
+            known.line == site.line && known.has_size_of(site)
         };
         if sites.len() >= MAX_LAUNCH_SITES && !sites.iter().any(|known| is_same(known, &site)) {
-            site.launch = None;
+            (site.launch, site.size) = (None, None);
         }
-        let Some(known) = sites.iter_mut().find(|known| is_same(known, &site)) else {
-            return sites.push(site);
-        };
-        known.count += site.count;
-        known.reused += site.reused;
-        known.predicted = known.predicted.zip(site.predicted).map(|(sum, more)| sum.plus(more));
-        known.counters = known.counters.zip(site.counters).map(|(mut total, more)| {
-            total += more;
-            total
-        });
+        match sites.iter_mut().rfind(|known| is_same(known, &site)) {
+            Some(known) => known.add(&site),
+            None => sites.push(site),
+        }
+    }
+
+    pub fn copies(&mut self, mut more: Copies) {
+        let all = &mut self.report.copies;
+        let is_same = |a: &Copies, b: &Copies| (a.route, a.bytes) == (b.route, b.bytes);
+        if all.len() >= MAX_COPY_SIZES && !all.iter().any(|known| is_same(known, &more)) {
+            more.bytes = None;
+        }
+        match all.iter_mut().find(|known| is_same(known, &more)) {
+            Some(known) => {
+                known.count += more.count;
+                known.predicted_ms += more.predicted_ms;
+            }
+            None => all.push(more),
+        }
+    }
+
+    pub fn add_timeline(&mut self, timeline: Timeline) {
+        self.report.timelines.push(timeline);
+    }
+
+    /// Takes in the report of one program, whose findings and notes have been passed on already.
+    pub fn add_program(&mut self, report: Report) {
+        for finding in report.findings {
+            let known = self.report.findings.iter_mut().find(|known| is_repeat(known, &finding));
+            known.into_iter().for_each(|known| known.count = known.count.max(finding.count));
+        }
+        let program = report.timelines.first().map_or("", |own| &own.program);
+        for site in report.launches {
+            self.launch(LaunchSite { program: program.to_owned(), ..site });
+        }
+        report.copies.into_iter().for_each(|copies| self.copies(copies));
+        self.report.timelines.extend(report.timelines);
+        match (report.error, &self.report.error) {
+            (Some(error), Some(first)) if error != *first => self.note(None, error.to_string()),
+            (Some(error), _) => self.report.error = Some(error),
+            (None, _) => {}
+        }
     }
 
     pub fn finish(mut self, ending: Result<Option<i32>>) -> Report {
+        let ending = self.report.error.take().map_or(ending, Err);
         let is_explained = self.has_findings() || ending.is_err();
         let status = ending.as_ref().ok().copied().flatten();
         for suspicion in std::mem::take(&mut self.suspicions) {

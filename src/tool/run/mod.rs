@@ -1,7 +1,7 @@
-//! `run`: builds a user's whole program, and serves its CUDA calls.
+//! `run`: serves the CUDA calls of a user's whole programs.
 //!
-//! The program is linked against `runtime/` in place of the CUDA runtime, and runs as a child
-//! process. Each call comes over a socket to a `Session`, which owns the simulator.
+//! A command, or a program that is built from files, runs with `runtime/` preloaded in place of
+//! CUDA's libraries. Each program that calls it connects to a `Session`, which owns a simulator.
 
 mod allocation_calls;
 mod allocations;
@@ -9,77 +9,72 @@ mod arch_macro;
 mod buffers;
 mod build;
 mod caller;
+mod captures;
 mod causes;
 mod channel;
 mod codes;
+mod command;
 mod compiler;
 mod copies;
 mod crashes;
 mod cublas;
 mod cublas_checks;
 mod cublas_operand;
+mod cublas_vectors;
 mod dispatch;
+mod durations;
+mod fat_binary;
+mod graphs;
 mod guards;
+mod harness;
 mod host_accesses;
 mod host_functions;
 mod issuer;
+mod keeper;
 mod kernel_findings;
 mod launch_status;
 mod launches;
+mod library;
+mod library_calls;
 mod lines;
 mod link;
 mod log;
 mod modules;
 mod on_gpu;
 mod process;
+mod program;
+mod ptx_link;
 mod races;
 mod request;
 mod reuse;
 mod rows;
+mod schedule;
+mod server;
 mod session;
 mod snapshots;
 mod streams;
+mod tensor_maps;
 #[cfg(test)]
 mod tests;
+mod timeline;
 mod timing;
+mod toolkit;
+mod tools;
 mod unfilled;
 mod variables;
-
-use std::path::Path;
+mod workspace;
 
 use self::build::Build;
-pub use self::log::{Event, LaunchSite, Note, PredictedSum, Progress, Report};
+pub use self::harness::Built;
+pub use self::keeper::{KEEPER_COMMAND, keep};
+pub use self::log::{Event, LaunchSite, Note, Progress, Report};
 use self::log::{Log, Observer};
-use self::on_gpu::GpuSession;
-pub use self::process::Workspace;
 pub use self::request::{Harness, RunRequest, Sabotage};
-use self::session::Session;
+use self::server::serve_command;
+pub use self::timeline::{Span, Timeline, Track};
+pub use self::tools::{TOOL_COMMAND, become_tool};
+pub use self::workspace::Workspace;
 use crate::Result;
-use crate::sim::Finding;
-
-/// A program that is built once, to be run in the simulator several times.
-pub struct Built {
-    build: Build,
-    executable: Vec<u8>,
-}
-
-impl Built {
-    /// The inner error is caused by the program itself. `folder` must outlast the runs.
-    pub fn new(request: &RunRequest, folder: &Path) -> Result<Result<Self, Finding>> {
-        match Build::new(request, folder, &mut Log::new(&mut |_| ()))? {
-            Ok(build) => Ok(Ok(Self { executable: build.read_executable()?, build })),
-            Err(finding) => Ok(Err(finding)),
-        }
-    }
-
-    pub fn run(&self, request: &RunRequest) -> Report {
-        let mut ignore = |_: Event<'_>| ();
-        let mut log = Log::new(&mut ignore);
-        let ending = Session::start(request, &self.build, &self.executable, &mut log)
-            .and_then(Session::serve);
-        log.finish(ending.map(Some))
-    }
-}
 
 /// Passes each finding and note to `observe` as it happens. This takes over the handling of Ctrl-C
 /// and kills every child of this process, so it is for the command alone.
@@ -92,21 +87,20 @@ pub fn run<'a>(request: &RunRequest, observe: &'a mut Observer<'a>) -> Report {
 /// Returns the exit status, unless the program does not compile.
 fn build_and_run(request: &RunRequest, log: &mut Log<'_>) -> Result<Option<i32>> {
     let workspace = Workspace::new()?;
-    let build = match Build::new(request, workspace.folder(), log)? {
-        Ok(build) => build,
+    if request.files.is_empty() {
+        let library = command::prepare(request, workspace.folder())?;
+        let words = [&request.arguments[..1], &request.arguments].concat();
+        return serve_command(request, &library, &words, log).map(Some);
+    }
+    match Build::new(request, workspace.folder(), log)? {
+        Ok(Build { names, library }) => {
+            arch_macro::note_uses_on_host(request, log);
+            serve_command(request, &library, &[&names[..], &request.arguments].concat(), log)
+                .map(Some)
+        }
         Err(finding) => {
             log.finding(finding);
-            return Ok(None);
+            Ok(None)
         }
-    };
-    arch_macro::note_uses_on_host(request, log);
-    let executable = build.read_executable()?;
-    if request.on_gpu {
-        let session = GpuSession::start(request, &build, &executable, log)?;
-        workspace.remove_files();
-        return session.serve().map(Some);
     }
-    let session = Session::start(request, &build, &executable, log)?;
-    workspace.remove_files();
-    session.serve().map(Some)
 }

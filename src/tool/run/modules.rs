@@ -3,51 +3,63 @@
 use std::cell::OnceCell;
 use std::rc::Rc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
+use typed_arena::Arena;
 
 use super::allocations::Kind;
 use super::buffers::Buffers;
-use super::build::Build;
 use super::caller::Caller;
-use super::channel::corrupted;
 use super::codes::{Code, Failure, Served};
-use super::guards::GuardedHost;
+use super::fat_binary::{DeviceCode, REBUILD};
 use crate::Error;
 use crate::sim::{Addresses, FindingKind, Module, Program};
 use crate::tool::explain::occupancy;
 use crate::tool::nvcc::assemble;
 use crate::tool::nvcc::machine_code::Assembly;
 use crate::tool::user_kernel::Name;
-use crate::types::{Card, Launch, WARP_SIZE};
+use crate::types::{Card, Dim3, Launch, WARP_SIZE};
 
-const MAX_IMAGE_BYTES: u64 = 256 << 20;
+struct Registered<'a> {
+    ptx: &'a str,
+    module: Module<'a>,
+    addresses: Addresses<'a>,
+    /// What ptxas gave a thread of each kernel, by its symbol.
+    registers: FxHashMap<String, u32>,
+    is_built_for_card: bool,
+}
 
 pub struct Modules<'a> {
-    build: &'a Build,
-    /// By the handle that the runtime gave each.
-    modules: FxHashMap<u64, (Module<'static>, Addresses<'static>)>,
-    ptx: FxHashMap<u64, &'static str>,
+    card: Card,
+    /// The runtime of CUDA 13 has other codes for a launch that fails.
+    nvcc_major: u32,
+    arena: &'a Arena<u8>,
+    /// By the handle that the runtime gave each. One with no PTX is left out.
+    modules: FxHashMap<u64, Registered<'a>>,
+    unregistered: FxHashSet<u64>,
     /// The module and symbol of each kernel, by the address of its host function.
     symbols: FxHashMap<u64, (u64, String)>,
     /// Lowered on first use, since Thrust registers many kernels that it never launches.
-    kernels: FxHashMap<u64, Rc<Kernel>>,
+    /// A launch may give the size of a cluster.
+    kernels: FxHashMap<(u64, [u32; 3]), Rc<Kernel<'a>>>,
     /// The address of each variable, by that of its shadow on the host.
     variables: FxHashMap<u64, u64>,
     /// What `cudaFuncSetAttribute` has allowed each kernel.
     shared_limits: FxHashMap<u64, u64>,
 }
 
-pub struct Kernel {
+pub struct Kernel<'a> {
     pub handle: u64,
     pub name: Name,
     pub program: Program,
     pub registers: u32,
-    ptx: &'static str,
+    /// Whether it is Thrust's or CUB's, say.
+    pub is_library: bool,
+    ptx: &'a str,
     assembly: OnceCell<Assembly>,
     may_signal: OnceCell<bool>,
 }
 
-impl Kernel {
+impl Kernel<'_> {
     /// The most threads that its registers and `__launch_bounds__` allow in a block.
     pub fn max_threads(&self) -> u64 {
         let by_registers = Card::warps_with_registers(self.registers) * WARP_SIZE as u64;
@@ -65,9 +77,9 @@ impl Kernel {
     }
 
     /// A library's module takes too long to assemble again for each of its kernels.
-    pub fn assembly(&self, card: &Card, is_library: bool) -> &Assembly {
+    pub fn assembly(&self, card: &Card) -> &Assembly {
         self.assembly.get_or_init(|| {
-            let assembled = (!is_library)
+            let assembled = (!self.is_library)
                 .then(|| assemble(self.ptx, self.program.target, &self.name.symbol, card));
             assembled
                 .flatten()
@@ -82,9 +94,20 @@ impl Kernel {
 }
 
 impl<'a> Modules<'a> {
-    pub fn new(build: &'a Build) -> Self {
-        let (modules, ptx, symbols, kernels, variables, shared_limits) = Default::default();
-        Self { build, modules, ptx, symbols, kernels, variables, shared_limits }
+    pub fn new(card: Card, nvcc_major: u32, arena: &'a Arena<u8>) -> Self {
+        let (modules, unregistered, symbols, kernels, variables, shared_limits) =
+            Default::default();
+        Self {
+            card,
+            nvcc_major,
+            arena,
+            modules,
+            unregistered,
+            symbols,
+            kernels,
+            variables,
+            shared_limits,
+        }
     }
 
     /// Whether `address` is what the name of a `__device__` variable means in host code.
@@ -98,27 +121,19 @@ impl<'a> Modules<'a> {
         self.shared_limits.get(&kernel.handle).copied().unwrap_or(default)
     }
 
-    /// `wrapper` is a `__fatBinC_Wrapper_t`. Its second word points at the image, whose own second
-    /// word is the size of what follows.
     pub fn register_module(
         &mut self,
         buffers: &mut Buffers,
         caller: &mut Caller<'_, '_>,
         wrapper: u64,
     ) -> Served {
-        let host = &mut buffers.host;
-        let image = read_word(host, wrapper.wrapping_add(8))?;
-        let bytes = read_word(host, image.wrapping_add(8))?.min(MAX_IMAGE_BYTES);
-        let ptx = ptx_in(&host.read(image.wrapping_add(16), bytes)?).ok_or_else(|| {
-            Error::system("nvcc did not put readable PTX in the program")
-                .with_help("unset NVCC_APPEND_FLAGS and NVCC_PREPEND_FLAGS, or use nvcc 12.2 or 13")
-        })?;
-        // It is needed until gemmlab exits.
-        let ptx = &*ptx.leak();
-        self.ptx.insert(wrapper, ptx);
+        self.forget_unregistered();
+        caller.set_line(None);
+        let code = DeviceCode::read(&mut buffers.host.channel, wrapper, &self.card)?;
+        let Some(DeviceCode { ptx, registers, is_built_for_card }) = code else { return Ok(()) };
+        let ptx = &*self.arena.alloc_str(&ptx);
         let module = Module::parse(ptx)?;
         let mut addresses = Addresses::default();
-        caller.set_line(None);
         for variable in module.device_variables() {
             let (bytes, name) = (variable.bytes(), variable.name());
             let address =
@@ -126,7 +141,8 @@ impl<'a> Modules<'a> {
             buffers.allocations[address].is_variable = true;
             addresses.insert(variable.symbol(), address);
         }
-        self.modules.insert(wrapper, (module, addresses));
+        self.modules
+            .insert(wrapper, Registered { ptx, module, addresses, registers, is_built_for_card });
         self.initialize_variables_of(buffers, wrapper)
     }
 
@@ -135,7 +151,7 @@ impl<'a> Modules<'a> {
     }
 
     fn initialize_variables_of(&self, buffers: &mut Buffers, module: u64) -> Served {
-        let (module, addresses) = &self.modules[&module];
+        let Registered { module, addresses, .. } = &self.modules[&module];
         for variable in module.device_variables() {
             let (address, value) =
                 (addresses[variable.symbol()], variable.initial_value(addresses));
@@ -147,13 +163,37 @@ impl<'a> Modules<'a> {
         Ok(())
     }
 
-    pub fn add_kernel(&mut self, module: u64, handle: u64, symbol: String) {
+    /// Destructors may still launch its kernels.
+    pub fn unregister(&mut self, module: u64) {
+        self.unregistered.insert(module);
+    }
+
+    /// A plug-in may be loaded where an earlier one was.
+    fn forget_unregistered(&mut self) {
+        for module in std::mem::take(&mut self.unregistered) {
+            self.modules.remove(&module);
+            self.symbols.retain(|_, (own, _)| *own != module);
+        }
+        self.kernels.retain(|(handle, _), _| self.symbols.contains_key(handle));
+    }
+
+    fn registered(&self, module: u64) -> Served<&Registered<'a>> {
+        let message = "the program has only machine code for some of its kernels, and the simulator needs PTX";
+        Ok(self
+            .modules
+            .get(&module)
+            .ok_or_else(|| Error::unavailable(message).with_help(REBUILD))?)
+    }
+
+    pub fn add_kernel(&mut self, module: u64, handle: u64, symbol: String) -> Served {
+        self.registered(module)?;
         self.symbols.entry(handle).or_insert((module, symbol));
+        Ok(())
     }
 
     /// `None` if the compiler has removed the variable.
     pub fn address_of(&self, module: u64, symbol: &str) -> Served<Option<u64>> {
-        Ok(self.modules.get(&module).ok_or_else(corrupted)?.1.get(symbol).copied())
+        Ok(self.registered(module)?.addresses.get(symbol).copied())
     }
 
     pub fn add_shadow(&mut self, shadow: u64, address: u64) {
@@ -172,31 +212,53 @@ impl<'a> Modules<'a> {
         })
     }
 
-    pub fn kernel(&mut self, caller: &mut Caller<'_, '_>, handle: u64) -> Served<Rc<Kernel>> {
-        if let Some(kernel) = self.kernels.get(&handle) {
+    pub fn kernel(&mut self, caller: &mut Caller<'_, '_>, handle: u64) -> Served<Rc<Kernel<'a>>> {
+        self.kernel_in_clusters(caller, handle, [0; 3])
+    }
+
+    /// A `cluster` of zeros leaves the size to the kernel.
+    pub fn kernel_in_clusters(
+        &mut self,
+        caller: &mut Caller<'_, '_>,
+        handle: u64,
+        cluster: [u32; 3],
+    ) -> Served<Rc<Kernel<'a>>> {
+        if let Some(kernel) = self.kernels.get(&(handle, cluster)) {
             return Ok(kernel.clone());
         }
         let Some((module, symbol)) = self.symbols.get(&handle) else {
             let message = format!("the function given to {} is not a kernel", caller.function());
             let help = "pass a __global__ function";
-            let code = match self.build.nvcc_major {
+            let code = match self.nvcc_major {
                 13.. => Code::InvalidResourceHandle,
                 _ => Code::InvalidDeviceFunction,
             };
             return Err(caller.reject(code, message, help));
         };
-        let ptx = self.ptx.get(module).ok_or_else(corrupted)?;
-        let (module, addresses) = self.modules.get(module).ok_or_else(corrupted)?;
+        let Registered { ptx, module, addresses, registers, is_built_for_card } =
+            self.registered(*module)?;
         let name = Name::of(symbol);
         let is_users = |file: &str| caller.own_files().contains(file);
         let in_kernel = |error| Error::during(error, format!("in the kernel {}", name.short()));
-        let program = Program::linked(module, symbol, addresses, &is_users)
+        let mut program = Program::linked(module, symbol, addresses, &is_users)
             .map_err(|error| in_kernel(error.into()))?;
-        let registers = self.build.registers.get(symbol).copied().unwrap_or(0);
+        if cluster != [0; 3] {
+            program.set_cluster_size(Dim3(cluster));
+        }
+        let is_library = match program.source_file() {
+            Some(file) => !is_users(file),
+            None => ["thrust::", "cub::"].iter().any(|space| name.written.starts_with(space)),
+        };
+        let (registers, ptx) = (registers.get(symbol).copied().unwrap_or(0), *ptx);
         let (assembly, may_signal) = Default::default();
-        let kernel =
-            Rc::new(Kernel { handle, name, program, registers, ptx, assembly, may_signal });
-        self.kernels.insert(handle, kernel.clone());
+        let mut kernel =
+            Kernel { handle, name, program, registers, is_library, ptx, assembly, may_signal };
+        // The driver would assemble it again.
+        if !is_built_for_card {
+            kernel.registers = kernel.assembly(&self.card).registers.unwrap_or(registers);
+        }
+        let kernel = Rc::new(kernel);
+        self.kernels.insert((handle, cluster), kernel.clone());
         Ok(kernel)
     }
 
@@ -242,7 +304,7 @@ impl<'a> Modules<'a> {
             let (grid, cluster) = (launch.grid.0, kernel.program.cluster_size().0);
             let code = if (0..3).any(|axis| !grid[axis].is_multiple_of(cluster[axis])) {
                 Code::InvalidClusterSize
-            } else if self.build.nvcc_major >= 13 && !lacks_registers {
+            } else if self.nvcc_major >= 13 && !lacks_registers {
                 Code::InvalidValue
             } else if needs_too_much {
                 Code::LaunchOutOfResources
@@ -272,21 +334,4 @@ impl<'a> Modules<'a> {
             (Code::CooperativeLaunchTooLarge, why, help)
         })
     }
-}
-
-/// A fat binary holds the PTX as a C string. The copy in the machine code's debug section has a NUL
-/// after each line.
-fn ptx_in(image: &[u8]) -> Option<String> {
-    image.split(|&byte| byte == 0).filter(|piece| piece.len() > 16).find_map(|piece| {
-        let text = String::from_utf8_lossy(piece);
-        text.contains("\n.target ").then(|| Some(text[text.find(".version ")?..].to_owned()))?
-    })
-}
-
-fn read_word(host: &mut GuardedHost, address: u64) -> Served<u64> {
-    Ok(bytemuck::pod_read_unaligned(&host.read(address, 8)?))
-}
-
-pub fn read_name(host: &mut GuardedHost, [address, length]: [u64; 2]) -> Served<String> {
-    Ok(String::from_utf8_lossy(&host.read(address, length.min(MAX_IMAGE_BYTES))?).into_owned())
 }

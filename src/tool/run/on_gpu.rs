@@ -1,14 +1,15 @@
 //! A program on a real GPU, of which only the calls that fail are seen. `runtime/gpu.cpp` sends them.
 
-use super::build::Build;
+use typed_arena::Arena;
+
 use super::channel::{ApiCall, Channel, Stop, corrupted};
+use super::library::Library;
 use super::lines::{Lines, at};
 use super::log::Log;
-use super::request::RunRequest;
+use super::process::overdue;
 use crate::Result;
 use crate::sim::{Finding, FindingKind, Line};
 
-const MAX_NAME_BYTES: u64 = 256;
 /// The answer to a query, and what a destructor gets at exit.
 const HARMLESS: [&str; 2] = ["cudaErrorNotReady", "cudaErrorCudartUnloading"];
 /// Words in the errors of calls that a correct program may make to learn what the card can do.
@@ -29,6 +30,7 @@ const HELP: &str = "pass --device sim, which looks for the cause";
 pub struct GpuSession<'a, 'log> {
     channel: Channel,
     lines: Lines<'a>,
+    exit_status: i32,
     failures: Failures<'a, 'log>,
 }
 
@@ -40,17 +42,18 @@ struct Failures<'a, 'log> {
 }
 
 impl<'a, 'log> GpuSession<'a, 'log> {
-    pub fn start(
-        request: &RunRequest,
-        build: &Build,
-        executable: &'a [u8],
+    pub fn new(
+        library: &'a Library,
+        channel: Channel,
+        arena: &'a Arena<u8>,
         log: &'a mut Log<'log>,
-    ) -> Result<Self> {
-        Ok(Self {
-            lines: Lines::new(executable, build.own_files.clone())?,
-            channel: Channel::start(request, build)?,
+    ) -> Self {
+        Self {
+            lines: Lines::new(&library.own_files, arena),
+            channel,
+            exit_status: 0,
             failures: Failures { log, has_faulted: false, unchecked_launches: Vec::new() },
-        })
+        }
     }
 
     /// Returns the exit status.
@@ -64,17 +67,29 @@ impl<'a, 'log> GpuSession<'a, 'log> {
         unchecked_launches.into_iter().for_each(|finding| log.finding(finding));
         match stop {
             Stop::Refused(error) => Err(error),
-            _ if self.channel.is_overdue() => Err(self.channel.process.overdue()),
-            _ => self.channel.process.wait(),
+            _ if self.channel.is_overdue() => {
+                Err(overdue("program", self.channel.process.time_limit))
+            }
+            _ => Ok(self.exit_status),
         }
     }
 
     fn examine(&mut self, call: &ApiCall) -> Result<(), Stop> {
-        let &[name, length, chevrons] = &call.arguments[..] else { return Err(corrupted()) };
-        let error = self.channel.read(name, length.min(MAX_NAME_BYTES) as usize)?;
-        let (line, launch) =
-            (self.lines.find(&call.backtrace), self.lines.find(&[chevrons.wrapping_sub(1)]));
-        self.failures.add(&call.function, &String::from_utf8_lossy(&error), line, launch);
+        match (&call.operation[..], &call.arguments[..]) {
+            ("object", &[bias, path, length]) => {
+                self.lines.add(bias, self.channel.read_text(path, length)?.as_ref())
+            }
+            ("status", &[status]) => self.exit_status = status as i32,
+            ("failed", &[name, length, chevrons]) => {
+                let error = self.channel.read_text(name, length)?;
+                let (line, launch) = (
+                    self.lines.find(&call.backtrace),
+                    self.lines.find(&[chevrons.wrapping_sub(1)]),
+                );
+                self.failures.add(&call.function, &error, line, launch)
+            }
+            _ => return Err(corrupted()),
+        }
         self.channel.finish_call(0)
     }
 }

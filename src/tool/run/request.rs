@@ -9,6 +9,7 @@ use crate::tool::nvcc::Preprocessor;
 use crate::types::Card;
 
 pub struct RunRequest {
+    /// With none, `arguments` is a command to run.
     pub files: Vec<PathBuf>,
     pub preprocessor: Preprocessor,
     pub arguments: Vec<OsString>,
@@ -16,6 +17,7 @@ pub struct RunRequest {
     /// Whether to use the real CUDA runtime, on a GPU that is like `card`.
     pub on_gpu: bool,
     pub time_limit: Duration,
+    pub keeps_timeline: bool,
     /// For a program that is marked, and not watched.
     pub harness: Option<Harness>,
 }

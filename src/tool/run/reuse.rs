@@ -21,6 +21,7 @@ const MAX_RESULT_BYTES: usize = 512 << 20;
 pub struct Key {
     pub kernel: u64,
     pub launch: Launch,
+    pub cluster: [u32; 3],
     pub is_cooperative: bool,
     pub arguments: Vec<Vec<u8>>,
 }

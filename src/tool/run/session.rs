@@ -3,17 +3,22 @@
 
 use std::rc::Rc;
 
+use typed_arena::Arena;
+
 use super::allocations::Kind;
 use super::buffers::Buffers;
-use super::build::Build;
 use super::caller::Caller;
+use super::captures::Captures;
 use super::causes::ExaminedLaunches;
 use super::channel::Channel;
 use super::codes::Served;
+use super::durations::Duration;
+use super::graphs::Graphs;
 use super::guards::GuardedHost;
 use super::host_functions::HostFunctions;
 use super::issuer::{Issuer, Role};
 use super::launch_status::Launches;
+use super::library::Library;
 use super::lines::Lines;
 use super::log::Log;
 use super::modules::Modules;
@@ -21,10 +26,11 @@ use super::races::Pending;
 use super::request::{RunRequest, Sabotage};
 use super::reuse::Reuse;
 use super::rows::Rows;
+use super::schedule::Schedule;
 use super::streams::{Clock, Job, Streams};
+use super::timeline::Timeline;
 use super::timing::Timing;
 use super::unfilled::HeldBack;
-use crate::Result;
 use crate::sim::{Footprint, Uses};
 use crate::types::Card;
 
@@ -38,35 +44,52 @@ pub struct Session<'a, 'log> {
     pub streams: Streams,
     pub pending: Pending,
     pub host_functions: HostFunctions,
+    pub captures: Captures,
+    pub graphs: Graphs,
+    pub schedule: Schedule,
+    pub timeline: Timeline,
     pub timing: Timing,
     pub launches: Launches,
     pub examined: ExaminedLaunches,
     pub reuse: Reuse,
+    pub nvcc_major: u32,
+    /// The path of the program's file, once it has said.
+    pub executable: Option<std::path::PathBuf>,
+    /// What it has passed to `exit`.
+    pub exit_status: Option<i32>,
 }
 
 impl<'a, 'log> Session<'a, 'log> {
-    pub fn start(
+    pub fn new(
         request: &RunRequest,
-        build: &'a Build,
-        executable: &'a [u8],
+        library: &'a Library,
+        channel: Channel,
+        arena: &'a Arena<u8>,
         log: &'a mut Log<'log>,
-    ) -> Result<Self> {
-        let lines = Lines::new(executable, build.own_files.clone())?;
-        Ok(Self {
+    ) -> Self {
+        let lines = Lines::new(&library.own_files, arena);
+        Self {
             card: request.card,
             sabotage: request.harness.as_ref().and_then(|own| own.sabotage),
             caller: Caller::new(log, lines, request.harness.is_some()),
-            modules: Modules::new(build),
-            buffers: Buffers::new(GuardedHost::new(Channel::start(request, build)?)),
+            modules: Modules::new(request.card, library.nvcc_major, arena),
+            buffers: Buffers::new(GuardedHost::new(channel)),
             held_back: HeldBack::default(),
             streams: Streams::default(),
             pending: Pending::default(),
             host_functions: HostFunctions::default(),
-            timing: Timing::default(),
+            captures: Captures::default(),
+            graphs: Graphs::default(),
+            schedule: Schedule::default(),
+            timeline: Timeline::new(request.keeps_timeline),
+            timing: Timing::new(request.card.name),
             launches: Launches::default(),
             examined: ExaminedLaunches::default(),
             reuse: Reuse::default(),
-        })
+            nvcc_major: library.nvcc_major,
+            executable: None,
+            exit_status: None,
+        }
     }
 
     pub fn put(&mut self, pointer: u64, value: impl bytemuck::NoUninit) -> Served {
@@ -96,6 +119,13 @@ impl<'a, 'log> Session<'a, 'log> {
     /// Work that is named after the current call.
     pub fn issue_call(&mut self, stream: u64, role: Role) -> Served<Job> {
         self.issue(stream, self.caller.function(), role)
+    }
+
+    /// Gives the work that has just been issued its place in predicted time.
+    pub fn schedule(&mut self, job: &mut Job, name: &str, duration: Duration) {
+        let during = self.schedule.reserve(self.streams.now, job.clock.time, duration);
+        self.streams.end_at(job, during.end);
+        self.timeline.add_work(job, name, during);
     }
 
     /// Like `track`, for bytes in any number of buffers.

@@ -5,7 +5,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::rc::Rc;
-use std::time::Instant;
 
 use super::caller::Caller;
 use super::codes::{Code, Failure, Served};
@@ -20,14 +19,20 @@ const FIRST_HANDLE: u64 = 0x3fff_0000_0000;
 /// The runtime gives each thread's own default stream one of these.
 const THREAD_STREAMS: Range<u64> = 0x3ffe_0000_0000..FIRST_HANDLE;
 
-/// For each stream, the number of its latest work that is known to have finished.
+/// The work that is known to have finished at some point.
 #[derive(Clone, Default)]
-pub struct Clock(BTreeMap<u64, u64>);
+pub struct Clock {
+    /// For each stream, the number of the latest.
+    numbers: BTreeMap<u64, u64>,
+    /// When it is all predicted to have finished, in nanoseconds on the program's clocks.
+    pub time: u64,
+}
 
 impl Clock {
     pub fn join(&mut self, other: &Self) {
-        for (&stream, &number) in &other.0 {
-            let known = self.0.entry(stream).or_default();
+        self.time = self.time.max(other.time);
+        for (&stream, &number) in &other.numbers {
+            let known = self.numbers.entry(stream).or_default();
             *known = number.max(*known);
         }
     }
@@ -37,11 +42,11 @@ impl Clock {
     }
 
     fn works(&self) -> impl Iterator<Item = Work> {
-        self.0.iter().map(|(&stream, &number)| Work { stream, number })
+        self.numbers.iter().map(|(&stream, &number)| Work { stream, number })
     }
 
     pub fn includes(&self, Work { stream, number }: Work) -> bool {
-        self.0.get(&stream).is_some_and(|&known| known >= number)
+        self.numbers.get(&stream).is_some_and(|&known| known >= number)
     }
 }
 
@@ -72,7 +77,7 @@ pub struct Job {
 /// The recording of an event.
 #[derive(Clone)]
 pub struct Recording {
-    pub time: Instant,
+    pub time: u64,
     pub work: Work,
     /// The work that was issued just before it, and whether the event waits for each.
     pub recent: Rc<[(Work, Rc<Issuer>, bool)]>,
@@ -99,6 +104,10 @@ impl Waited {
 
 #[derive(Default)]
 pub struct Streams {
+    /// On the program's clocks. Waiting advances it.
+    pub now: u64,
+    /// When all the work so far is predicted to have finished.
+    idle_at: u64,
     streams: BTreeMap<u64, Stream>,
     events: BTreeMap<u64, Event>,
     waited: Waited,
@@ -115,7 +124,7 @@ pub struct Streams {
 }
 
 impl Streams {
-    fn new_handle(&mut self) -> u64 {
+    pub fn new_handle(&mut self) -> u64 {
         self.count += 1;
         FIRST_HANDLE + self.count
     }
@@ -134,8 +143,8 @@ impl Streams {
 
     /// Destroys every stream and event, whose work must have finished.
     pub fn reset(&mut self) {
-        *self =
-            Self { count: self.count, waited: std::mem::take(&mut self.waited), ..Self::default() };
+        let waited = std::mem::take(&mut self.waited);
+        *self = Self { now: self.now, count: self.count, waited, ..Self::default() };
     }
 
     /// What the stream's next work would follow.
@@ -149,14 +158,26 @@ impl Streams {
         if stream.is_blocking {
             clock.join(if handle == LEGACY { &self.blocking } else { &self.legacy });
         }
-        clock.0.retain(|&stream, &mut number| !self.waited.includes(Work { stream, number }));
+        clock.time = clock.time.max(self.now);
+        clock.numbers.retain(|&stream, &mut number| !self.waited.includes(Work { stream, number }));
         Ok(clock)
     }
 
     /// Adds work that follows `clock`, which then includes it.
     fn append(&mut self, handle: u64, clock: &mut Clock) -> Work {
         self.count += 1;
-        clock.0.insert(handle, self.count);
+        clock.numbers.insert(handle, self.count);
+        self.set_clock(handle, clock);
+        Work { stream: handle, number: self.count }
+    }
+
+    /// Says when the work that has just been issued is predicted to end.
+    pub fn end_at(&mut self, job: &mut Job, time: u64) {
+        (job.clock.time, self.idle_at) = (time, self.idle_at.max(time));
+        self.set_clock(job.work.stream, &job.clock);
+    }
+
+    fn set_clock(&mut self, handle: u64, clock: &Clock) {
         let stream = self.streams.get_mut(&handle).expect("it has a clock");
         stream.clock = clock.clone();
         if handle == LEGACY {
@@ -164,7 +185,6 @@ impl Streams {
         } else if stream.is_blocking {
             self.blocking.join(clock);
         }
-        Work { stream: handle, number: self.count }
     }
 
     /// Whether `work` has finished before anything that is issued now and follows `clock`.
@@ -184,6 +204,10 @@ impl Streams {
     /// rely on that for these copies. Kernels are known to run on past an allocation.
     pub fn finish_staged_copies(&mut self) {
         self.waited.clock.join(&std::mem::take(&mut self.staged));
+    }
+
+    pub fn is_blocking(&self, stream: u64) -> bool {
+        self.streams.get(&stream).is_some_and(|own| own.is_blocking)
     }
 
     pub fn empty_wait_of(&self, stream: u64) -> Option<&Line> {
@@ -221,20 +245,29 @@ impl Streams {
         stream: u64,
         event: u64,
     ) -> Served {
-        let mut clock = self.clock_of(caller, stream)?;
         let event = self.event(caller, event)?;
-        clock.join(&event.clock);
-        let empty_wait = event.recorded.is_none().then(|| caller.line()).flatten();
-        self.append(stream, &mut clock);
+        let (earlier, empty_wait) =
+            (event.clock.clone(), event.recorded.is_none().then(|| caller.line()).flatten());
+        self.follow(caller, stream, &earlier)?;
         self.streams.entry(stream).or_default().empty_wait = empty_wait;
         Ok(())
     }
 
+    /// Makes the stream's later work wait for `earlier`.
+    pub fn follow(&mut self, caller: &mut Caller<'_, '_>, stream: u64, earlier: &Clock) -> Served {
+        let mut clock = self.clock_of(caller, stream)?;
+        clock.join(earlier);
+        self.append(stream, &mut clock);
+        Ok(())
+    }
+
     pub fn mark_waited_for(&mut self, clock: &Clock) {
+        self.now = self.now.max(clock.time);
         self.waited.clock.join(clock);
     }
 
     pub fn mark_all_waited_for(&mut self) {
+        self.now = self.now.max(self.idle_at);
         self.waited = Waited { everything_up_to: self.count, ..Waited::default() };
         self.queried.clear();
     }

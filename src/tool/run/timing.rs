@@ -2,7 +2,6 @@
 
 use std::collections::VecDeque;
 use std::rc::Rc;
-use std::time::Instant;
 
 use super::caller::Caller;
 use super::codes::{Code, Failure, Served};
@@ -16,16 +15,32 @@ const MAX_RECENT: usize = 64;
 
 #[derive(Default)]
 pub struct Timing {
+    card: &'static str,
     clock_was_read: bool,
+    has_work_since_clock: bool,
+    /// What the clocks leave out, which matters once the program reads them.
+    omissions: Vec<(Option<Line>, String)>,
     /// The latest launch since the clock was last read.
     timed_launch: Option<(Work, Option<Line>)>,
     /// The latest launches and copies, oldest first.
     recent: VecDeque<(Work, Rc<Issuer>)>,
-    has_warned: bool,
 }
 
 impl Timing {
+    pub fn new(card: &'static str) -> Self {
+        Self { card, ..Self::default() }
+    }
+
+    pub fn add_omission(&mut self, line: Option<Line>, message: String) {
+        if self.omissions.len() < MAX_RECENT
+            && self.omissions.iter().all(|(_, own)| *own != message)
+        {
+            self.omissions.push((line, message));
+        }
+    }
+
     pub fn record(&mut self, Job { work, issuer, .. }: &Job) {
+        self.has_work_since_clock = self.clock_was_read;
         if issuer.is_launch() {
             self.timed_launch = self.clock_was_read.then(|| (*work, issuer.line.clone()));
         }
@@ -38,11 +53,14 @@ impl Timing {
     pub fn recording(&self, streams: &Streams, work: Work, clock: &Clock) -> Recording {
         let recent = self.recent.iter().cloned();
         let recent = recent.map(|(own, issuer)| (own, issuer, streams.precedes(own, clock)));
-        Recording { time: Instant::now(), work, recent: recent.collect() }
+        Recording { time: clock.time, work, recent: recent.collect() }
     }
 
     pub fn read_clock(&mut self, streams: &Streams, caller: &mut Caller<'_, '_>) {
         self.clock_was_read = true;
+        if std::mem::take(&mut self.has_work_since_clock) {
+            self.note_that_times_are_predicted(caller);
+        }
         let Some((work, launch)) = self.timed_launch.take() else { return };
         if !streams.host_has_waited_for(work) {
             let launch = at(&launch);
@@ -53,7 +71,6 @@ impl Timing {
             );
             caller.note(message);
         }
-        self.warn_that_times_are_simulated(caller);
     }
 
     pub fn elapsed_time(
@@ -71,9 +88,8 @@ impl Timing {
                 do not create them with cudaEventDisableTiming";
             return Err(caller.reject(Code::InvalidResourceHandle, message, help));
         };
-        self.warn_that_times_are_simulated(caller);
-        let seconds = (end.time - start.time).as_secs_f32() - (start.time - end.time).as_secs_f32();
-        host.put(caller, result, 1e3 * seconds)?;
+        self.note_that_times_are_predicted(caller);
+        host.put(caller, result, ((end.time as f64 - start.time as f64) / 1e6) as f32)?;
 
         // Copies are what is timed only if there is no launch between the events.
         let mut timed: Vec<_> =
@@ -104,12 +120,19 @@ impl Timing {
         if is_ready { Ok(()) } else { Err(Failure::Returns(Code::NotReady)) }
     }
 
-    fn warn_that_times_are_simulated(&mut self, caller: &mut Caller<'_, '_>) {
-        if !std::mem::replace(&mut self.has_warned, true) {
-            let message = "the times and speeds that this program measures \
-                are the simulator's, and say nothing about a GPU. \
-                Compare kernels by their traffic and predicted times, in the summary";
-            caller.log.note(None, message.to_owned());
+    /// The log shows each note once.
+    fn note_that_times_are_predicted(&mut self, caller: &mut Caller<'_, '_>) {
+        if caller.is_marked() {
+            let message = "kernels are not timed in a check, so the times that this program \
+                measures say nothing about a GPU. `gemmlab run` predicts them";
+            return caller.log.note(None, message.to_owned());
         }
+        let message = format!(
+            "the times that the program measures are predictions for the {}, not measurements. Its \
+             clocks advance by the predicted time of kernels and copies, and not by the simulator's",
+            self.card
+        );
+        caller.log.note(None, message);
+        self.omissions.drain(..).for_each(|(line, message)| caller.log.note(line, message));
     }
 }

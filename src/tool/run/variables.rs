@@ -94,10 +94,14 @@ impl Variables {
     }
 
     /// The variable that has the byte at `address` during `call`, and the offset of that byte.
-    pub fn holding(&mut self, address: u64, call: &ApiCall) -> Option<(&Variable, u64)> {
+    /// The file is loaded `bias` from its own addresses.
+    pub fn holding(&mut self, address: u64, call: &ApiCall, bias: u64) -> Option<(&Variable, u64)> {
         for &instruction in &call.backtrace {
             let exists = |&index: &usize| {
-                self.locals[index].scope.iter().any(|own| own.contains(&instruction))
+                self.locals[index]
+                    .scope
+                    .iter()
+                    .any(|own| own.contains(&instruction.wrapping_sub(bias)))
             };
             self.in_scope
                 .entry(instruction)
@@ -109,9 +113,11 @@ impl Variables {
             let own = self.in_scope[instruction].iter().map(|&index| &self.locals[index]);
             own.map(|local| (frame.wrapping_add_signed(local.offset), &local.variable))
         });
-        let global =
-            self.globals[..self.globals.partition_point(|&(start, _)| start <= address)].last();
-        let all = locals.chain(global.map(|(start, variable)| (*start, variable)));
+        let global = self.globals
+            [..self.globals.partition_point(|&(start, _)| start <= address.wrapping_sub(bias))]
+            .last();
+        let all =
+            locals.chain(global.map(|(start, variable)| (start.wrapping_add(bias), variable)));
         let all = all.map(|(start, variable)| (variable, address.wrapping_sub(start)));
         // An optimiser may put two in one place.
         all.filter(|(variable, offset)| *offset < variable.bytes)

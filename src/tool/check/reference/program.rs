@@ -69,6 +69,7 @@ impl<'a> Program<'a> {
             card: Demands::CARD,
             on_gpu: false,
             time_limit: if launcher.is_empty() { TIME_LIMIT } else { Duration::from_secs(86_400) },
+            keeps_timeline: false,
             harness: None,
         };
         let folder = tempfile::tempdir().map_err(Error::system)?;

@@ -42,12 +42,13 @@ extern "C" {
 // What the code that nvcc generates calls. crt/host_runtime.h declares these.
 
 void** __cudaRegisterFatBinary(void* wrapper) {
+    gemmlab::describe_object_at(wrapper);
     gemmlab::call("register module", __func__, {wrapper});
     return (void**)wrapper;
 }
 void __cudaRegisterFatBinaryEnd(void**) {}
-void __cudaUnregisterFatBinary(void**) {
-    gemmlab::call("exit", __func__);
+void __cudaUnregisterFatBinary(void** module) {
+    gemmlab::call("unregister module", __func__, {module});
 }
 char __cudaInitModule(void**) {
     return 1;
@@ -95,7 +96,9 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* ke
     return cudaSuccess;
 }
 cudaError_t cudaFuncSetAttribute(const void* kernel, cudaFuncAttribute attribute, int value) {
-    if (attribute == cudaFuncAttributePreferredSharedMemoryCarveout) return cudaSuccess;
+    if (attribute == cudaFuncAttributePreferredSharedMemoryCarveout ||
+        attribute == cudaFuncAttributeNonPortableClusterSizeAllowed)
+        return cudaSuccess;
     if (attribute != cudaFuncAttributeMaxDynamicSharedMemorySize)
         gemmlab::call("refuse", "cudaFuncSetAttribute with a cluster attribute");
     return SERVE("allow shared memory", kernel, value);
@@ -144,10 +147,10 @@ cudaError_t cudaHostAlloc(void** pointer, size_t bytes, unsigned) {
     return SERVE("allocate pinned", pointer, bytes);
 }
 cudaError_t cudaFree(void* pointer) {
-    return SERVE("free", pointer, false, enter(nullptr) | SYNCHRONOUS);
+    return SERVE("free", enter(nullptr) | SYNCHRONOUS, pointer, false);
 }
 cudaError_t cudaFreeHost(void* pointer) {
-    return SERVE("free", pointer, true, enter(nullptr) | SYNCHRONOUS);
+    return SERVE("free", enter(nullptr) | SYNCHRONOUS, pointer, true);
 }
 cudaError_t cudaHostRegister(void* pointer, size_t bytes, unsigned) {
     return SERVE("pin", pointer, bytes,

@@ -3,13 +3,16 @@
 #include "channel.hpp"
 
 #include <fcntl.h>
+#include <link.h>
 #include <pthread.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 #include <unwind.h>
 
 #include <cerrno>
+#include <climits>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -17,8 +20,12 @@
 
 namespace gemmlab {
 
-// A clock that is read twice with no call between is of no interest to gemmlab.
-static bool called_since_clock = true;
+// The library for the simulator and the one for a GPU each define these.
+static void start_watching();
+// Returns the program's time, in nanoseconds.
+static uint64_t stop_clocks();
+static void resume_clocks(uint64_t time);
+
 // All the memory that has ever been guarded lies between these.
 static char *first_guarded = (char*)-1, *end_of_guarded;
 
@@ -50,7 +57,11 @@ struct Backtrace {
 };
 
 int socket_fd;
-pid_t owner;
+// As in CUDA, the child of a fork cannot use its parent's context.
+bool is_connected, is_forked;
+int calls_in_progress;
+// While a call is in progress.
+uint64_t program_time;
 // Recursive, because a command can fault, and the signal handler then makes a call of its own.
 pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 // Data passes through here, so that a bad address raises a signal instead of failing a system call.
@@ -70,7 +81,7 @@ void transfer(const void* data, size_t bytes, bool sending) {
 void send_message(const char* operation, const char* function, const void* data, size_t bytes,
                   const Backtrace& trace) {
     uint64_t sizes[] = {strlen(operation), strlen(function), bytes,
-                        trace.count * sizeof *trace.frames};
+                        trace.count * sizeof *trace.frames, program_time};
     const void* parts[] = {operation, function, data, trace.frames};
     transfer(sizes, sizeof sizes, true);
     for (int i = 0; i < 4; ++i) transfer(parts[i], sizes[i], true);
@@ -126,24 +137,83 @@ size_t carry_out(uint64_t command, void* address, size_t bytes) {
     return 0;
 }
 
-// Runs before the constructors with which nvcc registers the kernels.
-__attribute__((constructor(101))) void connect_to_gemmlab() {
-    socket_fd = atoi(getenv("GEMMLAB_SOCKET"));
-    unsetenv("GEMMLAB_SOCKET");
-    fcntl(socket_fd, F_SETFD, FD_CLOEXEC);
-    owner = getpid();
+const char* executable_path() {
+    static char path[PATH_MAX];
+    return readlinkat(AT_FDCWD, "/proc/self/exe", path, sizeof path - 1) > 0 ? path : "";
+}
+
+// A program that is being graded may not open a socket, so it inherits one.
+int open_socket() {
+    if (const char* inherited = getenv("GEMMLAB_SOCKET")) {
+        int fd = atoi(inherited);
+        unsetenv("GEMMLAB_SOCKET");
+        fcntl(fd, F_SETFD, FD_CLOEXEC);
+        return fd;
+    }
+    const char path[] = SOCKET_PATH;
+    sockaddr_un address = {AF_UNIX};
+    memcpy(address.sun_path, path, sizeof path);
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (::connect(fd, (sockaddr*)&address, sizeof address) == 0) return fd;
+    perror("cannot reach the `gemmlab run` that started this program");
+    _exit(2);
+}
+
+int describe(dl_phdr_info* object, size_t, void* address) {
+    bool is_program = !*object->dlpi_name;
+    for (int i = 0; i < object->dlpi_phnum; ++i) {
+        const ElfW(Phdr)& segment = object->dlpi_phdr[i];
+        uint64_t offset = (uint64_t)address - object->dlpi_addr - segment.p_vaddr;
+        if (address ? segment.p_type != PT_LOAD || offset >= segment.p_memsz : !is_program)
+            continue;
+        char resolved[PATH_MAX];
+        const char* path = is_program ? executable_path() : realpath(object->dlpi_name, resolved);
+        if (path) call("object", "", {object->dlpi_addr, path, strlen(path)});
+        return 1;
+    }
+    return 0;
+}
+
+// Most processes of a run never get here, and gemmlab never hears of them.
+void connect() {
+    if (is_connected) return;
+    socket_fd = open_socket();
+    is_connected = true;
+    pthread_atfork(nullptr, nullptr, [] {
+        if (is_connected) close(socket_fd);
+        is_connected = false, is_forked = true;
+    });
+    on_exit([](int status, void*) { call("status", "", {status & 0xff}); }, nullptr);
+    start_watching();
 }
 
 }  // namespace
 
+void describe_object_at(const void* address) {
+    // The loader has a lock too, which must always be taken second.
+    Untimed untimed;
+    dl_iterate_phdr(describe, (void*)address);
+}
+
+Untimed::Untimed() {
+    if (is_forked) return;
+    pthread_mutex_lock(&lock);
+    connect();
+    if (calls_in_progress++ == 0) program_time = stop_clocks();
+}
+
+Untimed::~Untimed() {
+    if (is_forked) return;
+    if (--calls_in_progress == 0) resume_clocks(program_time);
+    pthread_mutex_unlock(&lock);
+}
+
 int call(const char* operation, const char* function, std::initializer_list<Word> arguments) {
-    // As in CUDA, the child of a fork cannot use its parent's context.
-    if (getpid() != owner) return INITIALIZATION_ERROR;
+    if (is_forked) return INITIALIZATION_ERROR;
     int saved_errno = errno;
+    Untimed untimed;
     Backtrace trace;
     _Unwind_Backtrace(add_frame, &trace);
-    pthread_mutex_lock(&lock);
-    called_since_clock = true;
 
     // This keeps the program's output in order with gemmlab's. Another thread may hold stdout while
     // it waits for `lock`, so this one must not wait for stdout. A signal may have interrupted
@@ -157,7 +227,7 @@ int call(const char* operation, const char* function, std::initializer_list<Word
     while (transfer(command, sizeof command, false), command[0] != RETURN) {
         send_message("done", "", chunk, carry_out(command[0], (void*)command[1], command[2]), {});
     }
-    pthread_mutex_unlock(&lock);
+    program_time = command[2];
     errno = saved_errno;
     return command[1];
 }

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <initializer_list>
 
+#pragma GCC visibility push(hidden)
 namespace gemmlab {
 
 // An argument of a call: a pointer, an integer or an enumerator.
@@ -36,4 +37,17 @@ int remember_error(int code);
 // Where the launch that is being made was written with <<<...>>>, or null.
 void* take_chevron_caller();
 
+// Tells gemmlab which file is loaded at this address, so that it can find its lines.
+void describe_object_at(const void* address);
+
+// The function of the driver API with this name.
+void* driver_function(const char* name);
+
+// While one exists, the program's clocks stand still and its other threads make no calls.
+struct Untimed {
+    Untimed();
+    ~Untimed();
+};
+
 }  // namespace gemmlab
+#pragma GCC visibility pop

@@ -1,8 +1,9 @@
-// cuBLAS's GEMM calls, and the helpers that go with them. Built only for a program that uses
-// cuBLAS.
+// cuBLAS's GEMM calls, and the helpers that go with them.
 
 #include <cublas_v2.h>
 #include <cuda_runtime_api.h>
+
+#include <cstdlib>
 
 #include "channel.hpp"
 
@@ -23,6 +24,22 @@ struct Operand {
     cudaDataType type;
     int ld;
     long long stride = 0;
+    cublasOperation_t op = CUBLAS_OP_N;
+};
+
+// D = epilogue(alpha * A * B + beta * C)
+struct Product {
+    cudaStream_t stream;
+    int m, n, k, batch;
+    cublasComputeType_t compute;
+    bool has_device_scalars;
+    const void *alpha, *beta;
+    Operand a, b, c, d;
+    bool has_pointer_arrays = false;
+    // A cublasLtEpilogue_t, in which 1 is none.
+    uint32_t epilogue = 1;
+    const void* bias = nullptr;
+    cudaDataType bias_type = CUDA_R_32F;
 };
 
 cublasStatus_t status_of(int error) {
@@ -42,46 +59,37 @@ bool is_valid(cublasHandle_t handle) {
     return context && !context->is_destroyed;
 }
 
+#define OPERAND(own) own.data, own.type, own.ld, own.stride, own.op
+
+cublasStatus_t multiply(const char* function, const Product& p) {
+    // C programs may still pass a cudaDataType, as cuBLAS 10 required.
+    bool half = p.compute == CUBLAS_COMPUTE_16F || p.compute == CUBLAS_COMPUTE_16F_PEDANTIC ||
+                (int)p.compute == CUDA_R_16F;
+    bool wide = p.compute == CUBLAS_COMPUTE_64F || p.compute == CUBLAS_COMPUTE_64F_PEDANTIC ||
+                (int)p.compute == CUDA_R_64F;
+    bool tf32 = p.compute == CUBLAS_COMPUTE_32F_FAST_TF32;
+    // These two may round f32 to 16 bits, and are as fast as that.
+    bool fast =
+        p.compute == CUBLAS_COMPUTE_32F_FAST_16F || p.compute == CUBLAS_COMPUTE_32F_FAST_16BF;
+    cudaDataType scalar = half ? CUDA_R_16F : wide ? CUDA_R_64F : CUDA_R_32F;
+    return status_of(
+        gemmlab::call("gemm", function,
+                      {gemmlab::enter(p.stream), p.m, p.n, p.k, p.batch, p.has_pointer_arrays, tf32,
+                       fast, scalar, p.has_device_scalars, p.alpha, p.beta, p.epilogue, p.bias,
+                       p.bias_type, OPERAND(p.a), OPERAND(p.b), OPERAND(p.c), OPERAND(p.d)}));
+}
+
 cublasStatus_t gemm(const char* function, cublasHandle_t handle, cublasOperation_t op_a,
                     cublasOperation_t op_b, int m, int n, int k, const void* alpha, Operand a,
                     Operand b, const void* beta, Operand c, cublasComputeType_t compute,
                     int batch = 1, bool pointer_arrays = false) {
     if (!is_valid(handle)) return status_of(gemmlab::call("no cuBLAS handle", function));
-    // C programs may still pass a cudaDataType, as cuBLAS 10 required.
-    bool half = compute == CUBLAS_COMPUTE_16F || compute == CUBLAS_COMPUTE_16F_PEDANTIC ||
-                (int)compute == CUDA_R_16F;
-    bool wide = compute == CUBLAS_COMPUTE_64F || compute == CUBLAS_COMPUTE_64F_PEDANTIC ||
-                (int)compute == CUDA_R_64F;
-    bool tf32 = compute == CUBLAS_COMPUTE_32F_FAST_TF32 ||
-                (compute == CUBLAS_COMPUTE_32F && handle->math == CUBLAS_TF32_TENSOR_OP_MATH);
-    cudaDataType scalar = half ? CUDA_R_16F : wide ? CUDA_R_64F : CUDA_R_32F;
-    return status_of(gemmlab::call("gemm", function,
-                                   {m,
-                                    n,
-                                    k,
-                                    batch,
-                                    pointer_arrays,
-                                    tf32,
-                                    gemmlab::enter(handle->stream),
-                                    scalar,
-                                    handle->pointer_mode == CUBLAS_POINTER_MODE_DEVICE,
-                                    alpha,
-                                    beta,
-                                    a.data,
-                                    a.type,
-                                    a.ld,
-                                    a.stride,
-                                    op_a,
-                                    b.data,
-                                    b.type,
-                                    b.ld,
-                                    b.stride,
-                                    op_b,
-                                    c.data,
-                                    c.type,
-                                    c.ld,
-                                    c.stride,
-                                    false}));
+    if (compute == CUBLAS_COMPUTE_32F && handle->math == CUBLAS_TF32_TENSOR_OP_MATH)
+        compute = CUBLAS_COMPUTE_32F_FAST_TF32;
+    a.op = op_a, b.op = op_b;
+    return multiply(function, {handle->stream, m, n, k, batch, compute,
+                               handle->pointer_mode == CUBLAS_POINTER_MODE_DEVICE, alpha, beta, a,
+                               b, c, c, pointer_arrays});
 }
 
 // Copies `columns` runs of `rows` elements. With no stream, it waits for the copy.
@@ -89,9 +97,10 @@ cublasStatus_t copy(const char* function, int64_t rows, int64_t columns, int64_t
                     const void* from, int from_ld, void* to, int to_ld, cudaMemcpyKind kind,
                     const cudaStream_t* stream = nullptr) {
     uint64_t number = gemmlab::enter(stream ? *stream : nullptr);
-    int error = gemmlab::call("copy", function,
-                              {to, to_ld * size, gemmlab::heap_bytes(to), from, from_ld * size,
-                               gemmlab::heap_bytes(from), rows * size, columns, kind, number});
+    int error =
+        gemmlab::call("copy", function,
+                      {number, to, to_ld * size, gemmlab::heap_bytes(to), from, from_ld * size,
+                       gemmlab::heap_bytes(from), rows * size, columns, kind});
     if (!error && !stream) error = gemmlab::call("synchronize stream", function, {number});
     if (error == cudaSuccess) return CUBLAS_STATUS_SUCCESS;
     bool has_bad_size = rows < 0 || columns < 0 || size <= 0 || from_ld <= 0 || to_ld <= 0;
@@ -162,7 +171,8 @@ cublasStatus_t cublasGemmStridedBatchedEx(SIZES, const void* alpha, const void* 
 }
 
 cublasStatus_t cublasCreate(cublasHandle_t* handle) {
-    cublasContext* context = *handle = new cublasContext{};
+    cublasContext* context = *handle = (cublasContext*)malloc(sizeof *context);
+    *context = {};
     while (!__atomic_compare_exchange_n(&newest, &context->previous, context, false,
                                         __ATOMIC_RELEASE, __ATOMIC_RELAXED)) {
     }
@@ -190,6 +200,9 @@ cublasStatus_t cublasSetPointerMode(cublasHandle_t handle, cublasPointerMode_t m
 cublasStatus_t cublasGetPointerMode(cublasHandle_t handle, cublasPointerMode_t* mode) {
     WITH_HANDLE(*mode = handle->pointer_mode);
 }
+cublasStatus_t cublasSetWorkspace(cublasHandle_t handle, void*, size_t) {
+    WITH_HANDLE();
+}
 cublasStatus_t cublasGetVersion(cublasHandle_t, int* version) {
     *version = CUBLAS_VERSION;
     return CUBLAS_STATUS_SUCCESS;
@@ -202,6 +215,16 @@ cublasStatus_t cublasSetVector(int n, int size, const void* from, int from_step,
 cublasStatus_t cublasGetVector(int n, int size, const void* from, int from_step, void* to,
                                int to_step) {
     return copy(__func__, 1, n, size, from, from_step, to, to_step, cudaMemcpyDeviceToHost);
+}
+cublasStatus_t cublasSetVectorAsync(int n, int size, const void* from, int from_step, void* to,
+                                    int to_step, cudaStream_t stream) {
+    return copy(__func__, 1, n, size, from, from_step, to, to_step, cudaMemcpyHostToDevice,
+                &stream);
+}
+cublasStatus_t cublasGetVectorAsync(int n, int size, const void* from, int from_step, void* to,
+                                    int to_step, cudaStream_t stream) {
+    return copy(__func__, 1, n, size, from, from_step, to, to_step, cudaMemcpyDeviceToHost,
+                &stream);
 }
 cublasStatus_t cublasSetMatrix(int rows, int columns, int size, const void* from, int from_ld,
                                void* to, int to_ld) {

@@ -32,6 +32,7 @@
     X(ConcurrentKernels, concurrentKernels, 1)                                               \
     X(ConcurrentManagedAccess, concurrentManagedAccess, 1)                                   \
     X(CooperativeLaunch, cooperativeLaunch, 1)                                               \
+    X(ClusterLaunch, clusterLaunch, CARD_SM >= 90 ? 1 : 0)                                   \
     X(HostRegisterSupported, hostRegisterSupported, 1)                                       \
     X(ManagedMemory, managedMemory, 1)                                                       \
     X(MemoryPoolsSupported, memoryPoolsSupported, 1)                                         \
@@ -45,33 +46,49 @@
     X(GpuOverlap, deviceOverlap, 1)
 
 // X(name, what libcudart calls it)
-#define ERRORS(X)                                                                  \
-    X(cudaSuccess, "no error")                                                     \
-    X(cudaErrorInvalidValue, "invalid argument")                                   \
-    X(cudaErrorMemoryAllocation, "out of memory")                                  \
-    X(cudaErrorInitializationError, "initialization error")                        \
-    X(cudaErrorInvalidConfiguration, "invalid configuration argument")             \
-    X(cudaErrorInvalidPitchValue, "invalid pitch argument")                        \
-    X(cudaErrorInvalidSymbol, "invalid device symbol")                             \
-    X(cudaErrorInvalidMemcpyDirection, "invalid copy direction for memcpy")        \
-    X(cudaErrorInvalidDeviceFunction, "invalid device function")                   \
-    X(cudaErrorInvalidDevice, "invalid device ordinal")                            \
-    X(cudaErrorInvalidResourceHandle, "invalid resource handle")                   \
-    X(cudaErrorNotReady, "device not ready")                                       \
-    X(cudaErrorIllegalAddress, "an illegal memory access was encountered")         \
-    X(cudaErrorLaunchOutOfResources, "too many resources requested for launch")    \
-    X(cudaErrorLaunchTimeout, "the launch timed out and was terminated")           \
-    X(cudaErrorAssert, "device-side assert triggered")                             \
-    X(cudaErrorHostMemoryAlreadyRegistered,                                        \
-      "part or all of the requested memory range is already mapped")               \
-    X(cudaErrorHostMemoryNotRegistered,                                            \
-      "pointer does not correspond to a registered memory region")                 \
-    X(cudaErrorMisalignedAddress, "misaligned address")                            \
-    X(cudaErrorLaunchFailure, "unspecified launch failure")                        \
-    X(cudaErrorCooperativeLaunchTooLarge, "too many blocks in cooperative launch") \
-    X(cudaErrorNotSupported, "operation not supported")                            \
-    X(cudaErrorInvalidClusterSize,                                                 \
-      "a kernel launch error has occurred due to cluster misconfiguration")        \
+#define ERRORS(X)                                                                                  \
+    X(cudaSuccess, "no error")                                                                     \
+    X(cudaErrorInvalidValue, "invalid argument")                                                   \
+    X(cudaErrorMemoryAllocation, "out of memory")                                                  \
+    X(cudaErrorInitializationError, "initialization error")                                        \
+    X(cudaErrorInvalidConfiguration, "invalid configuration argument")                             \
+    X(cudaErrorInvalidPitchValue, "invalid pitch argument")                                        \
+    X(cudaErrorInvalidSymbol, "invalid device symbol")                                             \
+    X(cudaErrorInvalidMemcpyDirection, "invalid copy direction for memcpy")                        \
+    X(cudaErrorInvalidDeviceFunction, "invalid device function")                                   \
+    X(cudaErrorInvalidDevice, "invalid device ordinal")                                            \
+    X(cudaErrorInvalidResourceHandle, "invalid resource handle")                                   \
+    X(cudaErrorIllegalState, "the operation cannot be performed in the present state")             \
+    X(cudaErrorNotReady, "device not ready")                                                       \
+    X(cudaErrorIllegalAddress, "an illegal memory access was encountered")                         \
+    X(cudaErrorLaunchOutOfResources, "too many resources requested for launch")                    \
+    X(cudaErrorLaunchTimeout, "the launch timed out and was terminated")                           \
+    X(cudaErrorAssert, "device-side assert triggered")                                             \
+    X(cudaErrorHostMemoryAlreadyRegistered,                                                        \
+      "part or all of the requested memory range is already mapped")                               \
+    X(cudaErrorHostMemoryNotRegistered,                                                            \
+      "pointer does not correspond to a registered memory region")                                 \
+    X(cudaErrorMisalignedAddress, "misaligned address")                                            \
+    X(cudaErrorLaunchFailure, "unspecified launch failure")                                        \
+    X(cudaErrorCooperativeLaunchTooLarge, "too many blocks in cooperative launch")                 \
+    X(cudaErrorNotSupported, "operation not supported")                                            \
+    X(cudaErrorStreamCaptureUnsupported, "operation not permitted when stream is capturing")       \
+    X(cudaErrorStreamCaptureInvalidated,                                                           \
+      "operation failed due to a previous error during capture")                                   \
+    X(cudaErrorStreamCaptureMerge,                                                                 \
+      "operation would result in a merge of separate capture sequences")                           \
+    X(cudaErrorStreamCaptureUnmatched, "capture was not ended in the same stream as it began")     \
+    X(cudaErrorStreamCaptureUnjoined, "capturing stream has unjoined work")                        \
+    X(cudaErrorStreamCaptureIsolation, "dependency created on uncaptured work in another stream")  \
+    X(cudaErrorStreamCaptureImplicit,                                                              \
+      "operation would make the legacy stream depend on a capturing blocking stream")              \
+    X(cudaErrorCapturedEvent,                                                                      \
+      "operation not permitted on an event last recorded in a capturing stream")                   \
+    X(cudaErrorGraphExecUpdateFailure,                                                             \
+      "the graph update was not performed because it included changes which violated constraints " \
+      "specific to instantiated graph update")                                                     \
+    X(cudaErrorInvalidClusterSize,                                                                 \
+      "a kernel launch error has occurred due to cluster misconfiguration")                        \
     X(cudaErrorUnknown, "unknown error")
 
 static cudaError_t check_device(const char* function, int device) {

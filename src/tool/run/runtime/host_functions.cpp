@@ -92,7 +92,7 @@ int add_host_function(const char* api_function, uint64_t stream, void (*function
     uint64_t number = ++host_functions;
     pthread_t thread;
     if (number == 1) pthread_create(&thread, nullptr, run_when_idle, nullptr);
-    int error = call("add host function", api_function, {number, stream});
+    int error = call("add host function", api_function, {stream, number});
     if (!error) {
         HostFunction* own = *queue_end = (HostFunction*)malloc(sizeof *own);
         *own = {number, stream, function, callback, handle, data, nullptr};

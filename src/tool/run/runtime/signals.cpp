@@ -58,7 +58,7 @@ void on_signal(int number, siginfo_t* info, void* state) {
     raise(number);
 }
 
-__attribute__((constructor(102))) void install_signal_handlers() {
+void install_signal_handlers() {
     stack_top = (char*)__builtin_frame_address(0);
     stack_t stack = {handler_stack, 0, sizeof handler_stack};
     sigaltstack(&stack, nullptr);

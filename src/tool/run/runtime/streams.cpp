@@ -24,8 +24,8 @@ static cudaError_t copy(const char* function, void* to, size_t to_pitch, const v
                         size_t from_pitch, size_t width, size_t height, cudaMemcpyKind kind,
                         uint64_t stream) {
     return record(gemmlab::call("copy", function,
-                                {to, to_pitch, heap_bytes(to), from, from_pitch, heap_bytes(from),
-                                 width, height, kind, stream}));
+                                {stream, to, to_pitch, heap_bytes(to), from, from_pitch,
+                                 heap_bytes(from), width, height, kind}));
 }
 
 static cudaError_t copy(const char* function, void* to, const void* from, size_t bytes,
@@ -60,11 +60,19 @@ static cudaError_t copy_symbol(const char* function, bool to_symbol, const void*
 
 static cudaError_t launch(const char* function, const void* kernel, dim3 grid, dim3 block,
                           void** arguments, size_t shared, cudaStream_t stream,
-                          bool cooperative = false) {
+                          bool cooperative = false, dim3 cluster = {0, 0, 0}) {
     void* caller = gemmlab::take_chevron_caller();
-    return record(gemmlab::call("launch", function,
-                                {kernel, grid.x, grid.y, grid.z, block.x, block.y, block.z, shared,
-                                 enter_own(stream), arguments, cooperative, caller}));
+    return record(
+        gemmlab::call("launch", function,
+                      {enter_own(stream), kernel, grid.x, grid.y, grid.z, block.x, block.y, block.z,
+                       cluster.x, cluster.y, cluster.z, shared, arguments, cooperative, caller}));
+}
+
+static cudaError_t find_in_driver(const char* name, void** function,
+                                  cudaDriverEntryPointQueryResult* status) {
+    *function = gemmlab::driver_function(name);
+    if (status) *status = cudaDriverEntryPointSuccess;
+    return cudaSuccess;
 }
 
 extern "C" {
@@ -90,14 +98,15 @@ cudaError_t cudaLaunchCooperativeKernel(const void* kernel, dim3 grid, dim3 bloc
 cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* kernel,
                                 void** arguments) {
     bool cooperative = false;
+    dim3 cluster = {0, 0, 0};
     for (unsigned i = 0; i < config->numAttrs; ++i) {
         const cudaLaunchAttribute& attribute = config->attrs[i];
         if (attribute.id == cudaLaunchAttributeCooperative) cooperative = attribute.val.cooperative;
-        if (attribute.id == cudaLaunchAttributeClusterDimension)
-            gemmlab::call("refuse", "cudaLaunchAttributeClusterDimension");
+        const auto& size = attribute.val.clusterDim;
+        if (attribute.id == cudaLaunchAttributeClusterDimension) cluster = {size.x, size.y, size.z};
     }
     return launch(__func__, kernel, config->gridDim, config->blockDim, arguments,
-                  config->dynamicSmemBytes, config->stream, cooperative);
+                  config->dynamicSmemBytes, config->stream, cooperative, cluster);
 }
 
 // Copies and fills
@@ -141,22 +150,23 @@ cudaError_t cudaMemcpyFromSymbolAsync(void* to, const void* symbol, size_t bytes
     return copy_symbol(__func__, false, symbol, offset, to, bytes, kind, enter_own(stream));
 }
 cudaError_t cudaMemset(void* to, int value, size_t bytes) {
-    return SERVE("fill", to, bytes, value, bytes, 1, synchronous());
+    return SERVE("fill", synchronous(), to, bytes, value, bytes, 1);
 }
 cudaError_t cudaMemsetAsync(void* to, int value, size_t bytes, cudaStream_t stream) {
-    return SERVE("fill", to, bytes, value, bytes, 1, enter_own(stream));
+    return SERVE("fill", enter_own(stream), to, bytes, value, bytes, 1);
 }
 cudaError_t cudaMemset2D(void* to, size_t pitch, int value, size_t width, size_t height) {
-    return SERVE("fill", to, pitch, value, width, height, synchronous());
+    return SERVE("fill", synchronous(), to, pitch, value, width, height);
 }
 cudaError_t cudaMemset2DAsync(void* to, size_t pitch, int value, size_t width, size_t height,
                               cudaStream_t stream) {
-    return SERVE("fill", to, pitch, value, width, height, enter_own(stream));
+    return SERVE("fill", enter_own(stream), to, pitch, value, width, height);
 }
 cudaError_t cudaMemset3D(cudaPitchedPtr array, int value, cudaExtent size) {
     for (size_t z = 0; z < size.depth; ++z) {
-        if (auto error = SERVE("fill", (char*)array.ptr + z * array.ysize * array.pitch,
-                               array.pitch, value, size.width, size.height, synchronous()))
+        if (auto error =
+                SERVE("fill", synchronous(), (char*)array.ptr + z * array.ysize * array.pitch,
+                      array.pitch, value, size.width, size.height))
             return error;
     }
     return cudaSuccess;
@@ -165,10 +175,10 @@ cudaError_t cudaMemset3D(cudaPitchedPtr array, int value, cudaExtent size) {
 // Allocation, events and waiting
 
 cudaError_t cudaMallocAsync(void** pointer, size_t bytes, cudaStream_t stream) {
-    return SERVE("allocate in stream", pointer, bytes, enter_own(stream));
+    return SERVE("allocate in stream", enter_own(stream), pointer, bytes);
 }
 cudaError_t cudaFreeAsync(void* pointer, cudaStream_t stream) {
-    return SERVE("free", pointer, false, enter_own(stream));
+    return SERVE("free", enter_own(stream), pointer, false);
 }
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
     return SERVE("synchronize stream", enter_own(stream));
@@ -180,10 +190,11 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
     return SERVE("wait for event", enter_own(stream), event);
 }
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
-    return SERVE("record event", event, enter_own(stream));
+    return SERVE("record event", enter_own(stream), event);
 }
-cudaError_t cudaEventRecordWithFlags(cudaEvent_t event, cudaStream_t stream, unsigned) {
-    return SERVE("record event", event, enter_own(stream));
+cudaError_t cudaEventRecordWithFlags(cudaEvent_t event, cudaStream_t stream, unsigned flags) {
+    if (flags & cudaEventRecordExternal) gemmlab::call("refuse", "cudaEventRecordExternal");
+    return SERVE("record event", enter_own(stream), event);
 }
 cudaError_t cudaStreamAddCallback(cudaStream_t stream, cudaStreamCallback_t callback, void* data,
                                   unsigned) {
@@ -194,10 +205,38 @@ cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void*
     return record(gemmlab::add_host_function(__func__, gemmlab::number_of(own(stream)), function,
                                              nullptr, stream, data));
 }
-cudaError_t cudaStreamIsCapturing(cudaStream_t, cudaStreamCaptureStatus* status) {
-    *status = cudaStreamCaptureStatusNone;
-    return cudaSuccess;
+
+// Graphs
+
+cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mode) {
+    return SERVE("begin capture", enter_own(stream), mode == cudaStreamCaptureModeGlobal);
 }
+cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
+    return SERVE("end capture", enter_own(stream), graph);
+}
+cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status) {
+    return SERVE("capture status", gemmlab::number_of(own(stream)), status);
+}
+cudaError_t cudaGraphLaunch(cudaGraphExec_t instance, cudaStream_t stream) {
+    return SERVE("launch graph", enter_own(stream), instance);
+}
+cudaError_t cudaGraphUpload(cudaGraphExec_t, cudaStream_t stream) {
+    return SERVE("hint", enter_own(stream));
+}
+
+// The driver API
+
+cudaError_t cudaGetDriverEntryPoint(const char* name, void** function, unsigned long long,
+                                    cudaDriverEntryPointQueryResult* status) {
+    return find_in_driver(name, function, status);
+}
+#if CUDART_VERSION >= 12050
+cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** function, unsigned,
+                                             unsigned long long,
+                                             cudaDriverEntryPointQueryResult* status) {
+    return find_in_driver(name, function, status);
+}
+#endif
 
 // Hints. One in the default stream still orders the other streams.
 
