@@ -9,7 +9,7 @@ usage: install-nvcc.sh [--version 12.2] [--prefix FOLDER] [--full]
   --version  the CUDA release. 12.2, the default, makes PTX that driver 535 and later load.
   --prefix   where to put it. gemmlab looks in the default, ~/.local/share/gemmlab/cuda, by itself;
              for any other folder, set NVCC to the path that this script prints.
-  --full     also install cuBLAS, its headers and cuobjdump.
+  --full     also install cuBLAS, cuRAND, their headers and cuobjdump.
 END
 }
 
@@ -25,7 +25,7 @@ while (($#)); do
     case $1 in
     --version) version=${2:?--version needs a value} && shift ;;
     --prefix) prefix=${2:?--prefix needs a value} && shift ;;
-    --full) packages+=(cuda-driver-dev cuda-cuobjdump libcublas-dev) ;;
+    --full) packages+=(cuda-driver-dev cuda-cuobjdump libcublas-dev libcurand-dev) ;;
     -h | --help) usage && exit 0 ;;
     *) usage >&2 && fail "unknown argument: $1" ;;
     esac

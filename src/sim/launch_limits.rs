@@ -9,7 +9,7 @@ impl Program {
     }
 
     /// As a launch's attribute sets it. `__cluster_dims__` cannot be overridden.
-    pub(crate) fn set_cluster_size(&mut self, size: Dim3) {
+    pub fn set_cluster_size(&mut self, size: Dim3) {
         self.cluster.get_or_insert(size.0);
     }
 }

@@ -75,14 +75,14 @@ impl Program {
     }
 
     /// The source line of each line of the PTX that has an instruction.
-    pub(crate) fn lines_by_ptx_line(&self) -> std::collections::BTreeMap<u32, &Line> {
+    pub fn lines_by_ptx_line(&self) -> std::collections::BTreeMap<u32, &Line> {
         self.instructions.iter().map(|own| (own.ptx_line, self.line_of(own))).collect()
     }
 
-    /// The first line that reads `clock()`, `clock64()` or the global timer.
-    pub(crate) fn clock_read(&self) -> Option<&Line> {
-        let read = self.instructions.iter().find(|own| matches!(own.op, Op::ReadClock));
-        read.map(|instruction| self.line_of(instruction))
+    /// Where it reads `clock()`, `clock64()` or the global timer, in the PTX and in the source.
+    pub fn clock_reads(&self) -> impl Iterator<Item = (u32, &Line)> {
+        let reads = self.instructions.iter().filter(|own| matches!(own.op, Op::ReadClock));
+        reads.map(|own| (own.ptx_line, self.line_of(own)))
     }
 
     /// Whether some of its blocks can run without the others: none waits for another's results.

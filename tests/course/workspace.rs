@@ -15,6 +15,11 @@ impl Workspace {
         Self(tempfile::Builder::new().prefix("cours d'été ").tempdir().unwrap())
     }
 
+    #[allow(dead_code, reason = "only the tests of `run` use it")]
+    pub fn plain() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }

@@ -3,6 +3,8 @@
 #![cfg(feature = "cli")]
 
 mod cases;
+mod clocks;
+mod commands;
 #[path = "../common/mod.rs"]
 mod common;
 mod mistakes;

@@ -63,6 +63,18 @@ fn a_missing_wait_is_a_race() {
 
 #[test]
 #[ignore = "needs nvcc"]
+fn a_graph_replays_its_capture_and_a_mistake_ends_that() {
+    assert_verdicts(include_str!("sources/graphs.cu"), 1);
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn a_tensor_map_is_checked_as_the_driver_checks_it() {
+    assert_verdicts(include_str!("sources/tensor_maps.cu"), 1);
+}
+
+#[test]
+#[ignore = "needs nvcc"]
 fn under_thrust_and_cub_only_the_users_own_code_is_blamed() {
     assert_verdicts(include_str!("sources/thrust.cu"), 1);
 }

@@ -11,7 +11,7 @@ use crate::workspace::Workspace;
 
 /// Prints its own process number and that of a child that ignores signals, and loops on line 7.
 const LOOPS: &str = "#include <csignal>\n#include <cstdio>\n#include <unistd.h>\nint main() { signal(SIGINT, SIG_IGN);
-    int child = FORKS ? fork() : getpid();
+    int child = fork();
     if (child) printf(\"%d %d\\n\", getpid(), child), fflush(stdout);
     for (volatile int i = 0;; i = 0) usleep(1000);
 }";
@@ -26,6 +26,46 @@ fn wait_until(what: &str, holds: impl Fn() -> bool) {
     );
 }
 
+fn assert_gone(processes: &str) {
+    for process in processes.split_whitespace() {
+        let status = || std::fs::read_to_string(format!("/proc/{process}/status"));
+        wait_until("the process has gone", || {
+            !status().is_ok_and(|status| !status.contains("zombie"))
+        });
+    }
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn nothing_that_a_command_starts_outlives_it() {
+    // A daemon in a session of its own, a job that ignores signals, and a compiler with temporary files.
+    let script = "trap '' INT TERM HUP; daemon=$(setsid sh -c 'sleep 999 >/dev/null 2>&1 & echo $!')
+        sleep 999 & job=$!
+        mkfifo endless.cu; nvcc -c endless.cu & until [ $(find \"$TMPDIR\" -name 'tmpxft*' | wc -l) != 0 ]; do sleep 0.05; done
+        echo $$ $daemon $job $!; $LAST";
+    for (signal, last, status) in [
+        (Some(Signal::INT), "wait", None),
+        (Some(Signal::HUP), "wait", None),
+        (Some(Signal::KILL), "wait", None),
+        (None, "wait", Some(2)),
+        (None, "true", Some(0)),
+    ] {
+        let (folder, temporary) = (Workspace::new(), tempfile::tempdir().unwrap());
+        let limit = if status == Some(2) { "5" } else { "100" };
+        let mut command = folder.command();
+        command.args(["run", "--timeout", limit, "--", "sh", "-c", script]).env("LAST", last);
+        let mut gemmlab =
+            command.env("TMPDIR", temporary.path()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut processes = String::new();
+        BufReader::new(gemmlab.stdout.as_mut().unwrap()).read_line(&mut processes).unwrap();
+        assert_eq!(processes.split_whitespace().count(), 4);
+        signal.inspect(|&signal| kill_process(Pid::from_child(&gemmlab), signal).unwrap());
+        assert_eq!(gemmlab.wait_with_output().unwrap().status.code(), status);
+        assert_gone(&processes);
+        assert_eq!(temporary.path().read_dir().unwrap().count(), 0);
+    }
+}
+
 #[test]
 #[ignore = "needs nvcc"]
 fn no_process_or_file_outlives_a_run() {
@@ -37,15 +77,8 @@ fn no_process_or_file_outlives_a_run() {
         (None, true),
     ] {
         let (folder, temporary) = (Workspace::new(), tempfile::tempdir().unwrap());
-        let forks = format!("-DFORKS={}", signal != Some(Signal::KILL));
         let mut command = folder.write("main.cu", LOOPS).command();
-        command.args([
-            "run",
-            "main.cu",
-            &forks,
-            "--timeout",
-            if signal.is_some() { "100" } else { "1" },
-        ]);
+        command.args(["run", "main.cu", "--timeout", if signal.is_some() { "100" } else { "1" }]);
         let mut gemmlab = command
             .env("TMPDIR", temporary.path())
             .stdout(Stdio::piped())
@@ -59,19 +92,12 @@ fn no_process_or_file_outlives_a_run() {
             BufReader::new(gemmlab.stdout.as_mut().unwrap()).read_line(&mut processes).unwrap();
             assert_eq!(processes.split_whitespace().count(), 2);
         }
-        wait_until("the build folder exists only while compiling", || {
-            (files() == 0) == has_started
-        });
+        wait_until("the run has a folder", || files() > 0);
         signal.inspect(|&signal| kill_process(Pid::from_child(&gemmlab), signal).unwrap());
         // This also waits for any process that still has the pipes.
         let output = gemmlab.wait_with_output().unwrap();
         assert_eq!(files(), 0);
-        for process in processes.split_whitespace() {
-            let status = || std::fs::read_to_string(format!("/proc/{process}/status"));
-            wait_until("the program has gone", || {
-                !status().is_ok_and(|status| !status.contains("zombie"))
-            });
-        }
+        assert_gone(&processes);
         let said = String::from_utf8_lossy(&output.stderr);
         assert_eq!(output.status.code(), signal.is_none().then_some(2), "{said}");
         assert_eq!(
@@ -115,6 +141,11 @@ fn a_bad_command_line_is_refused() {
         ("main.cu -D 2X", "expected NAME or NAME=VALUE"),
         ("main.cu -I absent", "no such folder"),
         ("main.cu --device gpu", "driver"),
+        ("-D N=1 -- make", "a command has its own flags"),
+        ("main.cu --metrics dram__bytes.sum", "does not count dram__bytes.sum"),
+        ("main.cu --timeline a.json -o a.json", "the same file"),
+        ("main.cu --timeline a.json --device gpu", "come from the simulator"),
+        ("-- make", "install-nvcc.sh"),
         ("main.cu", "install-nvcc.sh"),
     ] {
         let why = if cfg!(feature = "cuda") || why != "driver" { why } else { "feature" };

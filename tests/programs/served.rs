@@ -12,7 +12,7 @@ fn passes(source: &str) -> Value {
     assert!(
         list(&result, "notes")
             .iter()
-            .all(|note| note.as_str().unwrap().contains("the simulator's")),
+            .all(|note| note.as_str().unwrap().contains(" times ")),
         "{}",
         run.stderr
     );
@@ -30,6 +30,30 @@ fn the_runtime_api() {
 #[ignore = "needs nvcc"]
 fn cublas() {
     passes(include_str!("sources/cublas.cu"));
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn cublas_vectors_cublaslt_and_curand() {
+    passes(include_str!("sources/libraries.cu"));
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn metrics_have_nsight_computes_names() {
+    let sectors = "l1tex__average_t_sectors_per_request_pipe_lsu_mem_global_op_st";
+    let conflicts = "l1tex__data_bank_conflicts_pipe_lsu_mem_shared_op_st.sum";
+    let source = "__global__ void spread(float* x) { __shared__ float tile[128]; tile[4 * threadIdx.x] = 1; __syncthreads(); x[2 * threadIdx.x] = tile[4 * (31 - threadIdx.x)]; }
+        int main() { float* x; cudaMalloc(&x, 256); for (int i : {1, 2}) spread<<<1, 32>>>(x); }";
+    let (run, result) = run_source(
+        &format!("#include <initializer_list>\n{source}"),
+        &format!("--metrics {sectors},{conflicts}"),
+    );
+    run.exits(0).says(".ratio sector/request 8").says("_op_st.sum 3");
+    assert_eq!(
+        result["launches"][0]["metrics"],
+        json!({ format!("{sectors}.ratio"): 8.0, conflicts: 3.0 })
+    );
 }
 
 #[test]
@@ -83,9 +107,11 @@ fn the_result_keeps_the_fields_of_format_1() {
 #[test]
 #[ignore = "needs nvcc"]
 fn anything_else_is_refused_by_name_once_it_is_used() {
-    let source = "#include <cstdio>\nint main(int argc, char**) { cudaGraph_t graph; cudaArray_t array;\nif (argc > 1) cudaFreeArray(array);\nputs(\"reached\"); cudaGraphCreate(&graph, 0); }";
+    let source = "#include <cstdio>\nint main(int argc, char**) { cudaArray_t array;\nif (argc > 1) cudaFreeArray(array);\nputs(\"reached\"); cudaDestroyTextureObject(0); }";
     let (run, result) = run_source(source, "");
-    run.exits(2).says("reached").says("main.cu:4: the simulator does not serve cudaGraphCreate");
+    run.exits(2)
+        .says("reached")
+        .says("main.cu:4: the simulator does not serve cudaDestroyTextureObject");
     assert_eq!((&result["exit_status"], &result["findings"]), (&Value::Null, &json!([])));
     run_source("#include <cudnn_absent.h>\nint main() {}", "").0.exits(2).says("cudnn_absent.h");
     run_source("__global__ void alone() {}", "").0.exits(2).says("no main()");
@@ -122,12 +148,20 @@ fn mistaken_calls_return_what_they_did_on_an_h200() {
     let recorded = include_str!("probes/error_codes.h200.txt");
     assert_eq!(run.stdout.lines().count(), recorded.lines().count(), "{}", run.stderr);
     // The card ran CUDA 13, which replaced these codes of a launch.
-    let of_cuda_12 = ["InvalidConfiguration", "LaunchOutOfResources", "InvalidDeviceFunction"];
+    let of_cuda_12 = [
+        "idle<<<0, 32>>>(): cudaErrorInvalidConfiguration",
+        "idle<<<1, 0>>>(): cudaErrorInvalidConfiguration",
+        "idle<<<1, 1025>>>(): cudaErrorInvalidConfiguration",
+        "idle<<<1, dim3(32, 33)>>>(): cudaErrorInvalidConfiguration",
+        "idle<<<1, dim3(1, 1, 65)>>>(): cudaErrorInvalidConfiguration",
+        "idle<<<dim3(1, 65536), 1>>>(): cudaErrorInvalidConfiguration",
+        "bounded<<<1, 128>>>(): cudaErrorLaunchOutOfResources",
+        "cudaLaunchKernel((void*)memory, 1, 1, nullptr, 0, 0): cudaErrorInvalidDeviceFunction",
+    ];
     let is_cuda_12 =
         run_source("int main() { return CUDART_VERSION < 13000; }", "").1["exit_status"] == 1;
-    for (ours, cards) in run.stdout.lines().zip(recorded.lines()) {
-        if !(is_cuda_12 && of_cuda_12.iter().any(|code| ours.ends_with(code))) {
-            assert_eq!(ours, cards);
-        }
-    }
+    let differences =
+        run.stdout.lines().zip(recorded.lines()).filter(|(ours, cards)| ours != cards);
+    let differences = differences.map(|(ours, _)| ours);
+    assert_eq!(Vec::from_iter(differences), if is_cuda_12 { &of_cuda_12[..] } else { &[] });
 }

@@ -108,6 +108,31 @@ fn a_name_that_is_no_rung_lists_the_rungs() {
 
 #[test]
 #[ignore = "needs nvcc"]
+fn machine_code_is_listed_beside_its_source() {
+    let sectors = "l1tex__t_sectors_pipe_lsu_mem_global_op_ld.sum";
+    let explained = json(&format!("shared_tile --size 64 --sass --metrics {sectors}"));
+    assert_eq!(
+        explained["metrics"][sectors].as_f64(),
+        explained["simulated"]["counters"]["global_load_sectors"].as_f64()
+    );
+    let source = std::fs::read_to_string("kernels/03_shared_tile.cu").unwrap();
+    let instructions = explained["sass"]["instructions"].as_array().unwrap();
+    for (opcode, words) in [("BAR.SYNC", "__syncthreads"), ("STS", "_tile["), ("LDS", "+=")] {
+        let lines =
+            instructions.iter().filter(|own| own["text"].as_str().unwrap().starts_with(opcode));
+        let lines: Vec<_> = lines
+            .map(|own| source.lines().nth(own["line"].as_u64().unwrap() as usize - 1).unwrap())
+            .collect();
+        assert!(
+            !lines.is_empty() && lines.iter().all(|line| line.contains(words)),
+            "{opcode}: {lines:?}"
+        );
+    }
+    assert_eq!(instructions.last().unwrap()["text"], "EXIT");
+}
+
+#[test]
+#[ignore = "needs nvcc"]
 fn a_file_is_explained_by_its_declaration_or_by_flags() {
     let counters = |arguments| json(arguments)["simulated"]["counters"].take();
     assert_eq!(

@@ -17,8 +17,8 @@ struct Row {
     is_of_one_size: bool,
 }
 
-fn rows_of(sites: &[LaunchSite]) -> Vec<Row> {
-    let has_programs = sites.iter().any(|site| site.program != sites[0].program);
+fn rows_of(Report { launches: sites, timelines, .. }: &Report) -> Vec<Row> {
+    let has_programs = timelines.iter().any(|own| own.program != timelines[0].program);
     let mut kernels: Vec<(String, Vec<LaunchSite>)> = Vec::new();
     for site in sites {
         // A library's kernels are told apart by the line that calls them.
@@ -53,6 +53,7 @@ fn rows_of_kernel(name: &str, mut sizes: Vec<LaunchSite>) -> Vec<Row> {
         others = sizes.split_off(MAX_SIZES - 1);
     }
     let has_sizes = sizes.len() > 1;
+    let mut labels = Vec::new();
     let row = |site: LaunchSite| {
         let label = match (&site.size, site.launch) {
             (Some(size), _) if has_sizes => format!("{name} {size}"),
@@ -63,6 +64,10 @@ fn rows_of_kernel(name: &str, mut sizes: Vec<LaunchSite>) -> Vec<Row> {
             }
             _ => name.to_owned(),
         };
+        // One configuration can do different amounts of work.
+        let earlier = labels.iter().filter(|&known| *known == label).count();
+        labels.push(label.clone());
+        let label = if earlier == 0 { label } else { format!("{label} #{}", earlier + 1) };
         Row { label, site, is_of_one_size: true }
     };
     let label = format!("{name}, {} other sizes", others.len());
@@ -78,7 +83,7 @@ fn rows_of_kernel(name: &str, mut sizes: Vec<LaunchSite>) -> Vec<Row> {
 }
 
 pub fn tables(report: &Report, metrics: &[Metric], card: &str) -> String {
-    let rows = rows_of(&report.launches);
+    let rows = rows_of(report);
     if rows.is_empty() && report.copies.is_empty() {
         return String::new();
     }

@@ -59,7 +59,9 @@ impl Session<'_, '_> {
         let (line, function) = (self.caller.line(), self.caller.function());
         // The C++ overload of `cudaMallocHost` calls `cudaHostAlloc`.
         let name_in = |text: String| {
-            pointer_name(&text, &function).or_else(|| pointer_name(&text, "cudaMallocHost"))
+            let overload =
+                || pointer_name(&text, "cudaMallocHost").filter(|_| kind == Kind::Pinned);
+            pointer_name(&text, &function).or_else(overload)
         };
         let unnamed =
             line.as_ref().map_or("a buffer".to_owned(), |line| format!("the buffer from {line}"));

@@ -1,6 +1,7 @@
 //! Builds a program from the files on the command line.
 
 use std::ffi::OsString;
+use std::fs;
 use std::path::Path;
 
 use rayon::prelude::*;
@@ -42,7 +43,7 @@ impl Build {
             let text = request.preprocessor.wrapper_for(&includable(file)?);
             units.push((format!("unit{number}.{extension}"), text));
         }
-        let toolkit = &Toolkit::find(request.card.sm)?;
+        let toolkit = &Toolkit::find(request.card.sm, folder)?;
         let mut compiler =
             Compiler { request, folder, toolkit, uses_openmp, links_device_code: false };
         let builder = LibraryBuilder { request, toolkit, folder };
@@ -83,9 +84,14 @@ impl Build {
             &toolkit.nvcc,
             folder,
         ))?;
-        let program = folder.join("program").into_os_string();
+        let stem = request.files[0].file_stem().unwrap_or_default();
+        // The report calls it by the name of its file.
+        let program = folder.join("bin").join(stem).into_os_string();
+        let moved = fs::create_dir(folder.join("bin"))
+            .and_then(|()| fs::rename(folder.join("program"), &program));
+        moved.map_err(Error::system)?;
         library.environment.push(("GEMMLAB_PROGRAM", program.clone()));
-        let name = Path::new(".").join(request.files[0].file_stem().unwrap_or_default());
+        let name = Path::new(".").join(stem);
         Ok(Ok(Self { names: [program, name.into()], library }))
     }
 }

@@ -22,7 +22,10 @@ impl<'a, 'log> Caller<'a, 'log> {
     }
 
     pub fn begin(&mut self, call: ApiCall) {
-        (self.line, self.call) = (self.lines.find(&call.backtrace), call);
+        // A launch's backtrace starts in a stub that nvcc attributes to the kernel's own definition.
+        let chevrons = call.arguments.last().filter(|_| call.operation == "launch");
+        let launch = chevrons.and_then(|address| self.lines.find(&[address.wrapping_sub(1)]));
+        (self.line, self.call) = (launch.or_else(|| self.lines.find(&call.backtrace)), call);
     }
 
     /// Between calls, no API function is to blame.

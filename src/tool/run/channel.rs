@@ -50,7 +50,7 @@ pub struct ApiCall {
 pub enum Stop {
     Exited,
     /// It received a signal while it carried out a command.
-    Signalled(ApiCall),
+    Signalled(Box<ApiCall>),
     OutOfTime,
     Refused(Error),
 }
@@ -122,7 +122,7 @@ impl Channel {
         self.send(command, address, bytes, data)?;
         match self.receive()? {
             [operation, _, data, _] if operation == b"done" => Ok(data),
-            message => Err(Stop::Signalled(call_of(message))),
+            message => Err(Stop::Signalled(call_of(message).into())),
         }
     }
 

@@ -1,5 +1,6 @@
 //! The environment in which a user's own build finds the toolkit, and is adapted by `tools`.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
@@ -8,7 +9,7 @@ use std::{env, fs};
 
 use super::library::{Library, LibraryBuilder, with_first};
 use super::request::RunRequest;
-use super::toolkit::Toolkit;
+use super::toolkit::{LIBRARIES, Toolkit};
 use super::tools::Adapter;
 use crate::kernel::nvcc::on_path;
 use crate::tool::nvcc::{FALLBACK_HEADERS, OwnFiles, newest_sm, run_in, write_files};
@@ -16,7 +17,7 @@ use crate::{Error, Result};
 
 /// Builds the library for any function of the toolkit, since nothing is known of the programs.
 pub fn prepare(request: &RunRequest, folder: &Path) -> Result<Library> {
-    let toolkit = Toolkit::find(request.card.sm)?;
+    let toolkit = Toolkit::find(request.card.sm, folder)?;
     let (builder, nvcc) = (LibraryBuilder { request, toolkit: &toolkit, folder }, &toolkit.nvcc);
     builder.write_headers()?;
     let ((core, host_compiler), units) = rayon::join(
@@ -52,20 +53,23 @@ fn host_compiler(toolkit: &Toolkit, folder: &Path) -> Result<Option<PathBuf>> {
 pub fn linker_flags(toolkit: &Toolkit, folder: &Path, on_gpu: bool) -> Result<Vec<String>> {
     let links = folder.join("link");
     fs::create_dir(&links).map_err(Error::system)?;
-    let mut libraries = toolkit.libraries.clone();
-    if !on_gpu {
-        // The driver's stub and NVTX's library are packaged apart from nvcc.
-        for optional in ["cuda", "nvToolsExt"] {
-            libraries.entry(optional).or_insert_with(|| folder.join(Library::FILE));
-        }
+    for library in BTreeSet::from(LIBRARIES.map(|(_, library)| library)) {
+        let link = links.join(format!("lib{library}.so"));
+        let made = match toolkit.libraries.get(library) {
+            Some(real) => symlink(real, link),
+            // The driver's stub is packaged apart from nvcc.
+            None if library == "cuda" && !on_gpu => symlink(folder.join(Library::FILE), link),
+            None if library == "cuda" => Ok(()),
+            // A Makefile often names libraries that it does not use. This is an empty linker script.
+            None => fs::write(link, "/* */\n"),
+        };
+        made.map_err(Error::system)?;
     }
-    for (name, target) in libraries {
-        symlink(target, links.join(format!("lib{name}.so"))).map_err(Error::system)?;
-    }
-    let mut flags = vec![format!("-L{}", links.display())];
+    let mut flags = Vec::new();
     if let Some(real) = toolkit.libraries.get("cudart").and_then(|path| path.parent()) {
         flags.extend([format!("-L{}", real.display()), format!("-rpath={}", real.display())]);
     }
+    flags.push(format!("-L{}", links.display()));
     // LD_LIBRARY_PATH then comes first.
     flags.push("--enable-new-dtags".to_owned());
     Ok(flags)

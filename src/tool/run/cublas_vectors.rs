@@ -206,7 +206,7 @@ impl Session<'_, '_> {
         }
         let mut job = self.issue_call(stream, Role::Launch)?;
         if self.skips_work() {
-            return Ok(());
+            return if has_result && !on_device { self.wait_for(&job.clock) } else { Ok(()) };
         }
 
         let mut values = Vec::new();

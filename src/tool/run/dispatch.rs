@@ -26,7 +26,7 @@ impl Session<'_, '_> {
         self.buffers.report_short_downloads(&mut self.caller);
         let limit = self.buffers.host.channel.process.time_limit;
         let ending = match stop {
-            Stop::Exited => wait(self.exit_status).inspect(|&status| {
+            Stop::Exited => wait(self.program.exit_status).inspect(|&status| {
                 if status != 0 && !self.caller.log.has_findings() {
                     self.examined.examine_kernels(&mut self.modules, &mut self.caller);
                 }
@@ -42,7 +42,7 @@ impl Session<'_, '_> {
                 None => error,
             }),
         };
-        self.timeline.finish(self.executable.as_deref(), self.caller.log);
+        self.timeline.finish(self.caller.log);
         ending
     }
 
@@ -50,7 +50,8 @@ impl Session<'_, '_> {
         let call = self.buffers.host.channel.next_call()?;
         if call.operation == "signal" {
             self.caller.forget_call();
-            let reply = self.resume_after_fault(&call)?.ok_or(Stop::Signalled(call))?;
+            let reply =
+                self.resume_after_fault(&call)?.ok_or_else(|| Stop::Signalled(call.into()))?;
             return self.buffers.host.channel.finish_call(reply as u64);
         }
         self.caller.begin(call);
@@ -91,7 +92,7 @@ impl Session<'_, '_> {
                     .foreign_runtime("has the CUDA runtime linked in statically")
                     .into());
             }
-            ("status", &[status]) => self.exit_status = Some(status as i32),
+            ("status", &[status]) => self.program.exit_status = Some(status as i32),
             ("annotate", &[kind, range, text, length]) => {
                 let text = buffers.host.channel.read_text(text, length)?;
                 self.timeline.annotate(kind, range, text, streams.now)?

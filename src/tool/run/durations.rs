@@ -15,10 +15,11 @@ const LINK_EFFICIENCY: f64 = 0.8;
 const PAGEABLE_GB_PER_S: f64 = 8.3;
 const TRANSFER_LATENCY_MS: f64 = 0.005;
 const LIBRARY_LATENCY_MS: f64 = 0.004;
-/// The elements of C below which cuBLAS leaves an SM idle.
-const SMALLEST_TILE: f64 = 64.0 * 64.0;
-/// A library's time comes from peak rates alone, so it is seldom beaten, and often missed.
-const LIBRARY_SPREAD: [f64; 2] = [0.8, 3.0];
+/// The side of the smallest tile of C that cuBLAS gives an SM.
+const SMALLEST_TILE: f64 = 64.0;
+/// With 16-bit columns that do not start at multiples of 16 bytes, cuBLAS uses older kernels.
+const UNALIGNED_SLOWDOWN: f64 = 5.0;
+const LIBRARY_SPREAD: [f64; 2] = [0.7, 2.0];
 
 /// The parts of a GPU that work at the same time.
 #[derive(Clone, Copy)]
@@ -124,6 +125,7 @@ pub fn of_product(
     card: &Card,
     [m, n, k, batch]: [f64; 4],
     input: Precision,
+    is_aligned: bool,
     bytes: u64,
 ) -> PredictedSum {
     let [f32_share, tensor_share] = card.cublas_shares;
@@ -136,7 +138,9 @@ pub fn of_product(
         Precision::F64 => (Cause::Arithmetic, card.f64_mma_tflops() * f32_share),
         _ => (Cause::Arithmetic, card.f32_tflops * f32_share),
     };
-    let busy = (m * n * batch / SMALLEST_TILE).ceil() / f64::from(card.multiprocessors);
+    let tflops = if is_aligned || input.bytes() > 2 { tflops } else { tflops / UNALIGNED_SLOWDOWN };
+    let tiles = (m / SMALLEST_TILE).ceil() * (n / SMALLEST_TILE).ceil() * batch;
+    let busy = tiles / f64::from(card.multiprocessors);
     of_library(card, bytes, (cause, 2.0 * m * n * k * batch / (tflops * busy.min(1.0)) / 1e9))
 }
 
@@ -145,4 +149,32 @@ fn of_library(card: &Card, bytes: u64, arithmetic: (Cause, f64)) -> PredictedSum
     let (cause, ms) = if arithmetic.1 > memory.1 { arithmetic } else { memory };
     let cause = if ms < LIBRARY_LATENCY_MS { Cause::Launch } else { cause };
     PredictedSum::new(LIBRARY_LATENCY_MS + ms, LIBRARY_SPREAD, cause)
+}
+
+#[test]
+fn cublas_is_predicted_near_its_recorded_times() {
+    let mut ratios = std::collections::BTreeMap::new();
+    let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/measurements/h200")).unwrap();
+    let mut files: Vec<_> = files.map(|file| file.unwrap().path()).collect();
+    files.sort();
+    for file in files.iter().filter(|file| file.extension().is_some_and(|own| own == "json")) {
+        let saved: serde_json::Value = serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap();
+        for row in saved["rows"].as_array().unwrap() {
+            let Some(name) = row["kernel"].as_str().unwrap().strip_prefix("cublas_") else { continue };
+            let Some(ms) = row["timing"]["median_ms"].as_f64() else { continue };
+            let input = Precision::ALL.into_iter().find(|own| own.to_string() == name).unwrap();
+            let sizes @ [m, n, k, batch] = ["m", "n", "k", "batch"].map(|key| row[key].as_u64().unwrap());
+            let c_bytes = if row["c_type"] == "bf16" { 2 } else { input.bytes().max(4) as u64 };
+            let bytes = batch * ((m + n) * k * input.bytes() as u64 + m * n * c_bytes);
+            let is_aligned = (n | k).is_multiple_of(8);
+            let predicted = of_product(&Card::H100, sizes.map(|size| size as f64), input, is_aligned, bytes);
+            ratios.insert((name.to_owned(), sizes, c_bytes), ms / predicted.ms);
+        }
+    }
+    let mut errors: Vec<_> = ratios.values().map(|ratio| (1.0 / ratio - 1.0).abs()).collect();
+    errors.sort_by(f64::total_cmp);
+    let within = ratios.values().filter(|ratio| (LIBRARY_SPREAD[0]..LIBRARY_SPREAD[1]).contains(*ratio)).count();
+    let (count, median) = (errors.len(), errors[errors.len() / 2]);
+    println!("of {count} products, {within} are in the range, and the median error is {median:.2}");
+    assert!(count > 50 && 10 * within >= 8 * count && median < 0.25);
 }

@@ -4,11 +4,11 @@ use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
 use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
+use tempfile::TempDir;
 use typed_arena::Arena;
 use wait_timeout::ChildExt;
 
@@ -18,15 +18,21 @@ use super::log::{Event, Log, Report};
 use super::process::{Process, exit_code, overdue, tie_to_parent};
 use super::request::{Harness, RunRequest};
 use super::session::Session;
+use super::workspace::temporary_folder;
 use crate::sim::Finding;
 use crate::{Error, Result};
 
-pub struct Built(Build);
+pub struct Built {
+    build: Build,
+    _folder: TempDir,
+}
 
 impl Built {
-    /// The inner error is caused by the program itself. `folder` must outlast the runs.
-    pub fn new(request: &RunRequest, folder: &Path) -> Result<Result<Self, Finding>> {
-        Ok(Build::new(request, folder, &mut Log::new(&mut |_| ()))?.map(Self))
+    /// The inner error is caused by the program itself.
+    pub fn new(request: &RunRequest) -> Result<Result<Self, Finding>> {
+        let folder = temporary_folder(usize::MAX).map_err(Error::system)?;
+        let build = Build::new(request, folder.path(), &mut Log::new(&mut |_| ()))?;
+        Ok(build.map(|build| Self { build, _folder: folder }))
     }
 
     pub fn run(&self, request: &RunRequest) -> Report {
@@ -42,7 +48,7 @@ impl Built {
         let deadline = Instant::now() + request.time_limit;
         let ending =
             Channel::new(socket, Process::new(child.id(), request, deadline)).and_then(|channel| {
-                Session::new(request, &self.0.library, channel, &arena, log).serve(|_| {
+                Session::new(request, &self.build.library, channel, &arena, log).serve(|_| {
                     let left = deadline
                         .saturating_duration_since(Instant::now())
                         .max(Duration::from_secs(1));
@@ -55,7 +61,7 @@ impl Built {
     }
 
     fn start(&self, request: &RunRequest, socket: UnixStream) -> Result<Child> {
-        let [program, name] = self.0.names.clone();
+        let [program, name] = self.build.names.clone();
         let launcher = request.harness.iter().flat_map(|harness| &harness.launcher);
         let mut words = launcher.cloned().chain([program]);
         let mut command = Command::new(words.next().unwrap_or_default());
@@ -63,7 +69,7 @@ impl Built {
             .args(words)
             .arg0(name)
             .args(&request.arguments)
-            .envs(self.0.library.environment.clone());
+            .envs(self.build.library.environment.clone());
         if let Some(Harness { stdin, stdout, stderr, .. }) = &request.harness {
             let copy = |file: &File| file.try_clone().map_err(Error::system);
             command.stdin(copy(stdin)?).stdout(copy(stdout)?).stderr(copy(stderr)?);

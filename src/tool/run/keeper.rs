@@ -3,18 +3,18 @@
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
-use std::process::{Child, Command};
+use std::process::{Child, Command, ExitStatus};
 use std::{env, fs, io};
 
 use rustix::process::{Pid, Signal, WaitOptions, wait};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGQUIT};
 use signal_hook::iterator::Signals;
 
 use super::library::Library;
-use super::process::tie_to_parent;
-use super::workspace::clean_up_on;
+use super::process::{exit_code, tie_to_parent};
+use super::workspace::Interruption;
 use crate::{Error, Result};
 
 pub const KEEPER_COMMAND: &str = "run-keeper";
@@ -57,8 +57,7 @@ pub fn keep(folder: &Path, variables: &[OsString], words: &[OsString]) -> i32 {
         let [program, name, arguments @ ..] = words else {
             return Err(io::ErrorKind::InvalidInput.into());
         };
-        let signals = Signals::new([SIGINT, SIGTERM])?;
-        clean_up_on(signals, folder.to_owned());
+        let cleaner = Interruption::new()?.clean_up(folder.to_owned());
         let mut command = Command::new(program);
         for variable in variables {
             let mut parts = variable
@@ -72,16 +71,14 @@ pub fn keep(folder: &Path, variables: &[OsString], words: &[OsString]) -> i32 {
         // A terminal sends these to gemmlab too, and its death is what counts, as nohup may ignore them.
         let _outlived = Signals::new([SIGHUP, SIGQUIT])?;
         // Orphans become our children, and are reaped here too.
-        loop {
-            if let Ok(Some((pid, status))) = wait(WaitOptions::empty())
-                && pid == child
-            {
-                return Ok(status
-                    .exit_status()
-                    .or(status.terminating_signal().map(|signal| 128 + signal))
-                    .unwrap_or(1));
+        let status = loop {
+            match rustix::io::retry_on_intr(|| wait(WaitOptions::empty()))? {
+                Some((pid, status)) if pid == child => break status,
+                _ => {}
             }
-        }
+        };
+        cleaner.wait_if_interrupted();
+        Ok(exit_code(ExitStatus::from_raw(status.as_raw())))
     };
     run().unwrap_or_else(|error| {
         fs::write(folder.join(FAILURE), error.to_string()).ok();

@@ -39,9 +39,6 @@ impl Session<'_, '_> {
         let [stream, handle, sizes @ .., shared, pointers, is_cooperative, caller] = arguments;
         let [grid, block, Dim3(cluster)] =
             [0, 3, 6].map(|at| Dim3([0, 1, 2].map(|axis| sizes[at + axis] as u32)));
-        // The backtrace starts in a stub that nvcc attributes to the kernel's own definition.
-        let line = self.caller.line_of(&[caller.wrapping_sub(1)]).or(self.caller.line());
-        self.caller.set_line(line);
         let kernel = self.modules.kernel_in_clusters(&mut self.caller, handle, cluster)?;
         let launch =
             Launch { grid, block, dynamic_shared_bytes: shared.try_into().unwrap_or(u32::MAX) };
@@ -156,7 +153,7 @@ impl Session<'_, '_> {
             );
             self.timing.add_omission(self.caller.line(), message);
         }
-        if let Some(line) = kernel.program.clock_read().filter(|_| !kernel.is_library) {
+        if let Some(line) = kernel.clock_read() {
             let message = format!(
                 "{name} reads the GPU's clock, which cannot be predicted. Here it counts \
                  instructions, and is no measure of time"

@@ -14,8 +14,15 @@ impl Compiler<'_> {
     /// The inner error is caused by the program itself.
     pub fn link(&self, objects: &[String], functions: &Functions) -> Result<Result<(), Finding>> {
         let mut command = self.command();
-        command.args((!self.links_device_code).then_some("--no-device-link"));
-        command.args(["--cudart=none", "-o", "program"]).args(objects);
+        command.args(["--no-device-link", "--cudart=none", "-o", "program"]).args(objects);
+        if self.links_device_code {
+            let mut first = self.command();
+            first.args(["--device-link", "-o", "device.o"]).args(objects);
+            if let Err(messages) = run_in(self.folder, &mut first)? {
+                return explain(&messages).map(Err);
+            }
+            command.arg("device.o");
+        }
         command.args((!self.request.on_gpu).then_some(Library::FILE));
         let is_real = |library: &&str| self.request.on_gpu || Library::UNREPLACED.contains(library);
         let libraries: BTreeSet<_> =

@@ -176,6 +176,8 @@ pub struct Report {
 
 pub struct Log<'a> {
     pub observe: &'a mut Observer<'a>,
+    /// Named in what is reported with no line of a source file, if the run may have other programs.
+    pub program: Option<String>,
     report: Report,
     suspicions: Vec<Finding>,
     hints: Vec<Note>,
@@ -193,14 +195,29 @@ fn is_repeat(first: &Finding, second: &Finding) -> bool {
 
 impl<'a> Log<'a> {
     pub fn new(observe: &'a mut Observer<'a>) -> Self {
-        Self { observe, report: Report::default(), suspicions: Vec::new(), hints: Vec::new() }
+        Self {
+            observe,
+            program: None,
+            report: Report::default(),
+            suspicions: Vec::new(),
+            hints: Vec::new(),
+        }
     }
 
     pub fn has_findings(&self) -> bool {
         !self.report.findings.is_empty()
     }
 
-    pub fn finding(&mut self, finding: Finding) {
+    fn name_program(&self, line: &Option<Line>, message: &mut String) {
+        if let Some(program) =
+            self.program.as_ref().filter(|_| line.as_ref().is_none_or(|own| own.file.is_none()))
+        {
+            *message = format!("in {program}, {message}");
+        }
+    }
+
+    pub fn finding(&mut self, mut finding: Finding) {
+        self.name_program(&finding.line, &mut finding.message);
         let findings = &mut self.report.findings;
         if let Some(known) = findings.iter_mut().find(|known| is_repeat(known, &finding)) {
             known.count += finding.count;
@@ -297,7 +314,8 @@ impl<'a> Log<'a> {
             if self.report.findings.iter().any(|known| is_repeat(known, &suspicion)) {
                 continue;
             } else if is_explained || status == Some(0) {
-                let Finding { line, message, help, .. } = suspicion;
+                let Finding { line, mut message, help, .. } = suspicion;
+                self.name_program(&line, &mut message);
                 self.note(line, format!("{message}. If that is not intended: {help}"));
             } else {
                 self.finding(suspicion);

@@ -87,6 +87,7 @@ pub fn run<'a>(request: &RunRequest, observe: &'a mut Observer<'a>) -> Report {
 /// Returns the exit status, unless the program does not compile.
 fn build_and_run(request: &RunRequest, log: &mut Log<'_>) -> Result<Option<i32>> {
     let workspace = Workspace::new()?;
+    tempfile::env::override_temp_dir(workspace.folder()).ok();
     if request.files.is_empty() {
         let library = command::prepare(request, workspace.folder())?;
         let words = [&request.arguments[..1], &request.arguments].concat();

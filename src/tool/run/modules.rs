@@ -11,8 +11,9 @@ use super::buffers::Buffers;
 use super::caller::Caller;
 use super::codes::{Code, Failure, Served};
 use super::fat_binary::{DeviceCode, REBUILD};
+use super::lines::text_from;
 use crate::Error;
-use crate::sim::{Addresses, FindingKind, Module, Program};
+use crate::sim::{Addresses, FindingKind, Line, Module, Program};
 use crate::tool::explain::occupancy;
 use crate::tool::nvcc::assemble;
 use crate::tool::nvcc::machine_code::Assembly;
@@ -57,6 +58,7 @@ pub struct Kernel<'a> {
     ptx: &'a str,
     assembly: OnceCell<Assembly>,
     may_signal: OnceCell<bool>,
+    clock_read: OnceCell<Option<Line>>,
 }
 
 impl Kernel<'_> {
@@ -74,6 +76,16 @@ impl Kernel<'_> {
             let code = code.split("\n}").next().unwrap_or(code);
             [".sys", "st.volatile.global"].iter().any(|sign| code.contains(sign))
         })
+    }
+
+    /// libcu++ reads the global timer in every wait, only to choose how long to sleep.
+    pub fn clock_read(&self) -> Option<&Line> {
+        let is_for_timing = |&(ptx_line, line): &(u32, &Line)| {
+            self.ptx.lines().nth(ptx_line as usize - 1).is_some_and(|text| text.contains("%clock"))
+                || text_from(&Some(line.clone()), 1).is_some_and(|text| text.contains("timer"))
+        };
+        let find = || self.program.clock_reads().find(is_for_timing).map(|(_, line)| line.clone());
+        self.clock_read.get_or_init(find).as_ref()
     }
 
     /// A library's module takes too long to assemble again for each of its kernels.
@@ -250,9 +262,18 @@ impl<'a> Modules<'a> {
             None => ["thrust::", "cub::"].iter().any(|space| name.written.starts_with(space)),
         };
         let (registers, ptx) = (registers.get(symbol).copied().unwrap_or(0), *ptx);
-        let (assembly, may_signal) = Default::default();
-        let mut kernel =
-            Kernel { handle, name, program, registers, is_library, ptx, assembly, may_signal };
+        let (assembly, may_signal, clock_read) = Default::default();
+        let mut kernel = Kernel {
+            handle,
+            name,
+            program,
+            registers,
+            is_library,
+            ptx,
+            assembly,
+            may_signal,
+            clock_read,
+        };
         // The driver would assemble it again.
         if !is_built_for_card {
             kernel.registers = kernel.assembly(&self.card).registers.unwrap_or(registers);

@@ -22,6 +22,7 @@ use super::library::Library;
 use super::lines::Lines;
 use super::log::Log;
 use super::modules::Modules;
+use super::program::Program;
 use super::races::Pending;
 use super::request::{RunRequest, Sabotage};
 use super::reuse::Reuse;
@@ -52,11 +53,7 @@ pub struct Session<'a, 'log> {
     pub launches: Launches,
     pub examined: ExaminedLaunches,
     pub reuse: Reuse,
-    pub nvcc_major: u32,
-    /// The path of the program's file, once it has said.
-    pub executable: Option<std::path::PathBuf>,
-    /// What it has passed to `exit`.
-    pub exit_status: Option<i32>,
+    pub program: Program,
 }
 
 impl<'a, 'log> Session<'a, 'log> {
@@ -86,9 +83,7 @@ impl<'a, 'log> Session<'a, 'log> {
             launches: Launches::default(),
             examined: ExaminedLaunches::default(),
             reuse: Reuse::default(),
-            nvcc_major: library.nvcc_major,
-            executable: None,
-            exit_status: None,
+            program: Program::new(library.nvcc_major, request.files.is_empty()),
         }
     }
 

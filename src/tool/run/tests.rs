@@ -157,8 +157,7 @@ fn a_program_without_one_of_its_waits_races_just_when_the_oracle_says() {
         keeps_timeline: false,
         harness: None,
     };
-    let folder = tempfile::tempdir().unwrap();
-    let built = Built::new(&request, folder.path()).unwrap().unwrap();
+    let built = Built::new(&request).unwrap().unwrap();
     let mut races = |steps: &[Step]| {
         let [mut stdin, stdout, stderr] = [(); 3].map(|()| tempfile::tempfile().unwrap());
         for Step { op, stream, event, to, from } in steps {

@@ -1,7 +1,6 @@
 //! What each stream and the host do in predicted time, for `--timeline`.
 
 use std::ops::Range;
-use std::path::Path;
 
 use rustc_hash::FxHashMap;
 
@@ -102,12 +101,10 @@ impl Timeline {
         Ok(())
     }
 
-    pub fn finish(mut self, executable: Option<&Path>, log: &mut Log<'_>) {
+    pub fn finish(self, log: &mut Log<'_>) {
         if self.spans.len() == MAX_SPANS {
             log.note(None, format!("a timeline keeps only a program's first {MAX_SPANS} spans"));
         }
-        self.program =
-            executable.and_then(Path::file_name).unwrap_or_default().display().to_string();
         log.add_timeline(self);
     }
 }

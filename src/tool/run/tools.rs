@@ -3,10 +3,10 @@
 
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
+use std::fs;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 
@@ -63,6 +63,12 @@ impl Adapter {
             if is_option || is_value {
                 let adapted = self.with_known_architectures(&text);
                 let names = adapted.split(|c| !is_in_name(c));
+                // With `all`, only the newest architecture has PTX.
+                let native = names
+                    .clone()
+                    .any(|name| name == "all")
+                    .then(|| format!("compute_{}", self.native_sm));
+                virtuals.extend(native);
                 virtuals
                     .extend(names.filter(|name| name.starts_with("compute_")).map(str::to_owned));
                 *word = adapted.into();
@@ -145,30 +151,19 @@ fn expanded(words: &[OsString], depth: usize) -> Vec<OsString> {
 
 /// Becomes the tool, and so returns only if that fails. `words` has its path, its name and its arguments.
 pub fn become_tool(folder: &Path, words: &[OsString]) -> Error {
-    let run = || -> io::Result<io::Error> {
-        let adapter: Adapter = match fs::read_to_string(folder.join(SETTINGS)) {
-            Ok(text) => toml::from_str(&text).map_err(io::Error::other)?,
-            // A program that gemmlab has built from files may run a compiler itself.
-            Err(_) => return Ok(command_of(words, None)?.exec()),
-        };
-        let arguments = words.get(2..).unwrap_or_default();
-        let adapted = match words.get(1).is_some_and(|name| Path::new(name).ends_with("nvcc")) {
-            true => Some(adapter.for_nvcc(arguments.to_vec())),
-            false => adapter.for_linker(&expanded(arguments, 0)),
-        };
-        Ok(command_of(words, adapted)?.exec())
-    };
-    Error::system(run().unwrap_or_else(|error| error)).during("cannot run the compiler or linker")
-}
-
-fn command_of(words: &[OsString], adapted: Option<Vec<OsString>>) -> io::Result<Command> {
-    let [path, name, arguments @ ..] = words else {
-        return Err(io::ErrorKind::InvalidInput.into());
-    };
+    let [path, name, arguments @ ..] = words else { return Error::usage("no tool is named") };
+    // There is none if the program was built from files, and has run a compiler itself.
+    let settings = fs::read_to_string(folder.join(SETTINGS)).ok();
+    let adapter = settings.and_then(|text| toml::from_str::<Adapter>(&text).ok());
+    let adapted = adapter.and_then(|adapter| match Path::new(name).ends_with("nvcc") {
+        true => Some(adapter.for_nvcc(arguments.to_vec())),
+        false => adapter.for_linker(&expanded(arguments, 0)),
+    });
     let mut command = Command::new(path);
     command.arg0(name).args(adapted.as_deref().unwrap_or(arguments));
-    command.env("GEMMLAB_ADAPTED", std::process::id().to_string());
-    Ok(command)
+    // nvcc leaves its temporary files behind when it is stopped.
+    command.env("TMPDIR", folder).env("GEMMLAB_ADAPTED", std::process::id().to_string());
+    Error::system(command.exec()).during(format!("cannot run {}", path.display()))
 }
 
 #[cfg(test)]
@@ -199,6 +194,10 @@ mod tests {
             (
                 "-G --gpu-architecture=sm_70",
                 "-Xcompiler=-g,-gz=none -G --gpu-architecture=sm_75".to_owned(),
+            ),
+            (
+                "-arch=all-major",
+                format!("-gencode=arch=compute_90,code=compute_90 {lines} -arch=all-major"),
             ),
             ("-ptx -arch=compute_35", "-ptx -arch=compute_75".to_owned()),
             (

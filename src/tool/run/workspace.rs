@@ -5,6 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 use std::{env, fs, io, thread};
 
 use rustix::process::{
@@ -12,19 +13,35 @@ use rustix::process::{
 };
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
-use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
+use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System};
 use tempfile::TempDir;
 
 use crate::{Error, Result};
 
+/// How long processes have to remove their half-written files, as make and gcc do.
+const TIME_TO_TIDY: Duration = Duration::from_secs(1);
 /// The whole path of a socket must be shorter than 108 bytes.
-const MAX_FOLDER_BYTES: usize = 64;
+const MAX_FOLDER_BYTES: usize = 80;
+
+/// A private folder in TMPDIR, or in /tmp if that path is too long or needs quoting. LD_PRELOAD has
+/// no way to quote a space or a colon, and nvcc passes paths through a shell.
+pub fn temporary_folder(max_bytes: usize) -> io::Result<TempDir> {
+    let is_plain = |path: &str| {
+        path.len() <= max_bytes && path.chars().all(|c| c.is_alphanumeric() || "/._-+".contains(c))
+    };
+    let parent = Some(std::path::absolute(env::temp_dir())?)
+        .filter(|path| path.to_str().is_some_and(is_plain));
+    tempfile::Builder::new()
+        .prefix("gemmlab-")
+        .permissions(fs::Permissions::from_mode(0o700))
+        .tempdir_in(parent.unwrap_or("/tmp".into()))
+}
 
 /// A temporary folder, for a command that starts other programs.
 /// Dropping it, or an interrupt, removes it and kills every descendant.
 pub struct Workspace {
     folder: TempDir,
-    interrupted: Arc<AtomicBool>,
+    cleaner: Cleaner,
 }
 
 impl Workspace {
@@ -35,23 +52,9 @@ impl Workspace {
 
     fn create() -> io::Result<Self> {
         setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) }).ok();
-        // LD_PRELOAD has no way to quote a space or a colon, and nvcc passes paths through a shell.
-        let is_plain =
-            |path: &str| path.chars().all(|c| c.is_alphanumeric() || "/._-+".contains(c));
-        let parent = Some(std::path::absolute(env::temp_dir())?).filter(|path| {
-            path.to_str().is_some_and(|path| is_plain(path) && path.len() <= MAX_FOLDER_BYTES)
-        });
-        let interrupted = Arc::default();
-        for signal in [SIGINT, SIGTERM] {
-            signal_hook::flag::register(signal, Arc::clone(&interrupted))?;
-        }
-        let signals = Signals::new([SIGINT, SIGTERM])?;
-        let folder = tempfile::Builder::new()
-            .prefix("gemmlab-")
-            .permissions(fs::Permissions::from_mode(0o700))
-            .tempdir_in(parent.unwrap_or("/tmp".into()))?;
-        clean_up_on(signals, folder.path().to_owned());
-        Ok(Self { folder, interrupted })
+        let interruption = Interruption::new()?;
+        let folder = temporary_folder(MAX_FOLDER_BYTES)?;
+        Ok(Self { cleaner: interruption.clean_up(folder.path().to_owned()), folder })
     }
 
     pub fn folder(&self) -> &Path {
@@ -62,35 +65,94 @@ impl Workspace {
 impl Drop for Workspace {
     fn drop(&mut self) {
         // What an interrupt does to the compiler or the program is not worth a report.
-        while self.interrupted.load(Ordering::Relaxed) {
-            thread::park();
-        }
+        self.cleaner.wait_if_interrupted();
         kill_descendants();
     }
 }
 
-/// At the first of these signals, kills every descendant, removes `folder` and dies of it.
-pub fn clean_up_on(mut signals: Signals, folder: PathBuf) {
-    // Orphans then become our children, where `kill_descendants` finds them.
-    #[cfg(target_os = "linux")]
-    rustix::process::set_child_subreaper(Some(rustix::process::getpid())).ok();
-    thread::spawn(move || {
-        let signal = signals.forever().next().unwrap_or(SIGTERM);
-        // The second round catches a compiler that was started during the first.
-        for _ in 0..2 {
-            kill_descendants();
-            fs::remove_dir_all(&folder).ok();
+/// SIGINT and SIGTERM, which from now on wait to be handled.
+pub struct Interruption {
+    signals: Signals,
+    has_come: Arc<AtomicBool>,
+}
+
+pub struct Cleaner(Arc<AtomicBool>);
+
+impl Interruption {
+    pub fn new() -> io::Result<Self> {
+        let has_come = Arc::default();
+        for signal in [SIGINT, SIGTERM] {
+            signal_hook::flag::register(signal, Arc::clone(&has_come))?;
         }
-        signal_hook::low_level::emulate_default_handler(signal).ok();
-    });
+        Ok(Self { signals: Signals::new([SIGINT, SIGTERM])?, has_come })
+    }
+
+    /// When it comes, kills every descendant, removes `folder` and dies of the signal.
+    pub fn clean_up(self, folder: PathBuf) -> Cleaner {
+        let Self { mut signals, has_come } = self;
+        // Orphans then become our children, where `kill_descendants` finds them.
+        #[cfg(target_os = "linux")]
+        rustix::process::set_child_subreaper(Some(rustix::process::getpid())).ok();
+        thread::spawn(move || {
+            let signal = signals.forever().next().unwrap_or(SIGTERM);
+            // The second round catches a compiler that was started during the first.
+            for _ in 0..2 {
+                kill_descendants();
+                fs::remove_dir_all(&folder).ok();
+            }
+            signal_hook::low_level::emulate_default_handler(signal).ok();
+        });
+        Cleaner(has_come)
+    }
+}
+
+impl Cleaner {
+    /// After an interruption this never returns, so that the process lives until it has cleaned up.
+    pub fn wait_if_interrupted(&self) {
+        while self.0.load(Ordering::Relaxed) {
+            thread::park();
+        }
+    }
+}
+
+fn refresh(system: &mut System) {
+    system.refresh_processes_specifics(
+        ProcessesToUpdate::All,
+        true,
+        ProcessRefreshKind::nothing().without_tasks(),
+    );
+}
+
+fn living_descendants(system: &mut System, own: sysinfo::Pid) -> Vec<Pid> {
+    refresh(system);
+    let parent_of = |&pid: &sysinfo::Pid| system.process(pid)?.parent();
+    let is_descendant = |pid| {
+        std::iter::successors(parent_of(pid), parent_of)
+            .take(system.processes().len())
+            .any(|above| above == own)
+    };
+    let living =
+        system.processes().iter().filter(|(_, process)| process.status() != ProcessStatus::Zombie);
+    living
+        .filter(|(pid, _)| is_descendant(*pid))
+        .filter_map(|(pid, _)| Pid::from_raw(pid.as_u32() as i32))
+        .collect()
 }
 
 pub fn kill_descendants() {
     let (Ok(mut system), Ok(own)) = (System::new(), sysinfo::get_current_pid()) else { return };
+    let (mut living, started) = (living_descendants(&mut system, own), Instant::now());
+    for &pid in &living {
+        kill_process(pid, Signal::TERM).ok();
+    }
+    while !living.is_empty() && started.elapsed() < TIME_TO_TIDY {
+        thread::sleep(Duration::from_millis(10));
+        living = living_descendants(&mut system, own);
+    }
+
     let mut dead = HashSet::new();
     loop {
-        let only_processes = ProcessRefreshKind::nothing().without_tasks();
-        system.refresh_processes_specifics(ProcessesToUpdate::All, true, only_processes);
+        refresh(&mut system);
         let children = system.processes().values().filter(|process| process.parent() == Some(own));
         let pids = children.filter_map(|process| Pid::from_raw(process.pid().as_u32() as i32));
         let killed: Vec<_> = pids

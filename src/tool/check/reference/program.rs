@@ -8,7 +8,6 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use signal_hook::consts::SIGKILL;
-use tempfile::TempDir;
 
 use super::{Output, Run};
 use crate::sim::{Finding, FindingKind, Outcome};
@@ -52,7 +51,6 @@ pub(super) struct Program<'a> {
     request: RunRequest,
     launcher: Vec<OsString>,
     built: Built,
-    _folder: TempDir,
 }
 
 impl<'a> Program<'a> {
@@ -72,15 +70,8 @@ impl<'a> Program<'a> {
             keeps_timeline: false,
             harness: None,
         };
-        let folder = tempfile::tempdir().map_err(Error::system)?;
-        let built = Built::new(&request, folder.path())?;
-        Ok(built.map(|built| Self {
-            call,
-            request,
-            launcher: launcher.to_vec(),
-            built,
-            _folder: folder,
-        }))
+        let built = Built::new(&request)?;
+        Ok(built.map(|built| Self { call, request, launcher: launcher.to_vec(), built }))
     }
 
     pub fn needs_kernels(&self) -> bool {

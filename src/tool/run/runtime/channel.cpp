@@ -152,7 +152,7 @@ int open_socket() {
     }
     const char path[] = SOCKET_PATH;
     sockaddr_un address = {AF_UNIX};
-    memcpy(address.sun_path, path, sizeof path);
+    strncpy(address.sun_path, path, sizeof address.sun_path - 1);
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (::connect(fd, (sockaddr*)&address, sizeof address) == 0) return fd;
     perror("cannot reach the `gemmlab run` that started this program");
