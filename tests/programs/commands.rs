@@ -25,17 +25,16 @@ fn assert_checked(folder: &Workspace, command: &str) {
     let run = folder.run(&format!("run -o result.json -- {command}"));
     let run = run.exits(0).says("checked in").says("scale: scale_each <<<1, 1000>>>");
     let result = saved(folder);
-    let places =
-        list(&result, "launches").iter().filter(|site| site["block"].is_array()).map(|site| {
-            assert!(site["prediction"].is_object());
-            (
-                site["file"].as_str().unwrap().rsplit('/').next().unwrap(),
-                site["line"].as_u64().unwrap(),
-            )
-        });
+    let places = list(&result, "launches").iter().map(|site| {
+        assert!(site["prediction"].is_object());
+        (site["file"].as_str().unwrap().rsplit('/').next().unwrap(), site["line"].as_u64().unwrap())
+    });
     let mut places: Vec<_> = places.collect();
     places.sort_unstable();
-    assert_eq!(places, [("plugin.cu", 9), ("scale.cu", 14), ("scale.cu", 14), ("scale.cu", 14)]);
+    assert_eq!(
+        places,
+        [&[("main.cpp", 21); 3][..], &[("plugin.cu", 9)], &[("scale.cu", 14); 3]].concat()
+    );
     assert_eq!(run.stderr.matches("are predictions for the H100").count(), 1);
 }
 

@@ -10,9 +10,7 @@ fn passes(source: &str) -> Value {
     let (run, result) = run_source(source, "");
     assert_eq!(run.stdout.lines().last(), Some("PASS"), "{}{}", run.stdout, run.stderr);
     assert!(
-        list(&result, "notes")
-            .iter()
-            .all(|note| note.as_str().unwrap().contains(" times ")),
+        list(&result, "notes").iter().all(|note| note.as_str().unwrap().contains(" times ")),
         "{}",
         run.stderr
     );
@@ -139,6 +137,19 @@ fn with_a_gpu_the_program_gets_the_real_runtime() {
         .says("main.cu:6")
         .says("status 3 on the Stand-in L4")
         .says("--device sim checks them");
+
+    let mut command = crate::common::with_stand_in(crate::common::BINARY);
+    command.current_dir(folder.path("")).args([
+        "run",
+        "--",
+        "sh",
+        "-c",
+        "nvcc main.cu -lcublas && ./a.out",
+    ]);
+    crate::common::run(&mut command, "")
+        .exits(1)
+        .says("main.cu:6")
+        .says("The command exited with status 3 on the Stand-in L4");
 }
 
 #[test]

@@ -141,6 +141,7 @@ impl Session<'_, '_> {
             self.release(address)?;
         }
         self.streams.reset();
+        self.graphs = Default::default();
         self.modules.initialize_variables(&mut self.buffers)
     }
 

@@ -4,7 +4,7 @@
 //! function, the data and a backtrace. gemmlab answers with commands of three words each. The program
 //! acknowledges each with a `done` message, until a `Return` ends the call and sets its time.
 
-use std::io::{ErrorKind, Read, Write};
+use std::io::{BufReader, ErrorKind, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
@@ -56,7 +56,7 @@ pub enum Stop {
 }
 
 pub struct Channel {
-    socket: UnixStream,
+    socket: BufReader<UnixStream>,
     pub process: Process,
     /// On the program's clocks, in nanoseconds.
     pub time: u64,
@@ -69,7 +69,13 @@ impl Channel {
     pub fn new(socket: UnixStream, process: Process) -> Result<Self> {
         socket.set_read_timeout(Some(POLL)).map_err(Error::system)?;
         socket.set_write_timeout(Some(process.time_limit)).map_err(Error::system)?;
-        Ok(Self { socket, process, time: 0, next_check: Instant::now(), asked: None })
+        Ok(Self {
+            socket: BufReader::new(socket),
+            process,
+            time: 0,
+            next_check: Instant::now(),
+            asked: None,
+        })
     }
 
     pub fn next_call(&mut self) -> Result<ApiCall, Stop> {
@@ -134,8 +140,8 @@ impl Channel {
         data: &[u8],
     ) -> Result<(), Stop> {
         let header = [command as u64, address, bytes];
-        let mut parts = [bytemuck::bytes_of(&header), data].into_iter();
-        parts.try_for_each(|part| self.socket.write_all(part)).map_err(|_| Stop::Exited)
+        let message = [bytemuck::bytes_of(&header), data].concat();
+        self.socket.get_mut().write_all(&message).map_err(|_| Stop::Exited)
     }
 
     fn receive(&mut self) -> Result<[Vec<u8>; 4], Stop> {

@@ -157,8 +157,15 @@ impl Session<'_, '_> {
             own => own,
         };
         let sizes = [m, n, k, batch].map(|size| size as f64);
-        let is_aligned = operands.iter().all(|own| (own.address | own.columns().pitch).is_multiple_of(16));
-        let predicted = durations::of_product(&self.card, sizes, input, is_aligned, read.bytes() + written.bytes());
+        let is_aligned =
+            operands.iter().all(|own| (own.address | own.columns().pitch).is_multiple_of(16));
+        let predicted = durations::of_product(
+            &self.card,
+            sizes,
+            input,
+            is_aligned,
+            read.bytes() + written.bytes(),
+        );
         let copies = if batch > 1 { format!(", batch of {batch}") } else { String::new() };
         let size = format!("{m}x{n}x{k} {input}{copies}");
         let computed =

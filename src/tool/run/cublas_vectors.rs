@@ -209,6 +209,10 @@ impl Session<'_, '_> {
             return if has_result && !on_device { self.wait_for(&job.clock) } else { Ok(()) };
         }
 
+        // The last has the size of any input that is not read, which must be known to be possible.
+        if let Some(last) = arrays.last().filter(|_| !is_empty) {
+            self.load(&last.operand, false)?;
+        }
         let mut values = Vec::new();
         for (at, array) in arrays.iter().enumerate() {
             let is_read = match (routine, at) {
@@ -222,9 +226,8 @@ impl Session<'_, '_> {
                 continue;
             }
             // An input that is multiplied by zero may be null.
-            let is_used = is_read || at + 1 == arrays.len();
-            values.push(array.decode(&if is_used {
-                self.load(&array.operand, is_read)?
+            values.push(array.decode(&if is_read {
+                self.load(&array.operand, true)?
             } else {
                 Vec::new()
             }));

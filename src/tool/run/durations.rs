@@ -154,26 +154,35 @@ fn of_library(card: &Card, bytes: u64, arithmetic: (Cause, f64)) -> PredictedSum
 #[test]
 fn cublas_is_predicted_near_its_recorded_times() {
     let mut ratios = std::collections::BTreeMap::new();
-    let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/measurements/h200")).unwrap();
+    let files =
+        std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/measurements/h200")).unwrap();
     let mut files: Vec<_> = files.map(|file| file.unwrap().path()).collect();
     files.sort();
     for file in files.iter().filter(|file| file.extension().is_some_and(|own| own == "json")) {
-        let saved: serde_json::Value = serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap();
+        let saved: serde_json::Value =
+            serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap();
         for row in saved["rows"].as_array().unwrap() {
-            let Some(name) = row["kernel"].as_str().unwrap().strip_prefix("cublas_") else { continue };
+            let Some(name) = row["kernel"].as_str().unwrap().strip_prefix("cublas_") else {
+                continue;
+            };
             let Some(ms) = row["timing"]["median_ms"].as_f64() else { continue };
             let input = Precision::ALL.into_iter().find(|own| own.to_string() == name).unwrap();
-            let sizes @ [m, n, k, batch] = ["m", "n", "k", "batch"].map(|key| row[key].as_u64().unwrap());
+            let sizes @ [m, n, k, batch] =
+                ["m", "n", "k", "batch"].map(|key| row[key].as_u64().unwrap());
             let c_bytes = if row["c_type"] == "bf16" { 2 } else { input.bytes().max(4) as u64 };
             let bytes = batch * ((m + n) * k * input.bytes() as u64 + m * n * c_bytes);
             let is_aligned = (n | k).is_multiple_of(8);
-            let predicted = of_product(&Card::H100, sizes.map(|size| size as f64), input, is_aligned, bytes);
+            let predicted =
+                of_product(&Card::H100, sizes.map(|size| size as f64), input, is_aligned, bytes);
             ratios.insert((name.to_owned(), sizes, c_bytes), ms / predicted.ms);
         }
     }
     let mut errors: Vec<_> = ratios.values().map(|ratio| (1.0 / ratio - 1.0).abs()).collect();
     errors.sort_by(f64::total_cmp);
-    let within = ratios.values().filter(|ratio| (LIBRARY_SPREAD[0]..LIBRARY_SPREAD[1]).contains(*ratio)).count();
+    let within = ratios
+        .values()
+        .filter(|ratio| (LIBRARY_SPREAD[0]..LIBRARY_SPREAD[1]).contains(*ratio))
+        .count();
     let (count, median) = (errors.len(), errors[errors.len() / 2]);
     println!("of {count} products, {within} are in the range, and the median error is {median:.2}");
     assert!(count > 50 && 10 * within >= 8 * count && median < 0.25);

@@ -1,5 +1,6 @@
 //! A kernel launch: its configuration, its arguments, and running or replaying it.
 
+use std::ops::Range;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -168,9 +169,27 @@ impl Session<'_, '_> {
         let parameters = &kernel.program.parameters;
         let bytes = self.buffers.host.read(pointers, 8 * parameters.len() as u64)?;
         let addresses: Vec<u64> = bytemuck::pod_collect_to_vec(&bytes);
+        let places = addresses
+            .into_iter()
+            .zip(parameters)
+            .map(|(start, own)| start..start.saturating_add(own.bytes as u64));
+        // They are usually neighbours on the stack. Within a page's length, what lies between can be read too.
+        let hull = places
+            .clone()
+            .reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
+            .unwrap_or_default();
+        let together = match hull.end - hull.start {
+            bytes @ ..=4096 => Some(self.buffers.host.read(hull.start, bytes)?),
+            _ => None,
+        };
         let mut arguments = Vec::new();
-        for (address, parameter) in addresses.into_iter().zip(parameters) {
-            let mut argument = self.buffers.host.read(address, parameter.bytes as u64)?;
+        for Range { start, end } in places {
+            let mut argument = match &together {
+                Some(all) => {
+                    all[(start - hull.start) as usize..(end - hull.start) as usize].to_vec()
+                }
+                None => self.buffers.host.read(start, end - start)?,
+            };
             // A kernel may be given the host's own pointer to registered memory.
             for word in argument.as_chunks_mut().0 {
                 let value = u64::from_le_bytes(*word);

@@ -40,7 +40,8 @@ impl Toolkit {
     pub fn find(sm: u32, folder: &Path) -> Result<Self> {
         let nvcc = find_nvcc(sm)?;
         let steps =
-            output_of(nvcc.bare_command().args(["--dryrun", "any.cu"]).env("TMPDIR", folder)).map_err(Error::system)?;
+            output_of(nvcc.bare_command().args(["--dryrun", "any.cu"]).env("TMPDIR", folder))
+                .map_err(Error::system)?;
         let folders = |variable: &str, flag: &str| -> Vec<PathBuf> {
             let words =
                 steps.lines().rev().find_map(|line| shlex::split(line.strip_prefix(variable)?));

@@ -1,4 +1,4 @@
-//! Changes the arguments of nvcc and the linker in a user's own build, so that its programs have
+//! Changes the arguments of the compilers and the linker in a user's own build, so that its programs have
 //! PTX, line numbers and the shared runtime. They stay ordinary programs, which also run on a GPU.
 
 use std::collections::BTreeSet;
@@ -135,6 +135,16 @@ impl Adapter {
     }
 }
 
+/// `None` unless it compiles a source file. The build's own `-g0` comes later, and so wins.
+fn for_host_compiler(words: &[OsString]) -> Option<Vec<OsString>> {
+    let is_source = |word| {
+        Path::new(word)
+            .extension()
+            .is_some_and(|own| ["c", "cc", "cpp", "cxx"].iter().any(|known| own == *known))
+    };
+    words.iter().any(is_source).then(|| [&["-g".into()], words].concat())
+}
+
 fn is_in_name(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_'
 }
@@ -155,13 +165,16 @@ pub fn become_tool(folder: &Path, words: &[OsString]) -> Error {
     // There is none if the program was built from files, and has run a compiler itself.
     let settings = fs::read_to_string(folder.join(SETTINGS)).ok();
     let adapter = settings.and_then(|text| toml::from_str::<Adapter>(&text).ok());
-    let adapted = adapter.and_then(|adapter| match Path::new(name).ends_with("nvcc") {
-        true => Some(adapter.for_nvcc(arguments.to_vec())),
-        false => adapter.for_linker(&expanded(arguments, 0)),
+    let tool = name.to_str().and_then(|name| name.rsplit(['/', '-']).next());
+    let adapted = adapter.and_then(|adapter| match tool? {
+        "nvcc" => Some(adapter.for_nvcc(arguments.to_vec())),
+        "g++" | "gcc" | "c++" | "cc" => for_host_compiler(arguments),
+        linker if linker.starts_with("ld") => adapter.for_linker(&expanded(arguments, 0)),
+        _ => None,
     });
     let mut command = Command::new(path);
     command.arg0(name).args(adapted.as_deref().unwrap_or(arguments));
-    // nvcc leaves its temporary files behind when it is stopped.
+    // A compiler leaves its temporary files behind when it is killed.
     command.env("TMPDIR", folder).env("GEMMLAB_ADAPTED", std::process::id().to_string());
     Error::system(command.exec()).during(format!("cannot run {}", path.display()))
 }

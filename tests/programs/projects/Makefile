@@ -7,7 +7,7 @@ check: scale libplugin.so
 scale: main.o link.o libkernels.a
 	g++ -o $@ $^ -L/usr/local/cuda/lib64 -lcudart -lcublas
 main.o: main.cpp
-	g++ -O3 -g -I/usr/local/cuda/include -c $<
+	g++ -O3 -I/usr/local/cuda/include -c $<
 %.o: %.cu
 	nvcc $(NVCCFLAGS) -dc $<
 link.o: scale.o factor.o

@@ -83,8 +83,18 @@ void send_message(const char* operation, const char* function, const void* data,
     uint64_t sizes[] = {strlen(operation), strlen(function), bytes,
                         trace.count * sizeof *trace.frames, program_time};
     const void* parts[] = {operation, function, data, trace.frames};
-    transfer(sizes, sizeof sizes, true);
-    for (int i = 0; i < 4; ++i) transfer(parts[i], sizes[i], true);
+    // Each send wakes gemmlab, which is most of what a call costs, so small parts go together.
+    char pending[4096], *end = (char*)mempcpy(pending, sizes, sizeof sizes);
+    for (int i = 0; i < 4; ++i) {
+        if (sizes[i] <= (size_t)(pending + sizeof pending - end)) {
+            end = (char*)mempcpy(end, parts[i], sizes[i]);
+            continue;
+        }
+        transfer(pending, end - pending, true);
+        transfer(parts[i], sizes[i], true);
+        end = pending;
+    }
+    transfer(pending, end - pending, true);
 }
 
 _Unwind_Reason_Code add_frame(_Unwind_Context* context, void* argument) {

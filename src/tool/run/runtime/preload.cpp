@@ -1,6 +1,6 @@
 // This library is preloaded into every process of a run. In most of them it only keeps itself
-// preloaded, and hands nvcc and the linker to src/tool/run/tools.rs. gemmlab defines the _PATH
-// macros.
+// preloaded, and hands the compilers and the linker to src/tool/run/tools.rs. gemmlab defines the
+// _PATH macros.
 
 #include <alloca.h>
 #include <dlfcn.h>
@@ -26,14 +26,13 @@ Function hidden(Function& known, const char* name) {
     return known;
 }
 
-bool ends_with(const char* text, const char* end) {
-    return strlen(text) >= strlen(end) && !strcmp(text + strlen(text) - strlen(end), end);
-}
-
+// A cross-compiler's tools have a prefix, as in x86_64-conda-linux-gnu-ld.
 bool is_tool(const char* name) {
-    for (const char* end : {"-ld", "ld.bfd", "ld.gold", "ld.lld", "ld.mold"})
-        if (ends_with(name, end)) return true;
-    return !strcmp(name, "nvcc") || !strcmp(name, "ld");
+    if (const char* dash = strrchr(name, '-')) name = dash + 1;
+    for (auto tool :
+         {"nvcc", "g++", "gcc", "c++", "cc", "ld", "ld.bfd", "ld.gold", "ld.lld", "ld.mold"})
+        if (!strcmp(name, tool)) return true;
+    return false;
 }
 
 // Calls `start` with an environment that preloads this library, since a checker may give its
