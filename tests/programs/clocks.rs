@@ -47,7 +47,10 @@ fn events_and_host_clocks_agree_with_the_prediction() {
             "{name}: {predicted} in {printed:?}"
         );
     }
-    assert!(printed["sleep"] >= 20.0 && printed["sleep_until"] >= 19.9, "{printed:?}");
+    assert!(
+        ["sleep", "sleep_until", "wait_for"].iter().all(|&name| printed[name] >= 19.9),
+        "{printed:?}"
+    );
 
     let spans = |name: &'static str| {
         list(&timeline, "traceEvents").iter().filter(move |own| own["name"] == name)

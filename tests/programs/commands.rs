@@ -91,7 +91,7 @@ fn a_program_that_was_built_elsewhere_is_served_or_told_how_to_rebuild() {
         command.arg(nvcc.with_file_name(format!("{}-conda-linux-gnu-g++", std::env::consts::ARCH)));
         crate::common::run(&mut command, flags).exits(0);
         let run = folder.run("run -- ./program").exits(status).says(why);
-        assert_eq!(run.stderr.contains("build them again under gemmlab"), status == 2);
+        assert_eq!(run.stderr.contains("rebuild it"), status == 2);
     }
     folder.run("run -- ./absent").exits(2).says("cannot run ./absent");
 }

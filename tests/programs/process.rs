@@ -110,6 +110,18 @@ fn no_process_or_file_outlives_a_run() {
 
 #[test]
 #[ignore = "needs nvcc"]
+fn a_launch_ends_with_its_program() {
+    let folder = Workspace::new();
+    folder.write("main.cu", "#include <cstdio>
+        __global__ void spin(float* x, int n) { float y = 0; for (int i = 0; i < n; ++i) y = y * y + i; if (y == -1) *x = y; }
+        int main() { puts(\"started\"); fflush(stdout); spin<<<1, 1>>>(0, 1 << 30); }");
+    // Either of the simulator's limits would give status 2.
+    let script = "nvcc main.cu && { ./a.out & } | head -n 1 && sleep 0.5";
+    folder.run_with(&["run", "--", "sh", "-c", script], "").exits(0).says("left processes running");
+}
+
+#[test]
+#[ignore = "needs nvcc"]
 fn too_much_work_or_memory_is_refused_and_is_no_finding() {
     let slow = "__global__ void spin(float* x, int n) { float y = 0; for (int i = 0; i < n; ++i) y = y * y + i; if (y == -1) *x = y; }\nint main(int argc, char**) { if (argc > 1) spin<<<1, 1>>>(0, 1 << 30); spin<<<20000, 256>>>(0, 20000); }";
     run_source(slow, "--timeout 1 -- alone")

@@ -9,10 +9,9 @@ use rustc_hash::FxHashMap;
 
 use super::allocations::{Allocations, Kind, SIZE_HELP};
 use super::caller::Caller;
-use super::channel::Command;
+use super::channel::{Channel, Command};
 use super::codes::Served;
 use super::guards::GuardedHost;
-use super::process::Process;
 use super::rows::Rows;
 use super::snapshots::Snapshot;
 use crate::sim::{Finding, FindingKind, Footprint, Line, Memory};
@@ -68,8 +67,8 @@ impl Buffers {
     }
 
     /// For a launch, which must then call `mark_written_by_device`.
-    pub fn lend(&mut self) -> (&mut Memory, &Allocations, &Process) {
-        (&mut self.memory, &self.allocations, &self.host.channel.process)
+    pub fn lend(&mut self) -> (&mut Memory, &Allocations, &Channel) {
+        (&mut self.memory, &self.allocations, &self.host.channel)
     }
 
     /// Returns the address of a new buffer.

@@ -6,8 +6,9 @@ use rustc_hash::FxHashSet;
 
 use super::allocations::Allocations;
 use super::caller::Caller;
+use super::kernel::Kernel;
 use super::lines::text_from;
-use super::modules::{Kernel, Modules};
+use super::modules::Modules;
 use super::rows::Rows;
 use super::snapshots::pointers_in;
 use crate::sim::Line;

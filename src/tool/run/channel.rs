@@ -8,6 +8,7 @@ use std::io::{BufReader, ErrorKind, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
+use rustix::net::{RecvFlags, recv};
 use rustix::process::Signal;
 
 use super::process::Process;
@@ -80,6 +81,12 @@ impl Channel {
 
     pub fn next_call(&mut self) -> Result<ApiCall, Stop> {
         self.receive().map(call_of)
+    }
+
+    /// Whether the program has gone, without taking anything that it has sent.
+    pub fn is_closed(&self) -> bool {
+        let peeked = recv(self.socket.get_ref(), &mut [0], RecvFlags::PEEK | RecvFlags::DONTWAIT);
+        peeked.is_ok_and(|(bytes, _)| bytes == 0)
     }
 
     pub fn is_overdue(&self) -> bool {

@@ -28,7 +28,7 @@ pub fn prepare(request: &RunRequest, folder: &Path) -> Result<Library> {
 
     let adapter = Adapter {
         native_sm: request.card.sm.min(newest_sm(nvcc)),
-        oldest_sm: if nvcc.release.0 >= 13 { 75 } else { 50 },
+        known_sms: [if nvcc.release.0 >= 13 { 75 } else { 50 }, newest_sm(nvcc)],
         host_compiler: host_compiler?,
         linker_flags: linker_flags(&toolkit, folder, request.on_gpu)?,
     };

@@ -3,7 +3,7 @@
 
 use serde::{Serialize, Serializer};
 
-use super::log::PredictedSum;
+use super::sites::PredictedSum;
 use crate::Precision;
 use crate::tool::explain::Prediction;
 use crate::tool::explain::predict::Cause;

@@ -14,8 +14,8 @@ use crate::sim::Target;
 use crate::types::Card;
 use crate::{Error, Result};
 
-pub const REBUILD: &str = "delete the program and its object files, and build them again under \
-    gemmlab, as in `gemmlab run -- make -B`";
+pub const REBUILD: &str =
+    "rebuild it and its object files under gemmlab, as in `gemmlab run -- make -B`";
 const MAX_IMAGE_BYTES: u64 = 256 << 20;
 const MAX_LINKED_IMAGES: u64 = 4096;
 /// The version of a wrapper that also lists the images that were linked into its own.

@@ -1,8 +1,9 @@
 //! Traces a kernel's findings back to the host code that caused them.
 
 use super::allocations::Allocations;
+use super::kernel::Kernel;
 use super::lines::at;
-use super::modules::{Kernel, Modules};
+use super::modules::Modules;
 use super::reuse::Key;
 use super::snapshots::Snapshot;
 use super::unfilled::with_unfilled_input;

@@ -9,13 +9,14 @@ use super::channel::Stop;
 use super::codes::{Failure, Served};
 use super::durations;
 use super::issuer::Role;
+use super::kernel::Kernel;
 use super::kernel_findings::{Evidence, source_of};
-use super::log::{Event, LaunchSite, Progress};
-use super::modules::Kernel;
+use super::log::{Event, Progress};
 use super::request::Sabotage;
 use super::reuse::{Key, Simulated, check_reach};
 use super::rows::Rows;
 use super::session::Session;
+use super::sites::LaunchSite;
 use super::snapshots::{Snapshot, pointers_in};
 use super::streams::Job;
 use super::unfilled::can_hold_back;
@@ -220,7 +221,8 @@ impl Session<'_, '_> {
         let (name, started) = (kernel.name.short(), Instant::now());
         let (mut refusal, mut phase) = (None, (started, 0));
         let (mut next_look, mut has_gone) = (LOOK_INTERVAL, false);
-        let (memory, allocations, process) = self.buffers.lend();
+        let (memory, allocations, channel) = self.buffers.lend();
+        let process = &channel.process;
         // Reading the unfilled end of a padded buffer may do no harm, which only the whole launch can show.
         let is_decisive = |finding: &Finding| {
             let before = source_of(allocations, finding, buffers)
@@ -246,7 +248,7 @@ impl Session<'_, '_> {
             let allowed = process.deadline.saturating_duration_since(Instant::now());
             let limit = process.time_limit.as_secs();
             if elapsed > next_look {
-                (next_look, has_gone) = (elapsed + LOOK_INTERVAL, process.has_gone());
+                (next_look, has_gone) = (elapsed + LOOK_INTERVAL, channel.is_closed());
             }
             // A GPU, too, abandons a kernel at an invalid address.
             if has_gone

@@ -1,6 +1,5 @@
 //! The kernels and variables that the program registers before `main()`.
 
-use std::cell::OnceCell;
 use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -11,14 +10,11 @@ use super::buffers::Buffers;
 use super::caller::Caller;
 use super::codes::{Code, Failure, Served};
 use super::fat_binary::{DeviceCode, REBUILD};
-use super::lines::text_from;
+use super::kernel::Kernel;
 use crate::Error;
-use crate::sim::{Addresses, FindingKind, Line, Module, Program};
-use crate::tool::explain::occupancy;
-use crate::tool::nvcc::assemble;
-use crate::tool::nvcc::machine_code::Assembly;
+use crate::sim::{Addresses, FindingKind, Module, Program};
 use crate::tool::user_kernel::Name;
-use crate::types::{Card, Dim3, Launch, WARP_SIZE};
+use crate::types::{Card, Dim3, Launch};
 
 struct Registered<'a> {
     ptx: &'a str,
@@ -46,63 +42,6 @@ pub struct Modules<'a> {
     variables: FxHashMap<u64, u64>,
     /// What `cudaFuncSetAttribute` has allowed each kernel.
     shared_limits: FxHashMap<u64, u64>,
-}
-
-pub struct Kernel<'a> {
-    pub handle: u64,
-    pub name: Name,
-    pub program: Program,
-    pub registers: u32,
-    /// Whether it is Thrust's or CUB's, say.
-    pub is_library: bool,
-    ptx: &'a str,
-    assembly: OnceCell<Assembly>,
-    may_signal: OnceCell<bool>,
-    clock_read: OnceCell<Option<Line>>,
-}
-
-impl Kernel<'_> {
-    /// The most threads that its registers and `__launch_bounds__` allow in a block.
-    pub fn max_threads(&self) -> u64 {
-        let by_registers = Card::warps_with_registers(self.registers) * WARP_SIZE as u64;
-        self.program.thread_limit().unwrap_or(u64::MAX).min(by_registers).min(Launch::MAX_THREADS)
-    }
-
-    /// Whether it has an access by which the host could see its progress.
-    pub fn may_signal_to_host(&self) -> bool {
-        *self.may_signal.get_or_init(|| {
-            let entry = format!(".entry {}(", self.name.symbol);
-            let code = self.ptx.split_once(&entry).map_or("", |(_, rest)| rest);
-            let code = code.split("\n}").next().unwrap_or(code);
-            [".sys", "st.volatile.global"].iter().any(|sign| code.contains(sign))
-        })
-    }
-
-    /// libcu++ reads the global timer in every wait, only to choose how long to sleep.
-    pub fn clock_read(&self) -> Option<&Line> {
-        let is_for_timing = |&(ptx_line, line): &(u32, &Line)| {
-            self.ptx.lines().nth(ptx_line as usize - 1).is_some_and(|text| text.contains("%clock"))
-                || text_from(&Some(line.clone()), 1).is_some_and(|text| text.contains("timer"))
-        };
-        let find = || self.program.clock_reads().find(is_for_timing).map(|(_, line)| line.clone());
-        self.clock_read.get_or_init(find).as_ref()
-    }
-
-    /// A library's module takes too long to assemble again for each of its kernels.
-    pub fn assembly(&self, card: &Card) -> &Assembly {
-        self.assembly.get_or_init(|| {
-            let assembled = (!self.is_library)
-                .then(|| assemble(self.ptx, self.program.target, &self.name.symbol, card));
-            assembled
-                .flatten()
-                .unwrap_or(Assembly { registers: Some(self.registers), ..Assembly::default() })
-        })
-    }
-
-    pub fn blocks_per_sm(&self, card: &Card, launch: Launch) -> u64 {
-        let shared = self.program.shared_bytes(launch.dynamic_shared_bytes);
-        occupancy(card, launch, self.registers, shared).blocks_per_sm
-    }
 }
 
 impl<'a> Modules<'a> {
@@ -257,23 +196,8 @@ impl<'a> Modules<'a> {
         if cluster != [0; 3] {
             program.set_cluster_size(Dim3(cluster));
         }
-        let is_library = match program.source_file() {
-            Some(file) => !is_users(file),
-            None => ["thrust::", "cub::"].iter().any(|space| name.written.starts_with(space)),
-        };
-        let (registers, ptx) = (registers.get(symbol).copied().unwrap_or(0), *ptx);
-        let (assembly, may_signal, clock_read) = Default::default();
-        let mut kernel = Kernel {
-            handle,
-            name,
-            program,
-            registers,
-            is_library,
-            ptx,
-            assembly,
-            may_signal,
-            clock_read,
-        };
+        let registers = registers.get(symbol).copied().unwrap_or(0);
+        let mut kernel = Kernel::new(handle, name, program, ptx, registers, caller.own_files());
         // The driver would assemble it again.
         if !is_built_for_card {
             kernel.registers = kernel.assembly(&self.card).registers.unwrap_or(registers);

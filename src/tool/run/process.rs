@@ -4,7 +4,7 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, kill_process, test_kill_process};
+use rustix::process::{Pid, Signal, kill_process};
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
 use super::request::RunRequest;
@@ -23,10 +23,6 @@ impl Process {
     pub fn new(id: u32, request: &RunRequest, deadline: Instant) -> Self {
         let max_bytes = if request.on_gpu { u64::MAX } else { MAX_HOST_BYTES };
         Self { id, time_limit: request.time_limit, deadline, max_bytes }
-    }
-
-    pub fn has_gone(&self) -> bool {
-        Pid::from_raw(self.id as i32).is_none_or(|pid| test_kill_process(pid).is_err())
     }
 
     pub fn signal(&self, signal: Signal) {

@@ -60,7 +60,13 @@ pub fn serve_command(
         has_ended.store(true, Ordering::Relaxed);
         UnixStream::connect(&address).ok();
         accepting.join().ok();
-        // Programs that are still running are served to their end, or say where they are at the deadline.
+        // At the deadline, each program first says where it is.
+        if matches!(status, Ok(Some(_))) && kill_descendants() > 0 && request.files.is_empty() {
+            shared().note(
+                None,
+                "the command has left processes running, which were stopped".to_owned(),
+            );
+        }
         status
     });
     kill_descendants();

@@ -40,8 +40,8 @@ const MAX_FILE_DEPTH: usize = 8;
 #[derive(Serialize, Deserialize)]
 pub struct Adapter {
     pub native_sm: u32,
-    /// Older architectures are raised to this one, since nvcc has dropped them.
-    pub oldest_sm: u32,
+    /// The oldest and the newest that nvcc knows, which stand in for those beyond them.
+    pub known_sms: [u32; 2],
     pub host_compiler: Option<PathBuf>,
     pub linker_flags: Vec<String>,
 }
@@ -102,8 +102,11 @@ impl Adapter {
             let known = match name.split_once('_') {
                 None if name == "native" => format!("sm_{}", self.native_sm),
                 Some((kind @ ("sm" | "compute" | "lto"), number)) => {
-                    let is_old = number.parse().is_ok_and(|sm: u32| sm < self.oldest_sm);
-                    let number = if is_old { &self.oldest_sm.to_string() } else { number };
+                    let [oldest, newest] = self.known_sms;
+                    let asked = number.trim_end_matches(char::is_alphabetic).parse::<u32>().ok();
+                    let unknown = asked.filter(|sm| !(oldest..=newest).contains(sm));
+                    let number = unknown
+                        .map_or(number.to_owned(), |sm| sm.clamp(oldest, newest).to_string());
                     format!("{}_{number}", kind.replace("lto", "sm"))
                 }
                 _ => name.to_owned(),
@@ -186,7 +189,7 @@ mod tests {
     fn adapter() -> Adapter {
         Adapter {
             native_sm: 90,
-            oldest_sm: 75,
+            known_sms: [75, 90],
             host_compiler: None,
             linker_flags: vec!["-L/ours".into()],
         }
@@ -212,6 +215,7 @@ mod tests {
                 "-arch=all-major",
                 format!("-gencode=arch=compute_90,code=compute_90 {lines} -arch=all-major"),
             ),
+            ("-ptx -arch=sm_120a", "-ptx -arch=sm_90".to_owned()),
             ("-ptx -arch=compute_35", "-ptx -arch=compute_75".to_owned()),
             (
                 "-dlto -gencode arch=compute_90a,code=[lto_90a]",

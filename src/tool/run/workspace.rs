@@ -139,9 +139,11 @@ fn living_descendants(system: &mut System, own: sysinfo::Pid) -> Vec<Pid> {
         .collect()
 }
 
-pub fn kill_descendants() {
-    let (Ok(mut system), Ok(own)) = (System::new(), sysinfo::get_current_pid()) else { return };
+/// Returns how many were running.
+pub fn kill_descendants() -> usize {
+    let (Ok(mut system), Ok(own)) = (System::new(), sysinfo::get_current_pid()) else { return 0 };
     let (mut living, started) = (living_descendants(&mut system, own), Instant::now());
+    let running = living.len();
     for &pid in &living {
         kill_process(pid, Signal::TERM).ok();
     }
@@ -159,7 +161,7 @@ pub fn kill_descendants() {
             .filter(|&pid| dead.insert(pid) && kill_process(pid, Signal::KILL).is_ok())
             .collect();
         if killed.is_empty() {
-            return;
+            return running;
         }
         for pid in killed {
             // Another thread may be waiting for it too, and must find it.

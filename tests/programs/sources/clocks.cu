@@ -4,9 +4,10 @@
 #include <unistd.h>
 
 #include <chrono>
+#include <condition_variable>
 #include <cstdio>
 #include <ctime>
-#include <thread>
+#include <mutex>
 
 constexpr int STREAMS = 4, N = 1 << 18, LAUNCHES = 20;
 
@@ -21,7 +22,7 @@ __global__ void clear(double* x, int n) {
     for (int i = threadIdx.x; i < n; i += blockDim.x) x[i] = 0;
 }
 __global__ void stamp(double* x) {
-    *x = clock64();  // note: cannot be predicted
+    *x = clock64();
 }
 
 template <class Clock>
@@ -39,7 +40,9 @@ double clock_ms() {
 
 template <class Work>
 void report(const char* name, double (*now)(), Work work) {
-    nvtxRangePushA(name);
+    nvtxEventAttributes_t range = {NVTX_VERSION, NVTX_EVENT_ATTRIB_STRUCT_SIZE};
+    range.messageType = NVTX_MESSAGE_TYPE_ASCII, range.message.ascii = name;
+    nvtxRangePushEx(&range);
     double start = now();
     work();
     cudaDeviceSynchronize();
@@ -98,6 +101,11 @@ int main() {
         deadline.tv_sec += (deadline.tv_nsec + 20000000) / 1000000000;
         deadline.tv_nsec = (deadline.tv_nsec + 20000000) % 1000000000;
         clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &deadline, nullptr);
+    });
+    report("wait_for", steady, [] {
+        std::mutex mutex;
+        std::unique_lock<std::mutex> lock(mutex);
+        std::condition_variable().wait_for(lock, std::chrono::milliseconds(20));
     });
     stamp<<<1, 1>>>(device);
     return cudaDeviceSynchronize();

@@ -92,7 +92,8 @@ timespec real_deadline(clockid_t id, const timespec* deadline) {
     int64_t now;
     if (!is_wall_clock(id) || deadline->tv_sec > INT32_MAX || !read_clock(nullptr, id, now))
         return *deadline;
-    return timespec_of(deadline->tv_sec * SECOND + deadline->tv_nsec - now + real(id));
+    int64_t time = deadline->tv_sec * SECOND + deadline->tv_nsec - now + real(id);
+    return timespec_of(time > 0 ? time : 0);
 }
 
 }  // namespace
@@ -161,4 +162,15 @@ REPLACE(int, sem_clockwait, (void* semaphore, clockid_t id, timespec* time), {
 REPLACE(int, pthread_cond_clockwait, (void* condition, void* mutex, clockid_t id, timespec* time), {
     timespec deadline = real_deadline(id, time);
     return original(condition, mutex, id, &deadline);
+})
+
+// A condition variable has a clock of its own, but all the wall clocks are equally far from real.
+// On x86-64, dlsym may find the version that was for programs of before 2003.
+REPLACE(int, pthread_cond_timedwait, (void* condition, void* mutex, timespec* time), {
+    static decltype(original) current;
+    if (!current)
+        current = (decltype(original))dlvsym(RTLD_NEXT, "pthread_cond_timedwait", "GLIBC_2.3.2");
+    if (!current) current = original;
+    timespec deadline = real_deadline(CLOCK_REALTIME, time);
+    return current(condition, mutex, &deadline);
 })

@@ -9,7 +9,7 @@ enum Annotation { MARK, START, END, PUSH, POP };
 
 // nvtxEventAttributes_t
 struct Attributes {
-    uint32_t before[9];
+    uint32_t before[8];
     int32_t message_type;
     const char* message;
 };
