@@ -2,11 +2,11 @@
 
 use std::ffi::OsString;
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
 use std::thread;
 use std::time::Instant;
 
+use rustix::net::{Shutdown, shutdown};
 use typed_arena::Arena;
 use wait_timeout::ChildExt;
 
@@ -31,11 +31,11 @@ pub fn serve_command(
     words: &[OsString],
     log: &mut Log<'_>,
 ) -> Result<i32> {
-    let address = library.folder.join(Library::SOCKET);
-    let listener = UnixListener::bind(&address).map_err(Error::system)?;
+    let listener =
+        &UnixListener::bind(library.folder.join(Library::SOCKET)).map_err(Error::system)?;
     let mut keeper = keeper::start(library, words)?;
     let deadline = Instant::now() + request.time_limit;
-    let (log, has_ended) = (&Mutex::new(log), &AtomicBool::new(false));
+    let log = &Mutex::new(log);
     let shared = || log.lock().unwrap_or_else(PoisonError::into_inner);
 
     let serve = move |socket| {
@@ -48,18 +48,15 @@ pub fn serve_command(
         shared().add_program(report);
     };
     let status = thread::scope(|scope| {
-        let accepting = scope.spawn(move || {
-            let sockets = listener.incoming().map_while(Result::ok);
-            for socket in sockets.take_while(|_| !has_ended.load(Ordering::Relaxed)) {
+        scope.spawn(move || {
+            for socket in listener.incoming().map_while(Result::ok) {
                 // If there is no thread to be had, the program loses its connection and exits.
                 let builder = thread::Builder::new().stack_size(STACK_BYTES);
                 builder.spawn_scoped(scope, move || serve(socket)).ok();
             }
         });
         let status = keeper.wait_timeout(request.time_limit);
-        has_ended.store(true, Ordering::Relaxed);
-        UnixStream::connect(&address).ok();
-        accepting.join().ok();
+        shutdown(listener, Shutdown::Both).ok();
         // At the deadline, each program first says where it is.
         if matches!(status, Ok(Some(_))) && kill_descendants() > 0 && request.files.is_empty() {
             shared().note(
