@@ -134,7 +134,12 @@ fn a_program_that_prints_the_wrong_result_is_told_of_its_short_copy() {
     let short =
         built_in("solutions", name).replace("y, device_y, n * sizeof(float)", "y, device_y, n");
     home.write(&format!("exercises/{name}.cu"), short);
-    home.run("exercises check 22").exits(1).says("of each copy").says("ever copied back");
+    // This folder's path could not be preloaded.
+    let mut command = home.command();
+    crate::common::run(command.env("TMPDIR", home.path("")), "exercises check 22")
+        .exits(1)
+        .says("of each copy")
+        .says("ever copied back");
 }
 
 #[test]

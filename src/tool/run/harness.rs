@@ -18,7 +18,6 @@ use super::log::{Event, Log, Report};
 use super::process::{Process, exit_code, overdue, tie_to_parent};
 use super::request::{Harness, RunRequest};
 use super::session::Session;
-use super::workspace::temporary_folder;
 use crate::sim::Finding;
 use crate::{Error, Result};
 
@@ -30,7 +29,7 @@ pub struct Built {
 impl Built {
     /// The inner error is caused by the program itself.
     pub fn new(request: &RunRequest) -> Result<Result<Self, Finding>> {
-        let folder = temporary_folder(usize::MAX).map_err(Error::system)?;
+        let folder = tempfile::tempdir().map_err(Error::system)?;
         let build = Build::new(request, folder.path(), &mut Log::new(&mut |_| ()))?;
         Ok(build.map(|build| Self { build, _folder: folder }))
     }
@@ -64,12 +63,16 @@ impl Built {
         let [program, name] = self.build.names.clone();
         let launcher = request.harness.iter().flat_map(|harness| &harness.launcher);
         let mut words = launcher.cloned().chain([program]);
+        // The program is linked with the library, whose path here may be one that cannot be preloaded.
+        let environment = self
+            .build
+            .library
+            .environment
+            .iter()
+            .filter(|(name, _)| *name != "LD_PRELOAD")
+            .cloned();
         let mut command = Command::new(words.next().unwrap_or_default());
-        command
-            .args(words)
-            .arg0(name)
-            .args(&request.arguments)
-            .envs(self.build.library.environment.clone());
+        command.args(words).arg0(name).args(&request.arguments).envs(environment);
         if let Some(Harness { stdin, stdout, stderr, .. }) = &request.harness {
             let copy = |file: &File| file.try_clone().map_err(Error::system);
             command.stdin(copy(stdin)?).stdout(copy(stdout)?).stderr(copy(stderr)?);

@@ -23,13 +23,17 @@ impl Compiler<'_> {
             }
             command.arg("device.o");
         }
+        // It must load gemmlab's library, and not the toolkit's, even if it calls nothing in it.
+        command.arg("-Xlinker=--no-as-needed,--enable-new-dtags");
         command.args((!self.request.on_gpu).then_some(Library::FILE));
         let is_real = |library: &&str| self.request.on_gpu || Library::UNREPLACED.contains(library);
         let libraries: BTreeSet<_> =
             functions.iter().map(|&(library, _)| library).filter(is_real).collect();
         if !libraries.is_empty() {
             let flags = linker_flags(self.toolkit, self.folder, self.request.on_gpu)?;
-            command.args(flags.iter().map(|flag| format!("-Xlinker={flag}")));
+            command.args(flags.iter().map(|flag| {
+                format!("-Xlinker={}", flag.replace(&*self.folder.to_string_lossy(), "."))
+            }));
         }
         command.args(
             libraries.iter().chain(&["dl", "pthread", "rt"]).map(|library| format!("-l{library}")),

@@ -89,7 +89,7 @@ pub fn run<'a>(request: &RunRequest, observe: &'a mut Observer<'a>) -> Report {
 
 /// Returns the exit status, unless the program does not compile.
 fn build_and_run(request: &RunRequest, log: &mut Log<'_>) -> Result<Option<i32>> {
-    let workspace = Workspace::new()?;
+    let workspace = Workspace::new(&workspace::plain_temp_dir())?;
     tempfile::env::override_temp_dir(workspace.folder()).ok();
     if request.files.is_empty() {
         let library = command::prepare(request, workspace.folder())?;

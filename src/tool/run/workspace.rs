@@ -23,18 +23,15 @@ const TIME_TO_TIDY: Duration = Duration::from_secs(1);
 /// The whole path of a socket must be shorter than 108 bytes.
 const MAX_FOLDER_BYTES: usize = 80;
 
-/// A private folder in TMPDIR, or in /tmp if that path is too long or needs quoting. LD_PRELOAD has
-/// no way to quote a space or a colon, and nvcc passes paths through a shell.
-pub fn temporary_folder(max_bytes: usize) -> io::Result<TempDir> {
+/// TMPDIR, or /tmp if that path is too long for a socket or needs quoting. LD_PRELOAD has no way to
+/// quote a space or a colon, and nvcc passes paths through a shell.
+pub fn plain_temp_dir() -> PathBuf {
     let is_plain = |path: &str| {
-        path.len() <= max_bytes && path.chars().all(|c| c.is_alphanumeric() || "/._-+".contains(c))
+        path.len() <= MAX_FOLDER_BYTES
+            && path.chars().all(|c| c.is_alphanumeric() || "/._-+".contains(c))
     };
-    let parent = Some(std::path::absolute(env::temp_dir())?)
-        .filter(|path| path.to_str().is_some_and(is_plain));
-    tempfile::Builder::new()
-        .prefix("gemmlab-")
-        .permissions(fs::Permissions::from_mode(0o700))
-        .tempdir_in(parent.unwrap_or("/tmp".into()))
+    let own = std::path::absolute(env::temp_dir()).ok();
+    own.filter(|path| path.to_str().is_some_and(is_plain)).unwrap_or("/tmp".into())
 }
 
 /// A temporary folder, for a command that starts other programs.
@@ -45,15 +42,18 @@ pub struct Workspace {
 }
 
 impl Workspace {
-    pub fn new() -> Result<Self> {
-        Self::create()
+    pub fn new(parent: &Path) -> Result<Self> {
+        Self::create(parent)
             .map_err(|error| Error::system(error).during("cannot create a temporary folder"))
     }
 
-    fn create() -> io::Result<Self> {
+    fn create(parent: &Path) -> io::Result<Self> {
         setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) }).ok();
         let interruption = Interruption::new()?;
-        let folder = temporary_folder(MAX_FOLDER_BYTES)?;
+        let folder = tempfile::Builder::new()
+            .prefix("gemmlab-")
+            .permissions(fs::Permissions::from_mode(0o700))
+            .tempdir_in(parent)?;
         Ok(Self { cleaner: interruption.clean_up(folder.path().to_owned()), folder })
     }
 

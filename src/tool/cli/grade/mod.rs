@@ -93,7 +93,7 @@ pub fn run(args: &Args, json: bool) -> Result<Verdict> {
     let Inputs { course, mut class, gradebook, manual, assignment, last_run } = args.read()?;
     let is_chosen = args.course.is_some() || args.edition.is_some();
     // Every temporary file goes into one folder, which Ctrl-C removes.
-    let workspace = Workspace::new()?;
+    let workspace = Workspace::new(&std::env::temp_dir())?;
     tempfile::env::override_temp_dir(workspace.folder()).ok();
     if let Some(Part { index, count }) = args.part {
         class.submissions = class.submissions.into_iter().skip(index - 1).step_by(count).collect();

@@ -18,8 +18,7 @@ use crate::tool::course::Limits;
 
 const MAX_FILE_BYTES: u64 = 256 << 20;
 /// All that a student's program gets of the environment, which may hold passwords.
-const PROGRAM_VARIABLES: [&str; 4] =
-    ["GEMMLAB_PROGRAM", "GEMMLAB_SOCKET", "LD_LIBRARY_PATH", "LD_PRELOAD"];
+const PROGRAM_VARIABLES: [&str; 3] = ["GEMMLAB_PROGRAM", "GEMMLAB_SOCKET", "LD_LIBRARY_PATH"];
 
 fn wanted(Limits { seconds, memory_mb }: Limits) -> [(Resource, u64); 4] {
     [
